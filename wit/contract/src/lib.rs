@@ -1,0 +1,35 @@
+//! The JSON documents that pass between the wopf host and its plugins, and the small languages inside them.
+//!
+//! The host, the SDK and its macros all use these types, so they cannot disagree. Documents that a plugin sends
+//! refuse unknown keys and leave out defaults: a newer plugin runs on an older host unless it uses something that
+//! host lacks. Documents that the host sends ignore unknown keys.
+#![deny(missing_docs)]
+
+mod call;
+mod cause;
+pub mod duration;
+mod error;
+mod handler;
+mod kind;
+mod manifest;
+mod path;
+mod request;
+mod selector;
+
+pub use call::{
+    Again, ApplyOptions, Condition, Due, Event, Expect, IndexEntry, MemoScope, MetricType, Outcome, Sample,
+    StatusUpdate, Target,
+};
+pub use cause::{Cause, Change, FieldChange, FieldValue, Reason};
+pub use duration::Millis;
+pub use error::CallError;
+pub use handler::{Filter, Handler, HandlerType, Related, Retry};
+pub use kind::{Kind, ObjectRef};
+pub use manifest::{MANIFEST_FORMAT, Manifest, Permission};
+pub use path::Path;
+pub use request::{PatchType, Propagation, Request, Verb};
+pub use selector::{Requirement, Selector};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
