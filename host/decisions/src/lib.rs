@@ -1,0 +1,21 @@
+//! What to run, write and schedule.
+//!
+//! Nothing here does I/O, reads a clock or starts a task: time and results come in as arguments, and work goes out
+//! as values. That is what lets tests drive the real logic through orders of events that a server rarely produces.
+
+pub mod backoff;
+mod body;
+mod digest;
+pub mod names;
+mod object;
+pub mod plan;
+pub mod scheduler;
+pub mod state;
+pub mod text;
+mod time;
+pub mod writes;
+
+pub use body::{Body, BodyBudget};
+pub use digest::Digest;
+pub use object::{Meta, Object, OwnerRef, Seen, Uid, Version};
+pub use time::Now;

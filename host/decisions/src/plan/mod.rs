@@ -1,0 +1,161 @@
+//! A manifest, checked and compiled into what the scheduler asks of it.
+
+mod filter;
+mod permissions;
+mod spec;
+
+use std::collections::BTreeSet;
+
+use wopf_contract::{HandlerType, Kind, MANIFEST_FORMAT, Manifest};
+
+pub use self::{
+    permissions::{Grant, Permissions},
+    spec::{Role, Spec, Stage},
+};
+use crate::{Digest, names, state::Scope};
+
+/// With 40-byte ids, this many fit the state annotation beside two snapshots and a full store.
+const MAX_HANDLERS: usize = 32;
+const MAX_RELATED: usize = 4;
+const MAX_KINDS: usize = 256;
+
+#[derive(Debug)]
+pub struct Plan {
+    /// The deployed name.
+    pub name: String,
+    pub manifest: Manifest,
+    /// Handlers and mappings, in the order in which they run on one object.
+    pub specs: Vec<Spec>,
+    pub permissions: Permissions,
+    pub(crate) finalizer: String,
+    /// Changes with the module or the config, and so clears stored failures.
+    pub(crate) load: Digest,
+}
+
+impl Plan {
+    pub fn read_manifest(json: &str) -> Result<Manifest, String> {
+        #[derive(serde::Deserialize)]
+        struct Format {
+            format: u32,
+        }
+        let unreadable = |error| format!("its manifest cannot be read, and may need a newer wopf: {error}");
+        match serde_json::from_str::<Format>(json).map_err(unreadable)?.format {
+            1..=MANIFEST_FORMAT => serde_json::from_str(json).map_err(unreadable),
+            other => {
+                Err(format!("its manifest has format {other}, and this wopf reads {MANIFEST_FORMAT}: upgrade wopf"))
+            }
+        }
+    }
+
+    pub fn new(name: &str, manifest: Manifest, module: &str, config: &str) -> Result<Self, String> {
+        names::check_plugin(name)?;
+        if !(1..=MAX_HANDLERS).contains(&manifest.handlers.len()) {
+            return Err(format!("it has {} handlers, and must have 1 to {MAX_HANDLERS}", manifest.handlers.len()));
+        }
+        let (mut specs, mut ids) = (Vec::new(), BTreeSet::new());
+        for handler in &manifest.handlers {
+            names::check_handler(&handler.id)?;
+            if !ids.insert(&handler.id) {
+                return Err(format!("two handlers have the id {}", handler.id));
+            }
+            let within = |error| format!("handler {}: {error}", handler.id);
+            if handler.related.len() > MAX_RELATED {
+                return Err(within(format!("it has more than {MAX_RELATED} mappings")));
+            }
+            specs.push(Spec::of_handler(handler, config).map_err(within)?);
+            for related in &handler.related {
+                specs.push(Spec::of_mapping(handler, related).map_err(within)?);
+            }
+        }
+        // An object is indexed before its handlers read what a mapping would wake them for.
+        specs.sort_by_key(Spec::stage);
+        let plan = Self {
+            name: name.to_owned(),
+            permissions: Permissions::of(&manifest)?,
+            finalizer: names::finalizer(name),
+            load: Digest::of([module, config]),
+            manifest,
+            specs,
+        };
+        plan.check_kinds()?;
+        Ok(plan)
+    }
+
+    /// Every kind that must be watched. It may hold [`Kind::all`].
+    pub fn watched_kinds(&self) -> BTreeSet<&Kind> {
+        let handlers = self.specs.iter().map(|spec| &spec.handler);
+        handlers.flat_map(|handler| handler.kinds.iter().chain(&handler.owns).chain(&handler.watches)).collect()
+    }
+
+    fn check_kinds(&self) -> Result<(), String> {
+        let kinds: Vec<_> = self.watched_kinds().into_iter().filter(|kind| !kind.is_all()).collect();
+        if kinds.len() > MAX_KINDS {
+            return Err(format!("it names more than {MAX_KINDS} kinds"));
+        }
+        for (position, kind) in kinds.iter().enumerate() {
+            kind.check()?;
+            if let Some(other) = kinds[..position].iter().find(|other| other.covers(kind)) {
+                return Err(format!("it watches both {other} and {kind}; use one version of a kind"));
+            }
+        }
+        Ok(())
+    }
+
+    /// With `None`, the plan for the plugin as a whole.
+    pub(crate) fn for_kind(&self, kind: Option<&Kind>) -> KindPlan {
+        let applies = |spec: &Spec| match kind {
+            Some(kind) => covers(&spec.handler.kinds, kind),
+            None => spec.handler.kinds.is_empty(),
+        };
+        let kind = kind.cloned().unwrap_or_default();
+        let specs: Vec<_> = (0..self.specs.len()).filter(|index| applies(&self.specs[*index])).collect();
+        let own = || specs.iter().map(|index| &self.specs[*index]);
+        let updates = || own().filter(|spec| spec.is(HandlerType::Update) && spec.is_stateful());
+        let scope = Scope::union(updates().map(|spec| &spec.scope));
+        KindPlan {
+            annotation: names::state_annotation(&self.name, &kind.kind),
+            watch_whole: own().any(|spec| spec.needs_whole() && !spec.filter.is_selective()),
+            fetch_whole: own().any(Spec::needs_whole),
+            handled: own().any(|spec| spec.stage() == Stage::Run),
+            managed: own().any(Spec::is_managed),
+            owned: self.specs.iter().any(|spec| covers(&spec.handler.owns, &kind)),
+            keeps_values: updates().any(|spec| !spec.handler.paths_only),
+            definition: scope.definition(&kind.api_version),
+            scope,
+            specs,
+            kind,
+        }
+    }
+}
+
+pub fn covers(kinds: &[Kind], kind: &Kind) -> bool {
+    kinds.iter().any(|named| named.covers(kind))
+}
+
+pub fn is_secret(kind: &Kind) -> bool {
+    kind.kind == "Secret" && kind.group().is_empty()
+}
+
+/// What a plugin does with one kind.
+#[derive(Debug)]
+pub struct KindPlan {
+    pub kind: Kind,
+    /// The name of its state annotation.
+    pub annotation: String,
+    /// Whether its watch carries whole objects. Where labels or annotations select, it carries metadata and the
+    /// few that match are read one by one; a server-side selector would hide objects that hold a finalizer.
+    pub watch_whole: bool,
+    /// Whether any handler needs more than metadata.
+    pub fetch_whole: bool,
+    /// Positions in [`Plan::specs`]. A record has one slot for each.
+    pub(crate) specs: Vec<usize>,
+    /// It has handlers other than indexes and mappings.
+    pub(crate) handled: bool,
+    /// The end of a run may call for a write or for another handler, so the object is assessed again.
+    pub(crate) managed: bool,
+    pub(crate) owned: bool,
+    /// The essence that stored state tracks, and a digest of how that is defined.
+    pub(crate) scope: Scope,
+    pub(crate) definition: Digest,
+    pub(crate) keeps_values: bool,
+}

@@ -1,0 +1,188 @@
+use std::str::FromStr;
+
+use wopf_contract::{Handler, HandlerType, Related};
+
+use super::filter::Filter;
+use crate::{Digest, state::Scope};
+
+/// A handler, or one of its mappings, ready to be scheduled.
+#[derive(Debug)]
+pub struct Spec {
+    /// A mapping carries the id of the handler that it wakes.
+    pub handler: Handler,
+    pub role: Role,
+    pub(crate) filter: Filter,
+    pub(crate) cron: Option<jiff_cron::Schedule>,
+    pub(crate) scope: Scope,
+    /// Stands for all that decides a match, other than the object and its namespace.
+    pub(crate) filter_digest: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    Handler,
+    /// The name of the query function.
+    Mapping(String),
+}
+
+/// A plugin passes through these in order. Each starts once the work of the one before is complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    Startup,
+    Index,
+    Mapping,
+    Run,
+    Stopping,
+    Cleanup,
+    Stopped,
+}
+
+impl Spec {
+    pub(super) fn of_handler(handler: &Handler, config: &str) -> Result<Self, String> {
+        check_options(handler)?;
+        let filter = &handler.filter;
+        let config = if filter.when.is_some() { config } else { "" };
+        Ok(Self {
+            role: Role::Handler,
+            filter: Filter::new(filter)?,
+            cron: handler.cron.as_deref().map(parse_cron).transpose()?,
+            scope: Scope::of(handler)?,
+            filter_digest: Digest::of([&*filter.labels, &filter.annotations, &filter.fields, &filter.unless, config]),
+            handler: handler.clone(),
+        })
+    }
+
+    pub(super) fn of_mapping(owner: &Handler, related: &Related) -> Result<Self, String> {
+        // Like an index, a mapping runs on every change and while the object is being deleted.
+        let mut handler = Handler::new(&owner.id, HandlerType::Index);
+        handler.kinds = related.kinds.clone();
+        handler.filter = related.filter.clone();
+        handler.metadata_only = related.metadata_only;
+        Ok(Self { role: Role::Mapping(related.map.clone()), ..Self::of_handler(&handler, "")? })
+    }
+
+    pub fn is(&self, r#type: HandlerType) -> bool {
+        self.role == Role::Handler && self.handler.r#type == r#type
+    }
+
+    pub(crate) fn stage(&self) -> Stage {
+        match self.handler.r#type {
+            _ if self.role != Role::Handler => Stage::Mapping,
+            HandlerType::Startup => Stage::Startup,
+            HandlerType::Index => Stage::Index,
+            HandlerType::Cleanup => Stage::Cleanup,
+            _ => Stage::Run,
+        }
+    }
+
+    /// Whether its progress is part of the object's stored change.
+    pub(crate) fn is_stateful(&self) -> bool {
+        self.is(HandlerType::Create) || (self.is(HandlerType::Update) && !self.handler.stateless)
+    }
+
+    pub(crate) fn is_managed(&self) -> bool {
+        matches!(self.handler.r#type, HandlerType::Create | HandlerType::Update | HandlerType::Delete)
+            || self.handler.finalizer
+            || self.handler.once
+    }
+
+    pub(crate) fn holds_finalizer(&self) -> bool {
+        self.handler.finalizer || (self.is(HandlerType::Delete) && !self.handler.optional)
+    }
+
+    /// Whether it only looks at the object, and so runs without a finalizer and during deletion.
+    pub(crate) fn observes(&self) -> bool {
+        matches!(self.handler.r#type, HandlerType::Event | HandlerType::Index)
+    }
+
+    pub(crate) fn needs_whole(&self) -> bool {
+        !self.handler.metadata_only
+            || self.filter.reads_content()
+            || matches!(self.handler.r#type, HandlerType::Create | HandlerType::Update)
+    }
+}
+
+fn check_options(handler: &Handler) -> Result<(), String> {
+    use HandlerType::*;
+    let r#type = handler.r#type;
+    let set = serde_json::to_value(handler).map_err(|error| error.to_string())?;
+    if let Some(key) = set.as_object().into_iter().flatten().map(|(key, _)| key).find(|key| !r#type.takes(key)) {
+        return Err(format!("a {type} handler has no option {key}"));
+    }
+    let whole_plugin = handler.kinds.is_empty();
+    let about_objects = handler.filter != Default::default() || !handler.owns.is_empty() || !handler.related.is_empty();
+    let scheduled = handler.interval.is_some() || handler.cron.is_some();
+    let zero = |millis: Option<wopf_contract::Millis>| millis.is_some_and(|millis| millis.0 == 0);
+    let faults = [
+        (whole_plugin && !matches!(r#type, Reconcile | Timer | Startup | Cleanup), "it names no kind"),
+        (whole_plugin && (about_objects || handler.idle.is_some()), "filters, idle, owns and related need a kind"),
+        (!whole_plugin && !handler.watches.is_empty(), "watches is for handlers without an object; use related"),
+        (r#type == Timer && !scheduled && handler.idle.is_none(), "a timer needs an interval, a cron or idle"),
+        (handler.interval.is_some() && handler.cron.is_some(), "interval and cron exclude each other"),
+        (handler.fixed_rate && handler.interval.is_none(), "a fixed rate needs an interval"),
+        (zero(handler.interval) || zero(handler.timeout), "an interval or timeout cannot be zero"),
+        (handler.concurrency == Some(0) || handler.retry.attempts == Some(0), "concurrency and attempts start at 1"),
+        (handler.optional && handler.on_unmatch, "on_unmatch needs the finalizer, so it cannot be optional"),
+        (
+            r#type == Delete
+                && !handler.optional
+                && (handler.retry.attempts.is_some() || handler.retry.deadline.is_some()),
+            "a delete handler is retried until it succeeds, so only an optional one takes attempts or a deadline",
+        ),
+    ];
+    faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, fault)| Err(fault.to_owned()))
+}
+
+fn parse_cron(text: &str) -> Result<jiff_cron::Schedule, String> {
+    let mut fields: Vec<String> = text.split_whitespace().map(str::to_owned).collect();
+    if fields.len() == 5 {
+        fields.insert(0, "0".to_owned());
+    }
+    let invalid = |why: &str| format!("{text:?} is not a cron schedule such as \"30 4 * * MON\"{why}");
+    if let [_, _, _, day, _, weekday] = &mut fields[..] {
+        // The crate wants both to hold, where cron wants either; refusing beats a silent difference.
+        if ![&*day, &*weekday].iter().any(|field| matches!(field.as_str(), "*" | "?")) {
+            return Err(invalid(": restrict the day of the month or of the week, not both"));
+        }
+        *weekday = weekday.split(',').map(weekdays_by_name).collect::<Vec<_>>().join(",");
+    }
+    jiff_cron::Schedule::from_str(&fields.join(" ")).map_err(|_| invalid(""))
+}
+
+/// The crate counts weekdays from Sunday as 1; cron and CronJobs count from Sunday as 0 or 7.
+fn weekdays_by_name(term: &str) -> String {
+    const NAMES: [&str; 8] = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"];
+    let (range, step) = term.split_once('/').map_or((term, None), |(range, step)| (range, Some(step)));
+    let (first, last) = range.split_once('-').unwrap_or((range, if step.is_some() { "6" } else { range }));
+    match (first.parse::<usize>(), last.parse::<usize>(), step.unwrap_or("1").parse::<usize>()) {
+        (Ok(first), Ok(last @ ..8), Ok(step @ 1..)) if first <= last => {
+            NAMES[first..=last].iter().step_by(step).copied().collect::<Vec<_>>().join(",")
+        }
+        _ => term.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn next_days(cron: &str) -> Vec<String> {
+        let thursday = jiff::Timestamp::UNIX_EPOCH.to_zoned(jiff::tz::TimeZone::UTC);
+        parse_cron(cron).unwrap().after(thursday).take(3).map(|time| time.strftime("%a %H:%M").to_string()).collect()
+    }
+
+    #[test]
+    fn weekdays_count_as_in_a_cronjob() {
+        assert_eq!(next_days("30 4 * * 1-5"), ["Thu 04:30", "Fri 04:30", "Mon 04:30"]);
+        assert_eq!(next_days("0 1 * * 0"), ["Sun 01:00"; 3]);
+        assert_eq!(next_days("0 1 * * 6-7"), ["Sat 01:00", "Sun 01:00", "Sat 01:00"]);
+        assert_eq!(next_days("@daily"), ["Fri 00:00", "Sat 00:00", "Sun 00:00"]);
+    }
+
+    #[test]
+    fn ambiguous_and_malformed_schedules_are_refused() {
+        for cron in ["0 0 1 * MON", "* * *", "61 * * * *", "0 0 * * 8"] {
+            assert!(parse_cron(cron).is_err(), "{cron}");
+        }
+    }
+}

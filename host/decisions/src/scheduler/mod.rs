@@ -1,0 +1,278 @@
+//! One plugin's records, queue and timers.
+//!
+//! Watch events, the time and the results of jobs go in; jobs and effects come out. Each input ends in
+//! [`Scheduler::with`], which lets a [`Turn`] change one record and then brings the queue, the body and the record's
+//! very existence in line with what the record now needs.
+
+mod assess;
+mod children;
+mod finalize;
+mod finish;
+mod index;
+mod job;
+mod memo;
+mod observe;
+mod queue;
+mod record;
+mod stages;
+mod start;
+#[cfg(test)]
+mod tests;
+mod timers;
+mod turn;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use wopf_contract::{Kind, ObjectRef};
+
+use self::{
+    children::Children,
+    index::Indexes,
+    queue::{Priority, Queue},
+    record::{Phase, Record},
+    timers::Timers,
+    turn::Turn,
+};
+pub use self::{
+    children::KnownChild,
+    job::{Call, Job, Report, Task, Ticket, Verdict},
+    memo::Memo,
+    queue::Lane,
+    record::{DaemonId, Key, TableId},
+};
+use crate::{
+    Body, BodyBudget, Digest, Now, Version,
+    plan::{KindPlan, Plan, Stage},
+};
+
+/// A body is kept for a timer that is due within this many milliseconds.
+const DUE_SOON: u64 = 30_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Ask a daemon to stop.
+    Stop(DaemonId),
+    /// A daemon's object has this version now.
+    Changed(DaemonId, Version),
+    /// An object that a daemon owns or maps has changed.
+    Nudged(DaemonId),
+    /// Something that users should hear of, as a Warning Event and in the log.
+    Notice { object: ObjectRef, reason: &'static str, message: String },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub records: usize,
+    pub timers: usize,
+    pub queued: usize,
+    pub queued_daemons: usize,
+}
+
+/// The objects of one kind that one watch reports.
+#[derive(Debug)]
+struct Table {
+    plan: Arc<KindPlan>,
+    namespace: Option<String>,
+    /// Counts lists. What a complete list did not stamp with it is gone.
+    epoch: u32,
+    /// The last version that the watch reported.
+    version: Version,
+    listed: bool,
+    /// Listed, or found to be unavailable.
+    tried: bool,
+}
+
+#[derive(Debug)]
+pub struct Scheduler {
+    plan: Arc<Plan>,
+    budget: Arc<BodyBudget>,
+    stage: Stage,
+    /// The first is for the plugin as a whole.
+    tables: Vec<Table>,
+    tables_complete: bool,
+    /// Trees give their memory back as they shrink, which hash tables do not.
+    records: BTreeMap<Key, Box<Record>>,
+    /// The records that a mapping can wake.
+    by_name: BTreeSet<(Digest, Key)>,
+    gone_records: usize,
+    queue: Queue,
+    timers: Timers,
+    /// Runs in progress, by spec.
+    running: Vec<u32>,
+    jobs: usize,
+    backlog_jobs: usize,
+    indexes: Indexes,
+    children: Children,
+    pub memo: Memo,
+    effects: Vec<Effect>,
+    rng: fastrand::Rng,
+}
+
+impl Scheduler {
+    pub fn new(plan: Arc<Plan>, budget: Arc<BodyBudget>, seed: u64, now: Now) -> Self {
+        let mut scheduler = Self {
+            running: vec![0; plan.specs.len()],
+            plan,
+            budget,
+            stage: Stage::Startup,
+            tables: Vec::new(),
+            tables_complete: false,
+            records: BTreeMap::new(),
+            by_name: BTreeSet::new(),
+            gone_records: 0,
+            jobs: 0,
+            backlog_jobs: 0,
+            queue: Queue::default(),
+            timers: Timers::default(),
+            indexes: Indexes::default(),
+            children: Children::default(),
+            memo: Memo::default(),
+            effects: Vec::new(),
+            rng: fastrand::Rng::with_seed(seed),
+        };
+        let plan = scheduler.push_table(None, None);
+        scheduler.records.insert(Key::PLUGIN, Box::new(Record::new(plan.specs.len())));
+        scheduler.with(Key::PLUGIN, now, |turn| turn.begin_plugin());
+        scheduler.advance(now);
+        scheduler
+    }
+
+    /// Makes room for the objects of one watch. `None` past 65,535 watches.
+    pub fn add_table(&mut self, kind: &Kind, namespace: Option<&str>) -> Option<(TableId, Arc<KindPlan>)> {
+        let id = TableId(self.tables.len().try_into().ok()?);
+        Some((id, self.push_table(Some(kind), namespace)))
+    }
+
+    fn push_table(&mut self, kind: Option<&Kind>, namespace: Option<&str>) -> Arc<KindPlan> {
+        let plan = Arc::new(self.plan.for_kind(kind));
+        self.tables.push(Table {
+            plan: plan.clone(),
+            namespace: namespace.map(str::to_owned),
+            epoch: 0,
+            version: Version::default(),
+            listed: kind.is_none(),
+            tried: kind.is_none(),
+        });
+        plan
+    }
+
+    pub fn take_effects(&mut self) -> Vec<Effect> {
+        std::mem::take(&mut self.effects)
+    }
+
+    pub fn counts(&self) -> Counts {
+        let queued_daemons = self.queue.len(Lane::Daemons);
+        Counts {
+            records: self.records.len() - 1,
+            timers: self.timers.len(),
+            queued: self.queue.len(Lane::Handlers),
+            queued_daemons,
+        }
+    }
+
+    /// The object's latest body, if it is held. `Err` if the object is gone.
+    pub fn body(&self, key: Key) -> Result<Option<Body>, Gone> {
+        self.records.get(&key).filter(|record| !record.gone).map(|record| record.body.clone()).ok_or(Gone)
+    }
+
+    /// Milliseconds until [`Scheduler::tick`] has something to do.
+    pub fn next_tick(&self, now: Now) -> Option<u64> {
+        self.timers.next(now).into_iter().chain(self.memo.next_expiry(now)).min()
+    }
+
+    pub fn tick(&mut self, now: Now) {
+        self.memo.expire(now);
+        while let Some((key, slot)) = self.timers.pop_due(now) {
+            self.with(key, now, |turn| turn.timer_fired(slot));
+        }
+        self.advance(now);
+    }
+
+    fn with<T>(&mut self, key: Key, now: Now, change: impl FnOnce(&mut Turn) -> T) -> Option<T> {
+        self.with_priority(key, now, None, change)
+    }
+
+    /// `continuing` is the lane of a job that just ended. The record's next job there goes first.
+    fn with_priority<T>(
+        &mut self,
+        key: Key,
+        now: Now,
+        continuing: Option<Lane>,
+        change: impl FnOnce(&mut Turn) -> T,
+    ) -> Option<T> {
+        let mut turn = Turn {
+            key,
+            record: self.records.get_mut(&key)?,
+            plan: &self.plan,
+            kind: &self.tables[key.table.index()].plan,
+            stage: self.stage,
+            timers: &mut self.timers,
+            indexes: &mut self.indexes,
+            effects: &mut self.effects,
+            rng: &mut self.rng,
+            wakes: Vec::new(),
+            now,
+        };
+        let result = change(&mut turn);
+        turn.assess_if_stale();
+
+        let mut keeps_overdraft = turn.record.busy.is_some();
+        for lane in [Lane::Handlers, Lane::Daemons] {
+            let wanted = turn.next(lane).is_some();
+            let priority = match turn.record.backlog {
+                // Indexes are complete when the backlog is empty, so until then nothing may leave it.
+                true if self.stage < Stage::Run => Priority::Backlog,
+                _ if continuing == Some(lane) => Priority::Continuing,
+                true => Priority::Backlog,
+                false => Priority::Live,
+            };
+            keeps_overdraft |= wanted && continuing == Some(lane);
+            self.queue.place(key, &mut turn.record.places[lane as usize], wanted.then_some((lane, priority)));
+        }
+        let Turn { record, wakes, .. } = turn;
+        let in_use = record.busy.is_some() || record.places.iter().any(Option::is_some);
+        let useful = |slot: &record::Slot| match slot.phase {
+            Phase::Due | Phase::Running => true,
+            _ => slot.due.is_some_and(|due| due.remaining(now) <= DUE_SOON),
+        };
+        let keeps = in_use || (record.slots.iter().any(useful) && (self.budget.has_slack() || self.stage < Stage::Run));
+        record.body.take_if(|body| !keeps || (body.is_overdraft() && !keeps_overdraft));
+        record.backlog &= in_use || self.stage < Stage::Run;
+        record.trim();
+        if key != Key::PLUGIN && !record.is_needed() {
+            self.remove(key);
+        }
+        for (spec, name) in wakes {
+            self.wake_by_name(spec, name, now);
+        }
+        Some(result)
+    }
+
+    fn remove(&mut self, key: Key) {
+        let Some(record) = self.records.remove(&key) else { return };
+        self.timers.clear(key, &record);
+        if !self.by_name.is_empty() {
+            self.by_name.remove(&(Digest::of([&*record.name]), key));
+        }
+        self.gone_records -= usize::from(record.gone);
+        self.memo.forget(key);
+    }
+
+    fn wake_by_name(&mut self, mapping: usize, name: Digest, now: Now) {
+        let plan = self.plan.clone();
+        let keys: Vec<_> = self.by_name.range((name, Key::PLUGIN)..=(name, Key::LAST)).map(|(_, key)| *key).collect();
+        for key in keys {
+            self.with(key, now, |turn| turn.nudge(|spec| spec.handler.id == plan.specs[mapping].handler.id));
+        }
+    }
+
+    fn keys_in(&self, table: TableId) -> impl Iterator<Item = (&Key, &Box<Record>)> {
+        self.records.range(Key::span(table))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gone;

@@ -1,0 +1,230 @@
+//! Changes to the host's own marks on an object, and the patch that makes them.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+use wopf_contract::{CallError, Reason};
+
+use super::{MAX_BYTES, MAX_DEPTH, STORE_QUOTA, Snapshot, State, Steps, StoredChange, depth, json_len};
+use crate::{Digest, Object, names, plan::Plan};
+
+/// What Kubernetes allows for all annotations of one object.
+const MAX_ANNOTATIONS_BYTES: usize = 256 * 1024;
+
+/// One change, as data. It can be applied to any later version of the object, and twice, without harm.
+#[derive(Clone, Debug)]
+pub struct Edit(Action);
+
+#[derive(Clone, Debug)]
+enum Action {
+    /// Whether the plugin's finalizer is to be there, and whether those that it takes over count as its own.
+    Finalizer {
+        present: bool,
+        takes_over: bool,
+    },
+    Progress {
+        change: Box<StoredChange>,
+        definition: Digest,
+        sequence: u64,
+        origin: Option<Reason>,
+        finished: bool,
+    },
+    Rebase(Digest, Snapshot),
+    Held(BTreeMap<String, Digest>),
+    Finished(String, bool),
+    Step {
+        handler: String,
+        change: String,
+        name: String,
+        result: Value,
+    },
+    ForgetSteps(String),
+    Store(String, Option<Value>),
+}
+
+impl Edit {
+    pub fn store(key: String, value: Option<Value>) -> Self {
+        Self(Action::Store(key, value))
+    }
+
+    pub fn step(handler: &str, change: &str, name: String, result: Value) -> Self {
+        Self(Action::Step { handler: handler.to_owned(), change: change.to_owned(), name, result })
+    }
+
+    pub(crate) fn finalizer(present: bool, takes_over: bool) -> Self {
+        Self(Action::Finalizer { present, takes_over })
+    }
+
+    pub(super) fn progress(
+        change: StoredChange,
+        definition: Digest,
+        sequence: u64,
+        origin: Option<Reason>,
+        finished: bool,
+    ) -> Self {
+        Self(Action::Progress { change: Box::new(change), definition, sequence, origin, finished })
+    }
+
+    pub(super) fn rebase(definition: Digest, snapshot: Snapshot) -> Self {
+        Self(Action::Rebase(definition, snapshot))
+    }
+
+    pub(crate) fn held(held: BTreeMap<String, Digest>) -> Self {
+        Self(Action::Held(held))
+    }
+
+    pub(crate) fn finished(daemon: &str, finished: bool) -> Self {
+        Self(Action::Finished(daemon.to_owned(), finished))
+    }
+
+    pub(crate) fn forget_steps(handler: &str) -> Self {
+        Self(Action::ForgetSteps(handler.to_owned()))
+    }
+}
+
+impl State {
+    fn apply(&mut self, action: Action) -> Result<(), CallError> {
+        match action {
+            Action::Finalizer { .. } => {}
+            Action::Progress { change, definition, sequence, origin, finished } => {
+                let id = change.id.to_string();
+                self.steps.retain(|handler, steps| steps.change != id || !(finished || change.done.contains(handler)));
+                self.definition = definition;
+                if finished {
+                    let StoredChange { target, recheck, authored, .. } = *change;
+                    (self.handled, self.recheck, self.authored) = (Some(target), recheck, authored);
+                    (self.change, self.origin, self.sequence) = (None, None, sequence.saturating_add(1));
+                } else if origin.is_some() || self.handled.is_some() {
+                    // Otherwise the state vanished under an update, which must not pass for a creation in progress.
+                    (self.change, self.origin) = (Some(*change), origin);
+                }
+            }
+            Action::Rebase(definition, snapshot) => {
+                self.definition = definition;
+                self.recheck.clear();
+                self.authored.clear();
+                if self.handled.is_some() {
+                    let dropped = self.change.take().map(|change| change.id.to_string());
+                    self.steps.retain(|_, steps| Some(&steps.change) != dropped.as_ref());
+                    self.handled = Some(snapshot);
+                } else if let Some(creation) = &mut self.change {
+                    creation.target = snapshot;
+                    creation.recheck.clear();
+                }
+            }
+            Action::Held(held) => {
+                let left = self.held.keys().any(|handler| !held.contains_key(handler));
+                self.unmatches = self.unmatches.saturating_add(left.into());
+                self.held = held;
+            }
+            Action::Finished(daemon, true) => drop(self.finished.insert(daemon)),
+            Action::Finished(daemon, false) => drop(self.finished.remove(&daemon)),
+            Action::ForgetSteps(handler) => drop(self.steps.remove(&handler)),
+            Action::Step { handler, change, name, result } => {
+                check_depth(&result)?;
+                let steps = self.steps.entry(handler).or_default();
+                if steps.change != change {
+                    *steps = Steps { change, results: BTreeMap::new() };
+                }
+                steps.results.insert(name, result);
+                self.check_quota()?;
+            }
+            Action::Store(key, Some(value)) => {
+                check_depth(&value)?;
+                self.store.insert(key, value);
+                self.check_quota()?;
+            }
+            Action::Store(key, None) => drop(self.store.remove(&key)),
+        }
+        Ok(())
+    }
+
+    fn check_quota(&self) -> Result<(), CallError> {
+        match json_len(&self.store) + json_len(&self.steps) {
+            ..=STORE_QUOTA => Ok(()),
+            size => {
+                Err(quota(format!("the store and steps would take {size} bytes, over their quota of {STORE_QUOTA}")))
+            }
+        }
+    }
+}
+
+fn check_depth(value: &Value) -> Result<(), CallError> {
+    if depth(value) > MAX_DEPTH {
+        return Err(quota(format!("a stored value may nest {MAX_DEPTH} levels deep")));
+    }
+    Ok(())
+}
+
+fn quota(message: String) -> CallError {
+    CallError::new(CallError::QUOTA, message)
+}
+
+/// A merge patch that makes the edits on this version of the object and no other; `None` if they change nothing.
+pub fn patch<'a>(
+    plan: &Plan,
+    annotation: &str,
+    object: &Object,
+    edits: impl IntoIterator<Item = &'a Edit>,
+) -> Result<Option<Value>, CallError> {
+    let before = State::read(annotation, object);
+    let mut state = before.clone();
+    let mut finalizers = object.meta.finalizers.clone();
+    for Edit(action) in edits {
+        if let Action::Finalizer { present, takes_over } = *action {
+            let taken = |name: &String| takes_over && plan.manifest.takes_over.contains(name);
+            finalizers.retain(|name| if *name == plan.finalizer { present } else { !taken(name) });
+            if present && !finalizers.contains(&plan.finalizer) {
+                finalizers.push(plan.finalizer.clone());
+            }
+        } else {
+            state.as_mut().map_err(|newer| CallError::bad_call(newer.to_string()))?.apply(action.clone())?;
+        }
+    }
+    let mut annotations = Map::new();
+    if let Ok(state) = state
+        && before.as_ref() != Ok(&state)
+    {
+        let text = json!(state).to_string();
+        let others =
+            object.meta.annotations.iter().filter(|(name, _)| *name != annotation && *name != names::KOPF_MARKER);
+        let used: usize = others.map(|(name, value)| name.len() + value.len()).sum();
+        let room =
+            MAX_ANNOTATIONS_BYTES.saturating_sub(used + annotation.len() + names::KOPF_MARKER.len() + "yes".len());
+        if text.len() > room.min(MAX_BYTES) {
+            return Err(quota(format!("the annotations have no room for {} bytes of state", text.len())));
+        }
+        annotations.extend([(annotation.to_owned(), text.into()), (names::KOPF_MARKER.to_owned(), "yes".into())]);
+    }
+    Ok(metadata_patch(object, annotations, finalizers))
+}
+
+/// A merge patch that removes a plugin's finalizer and state; `None` if the object has neither.
+pub fn release(plugin: &str, object: &Object) -> Option<Value> {
+    let (prefix, finalizer) = (names::state_prefix(plugin), names::finalizer(plugin));
+    let (mut removed, rest): (Vec<_>, Vec<_>) = object
+        .meta
+        .annotations
+        .keys()
+        .filter(|name| name.starts_with(names::STATE_PREFIX))
+        .partition(|name| name.starts_with(&prefix));
+    if !removed.is_empty() && rest.iter().all(|name| *name == names::KOPF_MARKER) {
+        removed.extend(rest);
+    }
+    let finalizers = object.meta.finalizers.iter().filter(|name| **name != finalizer).cloned().collect();
+    metadata_patch(object, removed.into_iter().map(|name| (name.clone(), Value::Null)).collect(), finalizers)
+}
+
+fn metadata_patch(object: &Object, annotations: Map<String, Value>, finalizers: Vec<String>) -> Option<Value> {
+    let mut metadata = Map::new();
+    if !annotations.is_empty() {
+        metadata.insert("annotations".to_owned(), annotations.into());
+    }
+    if finalizers != object.meta.finalizers {
+        metadata.insert("finalizers".to_owned(), finalizers.into());
+    }
+    (!metadata.is_empty()).then(|| {
+        metadata.insert("resourceVersion".to_owned(), object.meta.resource_version.clone().into());
+        json!({ "metadata": metadata })
+    })
+}
