@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use wasmtime::{Trap, WasmBacktrace, component::ResourceTableError};
+use wopf_contract::Millis;
+
+use crate::limits::{MAX_HANDLES, MAX_LOG, MAX_TABLE_ELEMENTS, MAX_TRANSFER, WASM_STACK};
+
+/// Why an instance ended without a result.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("it passed the CPU limit of {} without waiting", Millis::from(*.0))]
+    Cpu(Duration),
+    #[error("it passed the wall time limit of {}", Millis::from(*.0))]
+    Wall(Duration),
+    #[error("it passed the memory limit of {} for one instance", mebibytes(*.0))]
+    Memory(usize),
+    #[error("{0}")]
+    SharedMemory(String),
+    #[error("it passed the stack limit of {} KiB: a stack overflow", WASM_STACK / 1024)]
+    Stack,
+    #[error("it reached outside its memory, as happens in a stack overflow past the stack limit it was built with")]
+    OutOfBounds,
+    #[error("it passed the limit of {MAX_TABLE_ELEMENTS} table elements")]
+    Tables,
+    #[error("it passed the limit of {MAX_HANDLES} open handles")]
+    Handles,
+    #[error("it passed the transfer limit of {} for one value handed to the host", mebibytes(MAX_TRANSFER))]
+    Transfer,
+    #[error("it passed the log limit of {} without waiting", mebibytes(MAX_LOG))]
+    Log,
+    #[error("it ignored the request to stop past the grace period limit of {}", Millis::from(*.0))]
+    Grace(Duration),
+    /// The guest's own last words, such as a panic's message and location.
+    #[error("{0}")]
+    Aborted(String),
+    #[error("it crashed: {0}")]
+    Crashed(String),
+}
+
+fn mebibytes(bytes: usize) -> String {
+    format!("{} MiB", bytes as f64 / 1048576.0)
+}
+
+impl Fault {
+    pub(crate) fn of(error: &wasmtime::Error) -> Self {
+        if let Some(fault) = error.downcast_ref::<Self>() {
+            return fault.clone();
+        }
+        let cause = error.root_cause().to_string();
+        match (error.downcast_ref(), error.downcast_ref()) {
+            (Some(Trap::StackOverflow), _) => Self::Stack,
+            (Some(Trap::MemoryOutOfBounds), _) => Self::OutOfBounds,
+            (_, Some(ResourceTableError::Full)) => Self::Handles,
+            // wasmtime keeps the types of these two errors private.
+            _ if cause.contains("fuel allocated for hostcalls") => Self::Transfer,
+            _ if cause.contains("handle limit exceeded") => Self::Handles,
+            _ => {
+                let frames = error.downcast_ref::<WasmBacktrace>().into_iter().flat_map(WasmBacktrace::frames);
+                let names: Vec<_> = frames.filter_map(|frame| frame.func_name()).take(8).map(demangled).collect();
+                Self::Crashed(if names.is_empty() { cause } else { format!("{cause}, in {}", names.join(" < ")) })
+            }
+        }
+    }
+}
+
+fn demangled(name: &str) -> String {
+    format!("{:#}", rustc_demangle::demangle(name))
+}

@@ -1,0 +1,26 @@
+//! Runs plugins as WebAssembly components. The only crate that names wasmtime.
+//!
+//! There are three lifetimes. A [`Sandbox`] is linked once, a [`Module`] is loaded once per plugin, and an instance
+//! lives for one [`Module::call`], so that nothing a guest allocates can outlive the call.
+
+mod bindings;
+mod cache;
+mod call;
+mod engine;
+mod fault;
+mod host;
+mod http;
+mod limits;
+mod module;
+mod output;
+mod ticker;
+
+pub use self::{
+    cache::{Compiler, compile},
+    call::{Entry, Reply},
+    fault::Fault,
+    host::{Host, HostResult, Level, Log, Setting},
+    http::{Http, HttpBody, HttpError},
+    limits::{Limits, MAX_TRANSFER},
+    module::{LoadError, MAX_MODULE_BYTES, Module, Sandbox},
+};

@@ -1,0 +1,148 @@
+//! From a file's bytes to a module that is linked and ready to instantiate.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use semver::Version;
+use sha2::{Digest, Sha256};
+use tokio::sync::Semaphore;
+use wasmtime::{
+    Engine,
+    component::{Component, HasSelf, Linker},
+};
+
+use crate::{
+    Compiler,
+    bindings::{Plugin, PluginPre},
+    cache::Cache,
+    engine,
+    host::Guest,
+    ticker::Ticker,
+};
+
+pub const MAX_MODULE_BYTES: u64 = 128 * 1024 * 1024;
+/// The version of the WIT package.
+const INTERFACE: Version = Version::new(1, 0, 0);
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("it is not a WebAssembly component; `wopf build DIR` makes one")]
+    NotWasm,
+    #[error("it is a core WebAssembly module, not a component; build it for wasm32-wasip2, as `wopf build DIR` does")]
+    CoreModule,
+    #[error("it was built for plugin interface {0}, and this wopf has {INTERFACE}: upgrade wopf")]
+    NewerInterface(Version),
+    #[error("it is a component, but not a wopf plugin: it does not export wopf:plugin/handlers@{}", INTERFACE.major)]
+    NotPlugin,
+    #[error("it does not fit the plugin interface: {0}")]
+    Link(String),
+    #[error("it cannot be compiled: {0}")]
+    Compile(String),
+    #[error("the module cache cannot be used: {0}")]
+    Cache(String),
+    #[error("the WebAssembly engine cannot start: {0}")]
+    Engine(String),
+}
+
+pub struct Sandbox {
+    on_demand: Linker<Guest>,
+    /// Absent where the system refuses the address space for a pool.
+    pooled: Option<Linker<Guest>>,
+    cache: Cache,
+    shared: Arc<Shared>,
+}
+
+pub(crate) struct Shared {
+    pub ticker: Ticker,
+    pub pool: Semaphore,
+    pub pool_for_daemons: Semaphore,
+}
+
+pub struct Module {
+    /// `sha256:` and the digest of the component.
+    pub digest: String,
+    pub(crate) on_demand: PluginPre<Guest>,
+    pub(crate) pooled: Option<PluginPre<Guest>>,
+    pub(crate) shared: Arc<Shared>,
+}
+
+impl Sandbox {
+    pub fn new(cache_directory: PathBuf, compiler: Compiler) -> Result<Self, LoadError> {
+        let on_demand = engine::on_demand().and_then(link).map_err(|error| LoadError::Engine(format!("{error:#}")))?;
+        let pooled = engine::pooled().and_then(link);
+        let pooled = pooled
+            .inspect_err(|error| tracing::warn!("instances are not pooled, and start more slowly: {error:#}"))
+            .ok();
+        let engines = pooled.iter().chain([&on_demand]).map(|linker| linker.engine().clone()).collect();
+        let shared = Shared {
+            ticker: Ticker::start(engines).map_err(|error| LoadError::Engine(error.to_string()))?,
+            pool: Semaphore::new(engine::POOL_SLOTS as usize),
+            pool_for_daemons: Semaphore::new(engine::POOL_SLOTS_FOR_DAEMONS as usize),
+        };
+        Ok(Self { on_demand, pooled, cache: Cache::open(cache_directory, compiler)?, shared: Arc::new(shared) })
+    }
+
+    pub async fn load(&self, bytes: &[u8]) -> Result<Module, LoadError> {
+        match bytes {
+            [0, b'a', b's', b'm', _, _, 1, 0, ..] => {}
+            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(LoadError::CoreModule),
+            _ => return Err(LoadError::NotWasm),
+        }
+        let digest = hex::encode(Sha256::digest(bytes));
+        let mut settings = DefaultHasher::new();
+        self.on_demand.engine().precompile_compatibility_hash().hash(&mut settings);
+        // A component that is too large for the pool fails to load there, and runs on demand.
+        let open = |path: &Path| {
+            Ok((map(&self.on_demand, path)?, self.pooled.as_ref().and_then(|pooled| map(pooled, path).ok())))
+        };
+        let (component, pooled) =
+            self.cache.get(&format!("{digest}-{:016x}.cwasm", settings.finish()), bytes, open).await?;
+        check_interface(&component)?;
+        let prepare = |linker: &Linker<Guest>, component| linker.instantiate_pre(component).and_then(PluginPre::new);
+        Ok(Module {
+            digest: format!("sha256:{digest}"),
+            on_demand: prepare(&self.on_demand, &component).map_err(|error| LoadError::Link(format!("{error:#}")))?,
+            pooled: self
+                .pooled
+                .as_ref()
+                .zip(pooled.as_ref())
+                .and_then(|(linker, component)| prepare(linker, component).ok()),
+            shared: self.shared.clone(),
+        })
+    }
+}
+
+fn link(engine: Engine) -> wasmtime::Result<Linker<Guest>> {
+    let mut linker = Linker::new(&engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    Ok(linker)
+}
+
+#[allow(unsafe_code)]
+fn map(linker: &Linker<Guest>, path: &Path) -> wasmtime::Result<Component> {
+    // SAFETY: the file must be wasmtime's own output, and must not change while it is mapped. It lies in a directory
+    // that only this user can write, and entries there are replaced by renaming, never rewritten.
+    unsafe { Component::deserialize_file(linker.engine(), path) }
+}
+
+fn check_interface(component: &Component) -> Result<(), LoadError> {
+    let (r#type, engine) = (component.component_type(), component.engine());
+    let exports: Vec<_> = r#type.exports(engine).map(|(name, _)| name).collect();
+    let names = r#type.imports(engine).map(|(name, _)| name).chain(exports.iter().copied());
+    let versions = names.filter_map(|name| Version::parse(name.strip_prefix("wopf:plugin/")?.split_once('@')?.1).ok());
+    match versions.max() {
+        Some(newest) if newest > INTERFACE => Err(LoadError::NewerInterface(newest)),
+        _ if exports.iter().any(|name| name.starts_with("wopf:plugin/handlers@")) => Ok(()),
+        _ => Err(LoadError::NotPlugin),
+    }
+}
+
+#[test]
+fn the_interface_version_is_that_of_the_wit() {
+    assert!(include_str!("../wit/plugin.wit").contains(&format!("package wopf:plugin@{INTERFACE};")));
+}
