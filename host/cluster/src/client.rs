@@ -1,0 +1,188 @@
+//! Credentials, deadlines, retries and errors: what all requests share.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{Method, StatusCode, header};
+use http_body_util::BodyExt;
+use kube::{
+    client::Body,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use serde_json::Value;
+use tokio::time::timeout;
+use wopf_contract::CallError;
+use wopf_decisions::text;
+
+use crate::{discovery::Discovery, hub::Hub};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For the headers of a reply, and between pieces of its body. Admission webhooks may take 30 s.
+pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(35);
+/// For one object, and for one reply that is held whole. JSON escapes can make a 1.5 MiB object six times as long.
+pub(crate) const MAX_REPLY: usize = 16 * 1024 * 1024;
+/// Beyond these, the caller's own backoff takes over, which holds no worker.
+const ATTEMPTS: u32 = 4;
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(10);
+
+/// Which cluster. By default: `KUBECONFIG`, `~/.kube/config`, and then the pod's own account.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot use the kubeconfig: {0}; name one with --kubeconfig or KUBECONFIG, or try `wopf dev`")]
+    Kubeconfig(String),
+    #[error("cannot make a client for {0}: {1}")]
+    Client(String, String),
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    client: kube::Client,
+    server: Arc<str>,
+    pub(crate) discovery: Arc<Discovery>,
+    pub(crate) hub: Arc<Hub>,
+}
+
+/// One HTTP request, ready to be sent more than once.
+pub(crate) struct Wire {
+    pub method: Method,
+    pub path: String,
+    pub accept: &'static str,
+    pub body: Option<(&'static str, Bytes)>,
+}
+
+impl Wire {
+    pub fn get(path: String) -> Self {
+        Self { method: Method::GET, path, accept: "application/json", body: None }
+    }
+}
+
+impl Cluster {
+    /// Reads the config. Nothing is sent yet.
+    pub async fn connect(target: &Target) -> Result<Self, ConnectError> {
+        let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
+        let from_file = match target.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(kubeconfig) => kube::Config::from_custom_kubeconfig(kubeconfig, &options).await,
+            Err(error) => Err(error),
+        };
+        let named = target.kubeconfig.is_some() || target.context.is_some() || std::env::var_os("KUBECONFIG").is_some();
+        let in_pod = |error| if named { Err(error) } else { kube::Config::incluster().or(Err(error)) };
+        let mut config = from_file.or_else(in_pod).map_err(|error| ConnectError::Kubeconfig(first_line(&error)))?;
+        // kube's own retries would repeat a create.
+        (config.default_retry, config.connect_timeout) = (false, Some(CONNECT_TIMEOUT));
+        let server = config.cluster_url.to_string();
+        let client =
+            kube::Client::try_from(config).map_err(|error| ConnectError::Client(server.clone(), first_line(&error)))?;
+        Ok(Self { client, server: server.into(), discovery: Arc::default(), hub: Arc::default() })
+    }
+
+    pub fn server(&self) -> &str {
+        &self.server
+    }
+
+    /// The body of a successful reply, not read yet.
+    pub(crate) async fn open(&self, wire: &Wire) -> Result<Body, CallError> {
+        let mut attempt = 1;
+        loop {
+            let (parts, body) = self.send(wire).await?.into_parts();
+            if parts.status.is_success() {
+                return Ok(body);
+            }
+            let error = refusal(parts.status, &self.read(body).await.unwrap_or_default());
+            // After a 429 nothing was done. After a 5xx a write may have been.
+            let repeatable = parts.status == StatusCode::TOO_MANY_REQUESTS
+                || (parts.status.is_server_error() && wire.method == Method::GET);
+            let asked = parts.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            let delay = asked.map_or(Duration::from_millis(100 << attempt), Duration::from_secs);
+            if !repeatable || attempt == ATTEMPTS || delay > MAX_RETRY_AFTER {
+                return Err(error);
+            }
+            tokio::time::sleep(delay.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+            attempt += 1;
+        }
+    }
+
+    async fn send(&self, wire: &Wire) -> Result<http::Response<Body>, CallError> {
+        let request = http::Request::builder().method(&wire.method).uri(&wire.path).header(header::ACCEPT, wire.accept);
+        let request = request.header(header::USER_AGENT, concat!("wopf/", env!("CARGO_PKG_VERSION")));
+        let request = match &wire.body {
+            Some((content_type, body)) => request.header(header::CONTENT_TYPE, *content_type).body(body.clone().into()),
+            None => request.body(Body::empty()),
+        };
+        let request = request.map_err(|error| CallError::bad_call(error.to_string()))?;
+        self.within(REPLY_TIMEOUT, self.client.send(request)).await
+    }
+
+    /// The next piece of a body, or `None` at its end.
+    pub(crate) async fn piece(&self, body: &mut Body, silence: Duration) -> Result<Option<Bytes>, CallError> {
+        let frame = self.within(silence, async { body.frame().await.transpose() }).await?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+    }
+
+    pub(crate) async fn read(&self, mut body: Body) -> Result<String, CallError> {
+        let mut bytes = Vec::new();
+        while let Some(piece) = self.piece(&mut body, REPLY_TIMEOUT).await? {
+            bytes.extend(&piece);
+            if bytes.len() > MAX_REPLY {
+                return Err(too_large());
+            }
+        }
+        String::from_utf8(bytes).map_err(unreadable)
+    }
+
+    async fn within<T>(&self, limit: Duration, step: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+        let why = match timeout(limit, step).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source())
+                .last()
+                .map(first_line),
+            Err(_) => Some(format!("it was silent for {} s", limit.as_secs())),
+        };
+        Err(CallError::new(
+            CallError::UNREACHABLE,
+            format!("cannot reach the API server at {}: {}", self.server, why.unwrap_or_default()),
+        ))
+    }
+}
+
+fn first_line(error: &(impl ToString + ?Sized)) -> String {
+    error.to_string().lines().next().unwrap_or_default().to_owned()
+}
+
+pub(crate) fn too_large() -> CallError {
+    CallError::new(
+        CallError::QUOTA,
+        format!("the reply passes the limit of {} MiB; ask for smaller pages", MAX_REPLY >> 20),
+    )
+}
+
+pub(crate) fn unreadable(error: impl std::fmt::Display) -> CallError {
+    CallError::new(CallError::UNREACHABLE, format!("the API server's reply cannot be read: {error}"))
+}
+
+/// The error for a reply that may be a Status, or any text from a proxy.
+pub(crate) fn refusal(code: StatusCode, body: &str) -> CallError {
+    let status = serde_json::from_str::<Value>(body).ok().filter(|status| status["kind"] == "Status");
+    let Some(status) = status else {
+        let reason = code.canonical_reason().unwrap_or("Unknown").replace(' ', "");
+        return CallError::new(&reason, format!("the API server answered {code}: {}", text::shorten(body.trim(), 200)));
+    };
+    let has_cause = |reason: &str| {
+        status["details"]["causes"]
+            .as_array()
+            .is_some_and(|causes| causes.iter().any(|cause| cause["reason"] == reason))
+    };
+    let reason =
+        [CallError::NAMESPACE_TERMINATING, crate::watch::TOO_LARGE].into_iter().find(|reason| has_cause(reason));
+    let message = status["message"].as_str().unwrap_or("the API server gave no reason");
+    // An apply with a field that the schema lacks is answered with a bare 500, though no retry can mend it.
+    let malformed = message.starts_with("failed to create typed patch object").then_some(CallError::INVALID);
+    let mut error = CallError::new(reason.or(malformed).or(status["reason"].as_str()).unwrap_or("Unknown"), message);
+    error.status = Some(body.trim().to_owned());
+    error
+}

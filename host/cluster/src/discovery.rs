@@ -1,0 +1,127 @@
+//! Which kinds the server has, and under which paths. Each API group is asked alone, so one that is down harms no other.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
+use serde::de::DeserializeOwned;
+use tokio::task::JoinSet;
+use wopf_contract::{CallError, Kind};
+
+use crate::{
+    Cluster,
+    client::{Wire, unreadable},
+};
+
+const MAX_AGE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct Resource {
+    pub kind: Kind,
+    pub plural: String,
+    pub namespaced: bool,
+    pub has_status: bool,
+    pub verbs: Vec<String>,
+}
+
+impl Resource {
+    pub fn supports(&self, verb: &str) -> bool {
+        self.verbs.iter().any(|supported| supported == verb)
+    }
+}
+
+type Groups = HashMap<String, (Instant, Vec<Arc<Resource>>)>;
+
+/// By API version. Only what the server has is kept, so the server bounds it.
+#[derive(Default)]
+pub(crate) struct Discovery(Mutex<Groups>);
+
+impl Discovery {
+    fn groups(&self) -> MutexGuard<'_, Groups> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn forget(&self, kind: &Kind) {
+        self.groups().remove(&kind.api_version);
+    }
+}
+
+pub(crate) fn group_path(api_version: &str) -> String {
+    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
+}
+
+impl Cluster {
+    pub async fn resolve(&self, kind: &Kind) -> Result<Arc<Resource>, CallError> {
+        let find = |resources: &[Arc<Resource>]| resources.iter().find(|resource| resource.kind == *kind).cloned();
+        let known = self
+            .discovery
+            .groups()
+            .get(&kind.api_version)
+            .filter(|(at, _)| at.elapsed() < MAX_AGE)
+            .and_then(|(_, all)| find(all));
+        if let Some(resource) = known {
+            return Ok(resource);
+        }
+        kind.check().map_err(CallError::bad_call)?;
+        let missing = || {
+            CallError::new(CallError::UNKNOWN_KIND, format!("the cluster does not serve {kind}; is its CRD installed?"))
+        };
+        find(&self.resources(&kind.api_version).await?).ok_or_else(missing)
+    }
+
+    async fn resources(&self, api_version: &str) -> Result<Vec<Arc<Resource>>, CallError> {
+        let list = match self.get_json::<APIResourceList>(group_path(api_version)).await {
+            Err(error) if error.is(CallError::NOT_FOUND) => return Ok(Vec::new()),
+            list => list?.resources,
+        };
+        let whole_objects = list.iter().filter(|resource| !resource.name.contains('/'));
+        let describe = whole_objects.map(|resource| Resource {
+            kind: Kind::new(api_version, &resource.kind),
+            plural: resource.name.clone(),
+            namespaced: resource.namespaced,
+            has_status: list.iter().any(|other| other.name.strip_suffix("/status") == Some(&resource.name)),
+            verbs: resource.verbs.clone(),
+        });
+        let resources: Vec<_> = describe.map(Arc::new).collect();
+        let mut groups = self.discovery.groups();
+        groups.retain(|_, (at, _)| at.elapsed() < MAX_AGE);
+        groups.insert(api_version.to_owned(), (Instant::now(), resources.clone()));
+        Ok(resources)
+    }
+
+    /// Every kind that can be listed, in its preferred version, and an error for each API that did not answer.
+    pub async fn all_resources(&self) -> Result<(Vec<Arc<Resource>>, Vec<CallError>), CallError> {
+        let groups = self.get_json::<APIGroupList>("/apis".to_owned()).await?.groups;
+        // events.k8s.io is a second view of the core group's Events.
+        let versions =
+            groups.into_iter().filter(|group| group.name != "events.k8s.io").flat_map(|group| group.versions);
+        let mut asked = JoinSet::new();
+        for (rank, api_version) in
+            ["v1".to_owned()].into_iter().chain(versions.map(|version| version.group_version)).enumerate()
+        {
+            let cluster = self.clone();
+            asked.spawn(async move {
+                let named = |error: CallError| CallError::new(&error.reason, format!("{api_version}: {error}"));
+                (rank, cluster.resources(&api_version).await.map_err(named))
+            });
+        }
+        let mut answers = asked.join_all().await;
+        // The server lists a group's versions by preference.
+        answers.sort_by_key(|(rank, _)| *rank);
+        let (mut all, mut errors, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (_, answer) in answers {
+            let resources = answer.map_err(|error| errors.push(error)).unwrap_or_default().into_iter();
+            all.extend(resources.filter(|found| {
+                found.supports("list") && seen.insert((found.kind.group().to_owned(), found.kind.kind.clone()))
+            }));
+        }
+        Ok((all, errors))
+    }
+
+    async fn get_json<T: DeserializeOwned>(&self, path: String) -> Result<T, CallError> {
+        serde_json::from_str(&self.read(self.open(&Wire::get(path)).await?).await?).map_err(unreadable)
+    }
+}

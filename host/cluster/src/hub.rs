@@ -1,0 +1,65 @@
+//! Plugins that watch the same thing share one watch.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
+
+use tokio::{sync::mpsc, task::AbortHandle};
+use wopf_contract::Kind;
+use wopf_decisions::{Seen, scheduler::TableId};
+
+use crate::{Cluster, watch::Watch};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct WatchKey {
+    pub kind: Kind,
+    /// `None` for all namespaces.
+    pub namespace: Option<String>,
+    /// Whether this watch takes the objects if the kind turns out to be cluster-scoped. Of a plugin's watches on
+    /// one kind in several namespaces, one does.
+    pub cluster_scoped: bool,
+    pub whole: bool,
+}
+
+pub(crate) struct Subscriber {
+    pub table: TableId,
+    pub sender: mpsc::Sender<(TableId, Seen)>,
+}
+
+/// The watch ends when its last subscription is dropped.
+pub struct Subscription {
+    _shared: Arc<Shared>,
+}
+
+struct Shared {
+    /// Holds one entry for each plugin that joined since the watch last looked.
+    joins: mpsc::UnboundedSender<Subscriber>,
+    task: AbortHandle,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Hub(Mutex<HashMap<WatchKey, Weak<Shared>>>);
+
+impl Cluster {
+    /// Sends a list and then every change. A full channel holds the watch back, so nothing piles up.
+    pub fn watch(&self, key: WatchKey, table: TableId, sender: mpsc::Sender<(TableId, Seen)>) -> Subscription {
+        let mut watches = self.hub.0.lock().unwrap_or_else(PoisonError::into_inner);
+        watches.retain(|_, shared| shared.strong_count() > 0);
+        let shared = watches.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let (joins, joined) = mpsc::unbounded_channel();
+            let task = tokio::spawn(Watch::new(self.clone(), key.clone()).run(joined)).abort_handle();
+            Arc::new(Shared { joins, task })
+        });
+        watches.insert(key, Arc::downgrade(&shared));
+        // The receiver lives as long as `shared` does.
+        _ = shared.joins.send(Subscriber { table, sender });
+        Subscription { _shared: shared }
+    }
+}

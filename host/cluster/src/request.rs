@@ -1,0 +1,173 @@
+//! From a described request to its URL and headers. A plugin chooses neither.
+
+use http::Method;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
+use wopf_contract::{CallError, PatchType, Request, Verb};
+use wopf_decisions::Object;
+
+use crate::{
+    Cluster, Resource,
+    client::{Wire, unreadable},
+    discovery::group_path,
+};
+
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+const JSON: &str = "application/json";
+/// Aggregated APIs may lack the metadata form, so plain JSON is accepted after it.
+pub(crate) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const PAGE: u32 = 500;
+
+impl Cluster {
+    /// Sends any request but a list, and returns the reply as it came.
+    pub async fn request(&self, request: &Request, body: Option<String>) -> Result<String, CallError> {
+        let reply = self.open_request(request, body).await?;
+        self.read(reply).await
+    }
+
+    /// For requests whose reply is the object.
+    pub async fn object(&self, request: &Request, body: Option<String>) -> Result<Object, CallError> {
+        Object::decode(&request.kind, &self.request(request, body).await?, !request.metadata_only).map_err(unreadable)
+    }
+
+    pub(crate) async fn open_request(
+        &self,
+        request: &Request,
+        body: Option<String>,
+    ) -> Result<kube::client::Body, CallError> {
+        let resource = self.resolve(&request.kind).await?;
+        self.open(&wire(&resource, request, body)?).await.inspect_err(|error| {
+            // A missing object is named in the details. Otherwise the path itself is gone.
+            if error.is(CallError::NOT_FOUND)
+                && !error.status.as_ref().is_some_and(|status| status.contains("\"name\""))
+            {
+                self.discovery.forget(&request.kind);
+            }
+        })
+    }
+}
+
+fn segment(text: &str) -> Result<String, CallError> {
+    if matches!(text, "" | "." | "..") || text.contains(['/', '%']) {
+        return Err(CallError::bad_call(format!("{text:?} cannot be the name of an object or a namespace")));
+    }
+    Ok(format!("/{}", utf8_percent_encode(text, ESCAPED)))
+}
+
+pub(crate) fn collection_path(resource: &Resource, namespace: Option<&str>) -> Result<String, CallError> {
+    let namespace = namespace.filter(|_| resource.namespaced).map(segment).transpose()?;
+    let within = namespace.map(|namespace| format!("/namespaces{namespace}")).unwrap_or_default();
+    Ok(group_path(&resource.kind.api_version) + &within + &segment(&resource.plural)?)
+}
+
+pub(crate) fn query(pairs: &[(&str, Option<&str>)]) -> String {
+    let given =
+        pairs.iter().filter_map(|(name, value)| Some(format!("{name}={}", utf8_percent_encode((*value)?, ESCAPED))));
+    given.enumerate().map(|(position, pair)| format!("{}{pair}", if position == 0 { '?' } else { '&' })).collect()
+}
+
+fn wire(resource: &Resource, request: &Request, body: Option<String>) -> Result<Wire, CallError> {
+    let verb = request.verb;
+    let bad = |what: &str| Err(CallError::bad_call(format!("to {verb} {} {what}", request.kind)));
+    // Without a name, a get would be a list and a delete would take the whole collection.
+    let takes_name = verb != Verb::List && (verb != Verb::Create || request.subresource.is_some());
+    if takes_name != request.name.is_some() || (verb == Verb::List && request.subresource.is_some()) {
+        return bad(if takes_name { "needs a name" } else { "takes no name or subresource" });
+    }
+    if resource.namespaced && verb != Verb::List && request.namespace.is_none() {
+        return bad("needs a namespace");
+    }
+    let mut path = collection_path(resource, request.namespace.as_deref())?;
+    for part in request.name.iter().chain(&request.subresource) {
+        path += &segment(part)?;
+    }
+    let limit = request.limit.unwrap_or(PAGE).clamp(1, PAGE).to_string();
+    let applies = verb == Verb::Patch && request.patch_type == PatchType::Apply;
+    path += &match verb {
+        Verb::Get | Verb::Delete => String::new(),
+        Verb::List => query(&[
+            ("limit", Some(&limit)),
+            ("continue", request.r#continue.as_deref()),
+            ("labelSelector", request.label_selector.as_deref()),
+            ("fieldSelector", request.field_selector.as_deref()),
+        ]),
+        _ => query(&[
+            ("fieldManager", request.field_manager.as_deref()),
+            ("force", (applies && request.force).then_some("true")),
+            ("dryRun", request.dry_run.then_some("All")),
+        ]),
+    };
+    let (method, body) = match (verb, body) {
+        (Verb::Get | Verb::List, _) => (Method::GET, None),
+        (Verb::Delete, _) => (Method::DELETE, Some((JSON, delete_options(request)))),
+        (Verb::Create, Some(body)) => (Method::POST, Some((JSON, body))),
+        (Verb::Update, Some(body)) => (Method::PUT, Some((JSON, body))),
+        (Verb::Patch, Some(body)) => (Method::PATCH, Some((patch_content_type(request.patch_type), body))),
+        _ => return bad("needs a body"),
+    };
+    let accept = match verb {
+        Verb::List if request.metadata_only => METADATA_LIST,
+        _ if request.metadata_only && verb != Verb::Delete => METADATA,
+        _ => JSON,
+    };
+    Ok(Wire { method, path, accept, body: body.map(|(content_type, body)| (content_type, body.into())) })
+}
+
+fn delete_options(request: &Request) -> String {
+    let options = json!({
+        "preconditions": {"uid": request.if_uid, "resourceVersion": request.if_version},
+        // The server's default orphans a Job's Pods.
+        "propagationPolicy": request.propagation.unwrap_or(wopf_contract::Propagation::Background),
+        "gracePeriodSeconds": request.grace_period_seconds,
+        "dryRun": request.dry_run.then_some(["All"]),
+    });
+    options.to_string()
+}
+
+fn patch_content_type(patch_type: PatchType) -> &'static str {
+    match patch_type {
+        PatchType::Json => "application/json-patch+json",
+        PatchType::Strategic => "application/strategic-merge-patch+json",
+        PatchType::Apply => "application/apply-patch+yaml",
+        _ => "application/merge-patch+json",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use wopf_contract::Kind;
+
+    use super::*;
+
+    fn path(verb: Verb, namespace: Option<&str>, name: Option<&str>) -> Result<String, CallError> {
+        let kind = Kind::new("v1", "Secret");
+        let resource = Resource {
+            kind: kind.clone(),
+            plural: "secrets".into(),
+            namespaced: true,
+            has_status: false,
+            verbs: vec![],
+        };
+        let mut request = Request::new(verb, kind, namespace, name);
+        request.label_selector = Some("a=b&watch=true".into());
+        wire(&resource, &request, None).map(|wire| wire.path)
+    }
+
+    #[test]
+    fn names_and_selectors_stay_text() {
+        assert_eq!(path(Verb::Get, Some("n"), Some("a?b#c")).unwrap(), "/api/v1/namespaces/n/secrets/a%3Fb%23c");
+        assert_eq!(
+            path(Verb::List, None, None).unwrap(),
+            "/api/v1/secrets?limit=500&labelSelector=a%3Db%26watch%3Dtrue"
+        );
+    }
+
+    #[test]
+    fn no_name_reaches_another_path() {
+        for name in [None, Some(""), Some(".."), Some("a/status"), Some("%2e%2e")] {
+            assert!(path(Verb::Delete, Some("n"), name).is_err(), "{name:?}");
+            assert!(path(Verb::Get, name, Some("a")).is_err(), "{name:?}");
+        }
+    }
+}

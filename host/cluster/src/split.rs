@@ -1,0 +1,114 @@
+//! Cuts a stream of JSON into the objects at one depth, so that no more than one is held at a time.
+
+use wopf_contract::CallError;
+
+use crate::client::{MAX_REPLY, too_large, unreadable};
+
+#[derive(Default)]
+pub struct Splitter {
+    /// The brackets that are open around the objects to cut out.
+    within: &'static [u8],
+    open: Vec<u8>,
+    /// Brackets open inside the current object.
+    depth: usize,
+    in_string: bool,
+    escaped: bool,
+    item: Vec<u8>,
+    rest: Vec<u8>,
+}
+
+impl Splitter {
+    /// For the items of a list.
+    pub fn items() -> Self {
+        Self { within: b"{[", ..Self::default() }
+    }
+
+    /// For the events of a watch.
+    pub fn documents() -> Self {
+        Self::default()
+    }
+
+    /// Consumes `input` up to the end of the next object.
+    pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<String>, CallError> {
+        while self.depth == 0 {
+            let Some((&byte, tail)) = input.split_first() else { return Ok(None) };
+            let structural = self.is_structural(byte);
+            if structural && byte == b'{' && self.open == self.within {
+                self.depth = 1;
+                self.item.push(byte);
+            } else if !self.within.is_empty() {
+                self.keep(byte, structural)?;
+            }
+            *input = tail;
+        }
+        let end = input.iter().position(|&byte| {
+            match (self.is_structural(byte), byte) {
+                (true, b'{' | b'[') => self.depth += 1,
+                (true, b'}' | b']') => self.depth -= 1,
+                _ => {}
+            }
+            self.depth == 0
+        });
+        let (taken, tail) = input.split_at(end.map_or(input.len(), |end| end + 1));
+        self.item.extend(taken);
+        *input = tail;
+        if self.item.len() > MAX_REPLY {
+            return Err(too_large());
+        }
+        end.map(|_| String::from_utf8(std::mem::take(&mut self.item)).map_err(unreadable)).transpose()
+    }
+
+    fn is_structural(&mut self, byte: u8) -> bool {
+        let was_in_string = self.in_string;
+        match byte {
+            _ if self.escaped => self.escaped = false,
+            b'\\' => self.escaped = self.in_string,
+            b'"' => self.in_string = !self.in_string,
+            _ => {}
+        }
+        !was_in_string
+    }
+
+    fn keep(&mut self, byte: u8, structural: bool) -> Result<(), CallError> {
+        match byte {
+            b',' if structural && self.open == self.within => return Ok(()),
+            b'{' | b'[' if structural => self.open.push(byte),
+            b'}' | b']' if structural => drop(self.open.pop()),
+            _ => {}
+        }
+        self.rest.push(byte);
+        if self.rest.len() > MAX_REPLY { Err(too_large()) } else { Ok(()) }
+    }
+
+    /// The list without its items. It is not valid JSON if the stream was cut short.
+    pub fn rest(&self) -> &[u8] {
+        &self.rest
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn split(mut splitter: Splitter, text: &str, size: usize) -> (Vec<String>, String) {
+        let mut items = Vec::new();
+        for mut piece in text.as_bytes().chunks(size) {
+            while let Some(item) = splitter.next(&mut piece).unwrap() {
+                items.push(item);
+            }
+        }
+        (items, String::from_utf8_lossy(splitter.rest()).into_owned())
+    }
+
+    #[test]
+    fn items_come_out_whole_wherever_the_pieces_end() {
+        let items = [r#"{"a":"}\"]{\\","b":[{"ü":{}}]}"#, "{}"];
+        let list = format!(r#"{{"kind":"[{{","metadata":{{"continue":"x"}},"items":[{},{}]}}"#, items[0], items[1]);
+        for size in 1..list.len() {
+            let (found, rest) = split(Splitter::items(), &list, size);
+            assert_eq!(found, items);
+            assert_eq!(rest, r#"{"kind":"[{","metadata":{"continue":"x"},"items":[]}"#);
+            assert_eq!(split(Splitter::documents(), &items.join("\n"), size).0, items);
+        }
+    }
+}

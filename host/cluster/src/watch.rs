@@ -1,0 +1,210 @@
+//! One kind's list and watch, kept up for ever.
+
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::sync::mpsc;
+use wopf_contract::{CallError, Request, Verb};
+use wopf_decisions::{Object, Seen, Version, backoff};
+
+use crate::{
+    Cluster, WatchKey,
+    client::{Wire, refusal, unreadable},
+    hub::Subscriber,
+    list::Stream,
+    request::{METADATA, collection_path, query},
+    split::Splitter,
+};
+
+/// The server is asked to end each watch after about this long, because an open watch goes on delivering when its
+/// access is revoked. One that is silent past that end is dead.
+const RENEWAL_SECONDS: std::ops::RangeInclusive<u64> = 50..=60;
+const SILENCE: Duration = Duration::from_secs(65);
+const BACKOFF_MILLIS: (u64, u64) = (250, 15_000);
+/// While the CRD is missing.
+const MAX_WAIT_FOR_KIND_MILLIS: u64 = 3_000;
+/// An unchanged error is logged again this often.
+const REMINDER: Duration = Duration::from_secs(60);
+
+pub(crate) const TOO_LARGE: &str = "ResourceVersionTooLarge";
+const EXPIRED: &str = "Expired";
+
+pub(crate) struct Watch {
+    cluster: Cluster,
+    key: WatchKey,
+    subscribers: Vec<Subscriber>,
+    /// Where to resume. `None` calls for a list.
+    version: Option<String>,
+    /// Subscribers may hold objects of this kind.
+    delivered: bool,
+    failures: u32,
+    logged: Option<(String, Instant)>,
+}
+
+#[derive(Deserialize)]
+struct Event<'a> {
+    r#type: &'a str,
+    object: &'a RawValue,
+}
+
+impl Watch {
+    pub fn new(cluster: Cluster, key: WatchKey) -> Self {
+        Self { cluster, key, subscribers: Vec::new(), version: None, delivered: false, failures: 0, logged: None }
+    }
+
+    /// A newcomer needs a list. The others get it too, which changes nothing for them.
+    pub async fn run(mut self, mut joined: mpsc::UnboundedReceiver<Subscriber>) {
+        let mut newcomer = joined.recv().await;
+        while let Some(subscriber) = newcomer {
+            self.subscribers.push(subscriber);
+            self.version = None;
+            newcomer = tokio::select! {
+                biased;
+                newcomer = joined.recv() => newcomer,
+                never = self.keep_up() => match never {},
+            };
+        }
+    }
+
+    async fn keep_up(&mut self) -> Infallible {
+        loop {
+            let began = Instant::now();
+            let result = match self.version.clone() {
+                Some(version) => self.follow(&version).await,
+                None => self.list().await,
+            };
+            let mut longest = BACKOFF_MILLIS.1;
+            match result {
+                // A watch that the server ends at once, again and again, must not become a busy loop.
+                Ok(Ended::Watch) if began.elapsed() < Duration::from_secs(1) => {
+                    self.cluster.discovery.forget(&self.key.kind)
+                }
+                Ok(ended) => {
+                    if matches!(ended, Ended::Watch) {
+                        self.failures = 0;
+                        self.cluster.discovery.forget(&self.key.kind);
+                    }
+                    continue;
+                }
+                Err(error) if [EXPIRED, "Gone", TOO_LARGE].contains(&error.reason.as_str()) => {
+                    tracing::debug!(kind = %self.key.kind, "listing again: {error}");
+                    self.version = None;
+                }
+                Err(error) => {
+                    if error.is(CallError::UNKNOWN_KIND) || error.is(CallError::NOT_FOUND) {
+                        self.cluster.discovery.forget(&self.key.kind);
+                        (self.version, longest) = (None, MAX_WAIT_FOR_KIND_MILLIS);
+                    }
+                    self.report(&error).await;
+                }
+            }
+            self.failures = if began.elapsed() > SILENCE / 2 { 1 } else { self.failures.saturating_add(1) };
+            let delay = backoff::delay(BACKOFF_MILLIS.0, longest, self.failures, &mut fastrand::Rng::new());
+            tokio::time::sleep(Duration::from_millis(delay)).await;
+        }
+    }
+
+    async fn report(&mut self, error: &CallError) {
+        // A kind that is no longer served has no objects. Any other error proves nothing about them.
+        if error.is(CallError::UNKNOWN_KIND) && std::mem::take(&mut self.delivered) {
+            self.send(Seen::ListBegan).await;
+            self.send(Seen::ListEnded).await;
+        }
+        if self.logged.as_ref().is_none_or(|(message, at)| *message != error.message || at.elapsed() > REMINDER) {
+            let namespace = self.key.namespace.as_deref();
+            tracing::warn!(kind = %self.key.kind, namespace, "cannot watch, retrying: {error}");
+            self.logged = Some((error.message.clone(), Instant::now()));
+        }
+        self.send(Seen::Unavailable(error.message.as_str().into())).await;
+    }
+
+    async fn send(&mut self, seen: Seen) {
+        self.subscribers.retain(|subscriber| !subscriber.sender.is_closed());
+        for subscriber in &self.subscribers {
+            _ = subscriber.sender.send((subscriber.table, seen.clone())).await;
+        }
+    }
+
+    async fn list(&mut self) -> Result<Ended, CallError> {
+        let cluster = self.cluster.clone();
+        let resource = cluster.resolve(&self.key.kind).await?;
+        self.send(Seen::ListBegan).await;
+        if !resource.namespaced && !self.key.cluster_scoped {
+            self.send(Seen::ListEnded).await;
+            return std::future::pending().await;
+        }
+        let mut request = Request::new(Verb::List, self.key.kind.clone(), self.key.namespace.as_deref(), None);
+        request.metadata_only = !self.key.whole;
+        loop {
+            let mut page = cluster.page(&request).await?;
+            self.delivered = true;
+            while let Some(object) = page.next().await? {
+                self.send(Seen::Listed(Arc::new(object))).await;
+            }
+            let end = page.end()?;
+            if end.r#continue.is_empty() {
+                self.send(Seen::ListEnded).await;
+                self.version = Some(end.resource_version);
+                return Ok(Ended::List);
+            }
+            request.r#continue = Some(end.r#continue);
+        }
+    }
+
+    async fn follow(&mut self, from: &str) -> Result<Ended, CallError> {
+        let cluster = self.cluster.clone();
+        let resource = cluster.resolve(&self.key.kind).await?;
+        let seconds = fastrand::u64(RENEWAL_SECONDS).to_string();
+        let options = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", from),
+            ("timeoutSeconds", &seconds),
+        ];
+        let mut wire = Wire::get(
+            collection_path(&resource, self.key.namespace.as_deref())?
+                + &query(&options.map(|(name, value)| (name, Some(value)))),
+        );
+        if !self.key.whole {
+            wire.accept = METADATA;
+        }
+        let mut stream = Stream::new(cluster.open(&wire).await?, Splitter::documents());
+        if self.logged.take().is_some() {
+            tracing::info!(kind = %self.key.kind, namespace = self.key.namespace.as_deref(), "watching");
+        }
+        while let Some(event) = stream.next(&cluster, SILENCE).await? {
+            if let Some(seen) = self.decode(&event)? {
+                self.send(seen).await;
+            }
+        }
+        Ok(Ended::Watch)
+    }
+
+    /// Also moves the version on. `None` for a bookmark.
+    fn decode(&mut self, event: &str) -> Result<Option<Seen>, CallError> {
+        let event: Event = serde_json::from_str(event).map_err(unreadable)?;
+        if event.r#type == "ERROR" {
+            return Err(refusal(http::StatusCode::INTERNAL_SERVER_ERROR, event.object.get()));
+        }
+        let object = Object::decode(&self.key.kind, event.object.get(), self.key.whole).map_err(unreadable)?;
+        let before = self.version.replace(object.meta.resource_version.clone()).unwrap_or_default();
+        Ok(match event.r#type {
+            "BOOKMARK" => None,
+            _ if object.version().is_before(Version::of(&before)) => {
+                return Err(CallError::new(EXPIRED, "versions went backwards"));
+            }
+            "DELETED" => Some(Seen::Deleted(Arc::new(object))),
+            _ => Some(Seen::Changed(Arc::new(object))),
+        })
+    }
+}
+
+enum Ended {
+    List,
+    Watch,
+}
