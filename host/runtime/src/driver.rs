@@ -1,0 +1,211 @@
+//! The task that owns one plugin's scheduler: it feeds it, and carries out what it decides.
+
+use std::{collections::BTreeMap, pin::Pin, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use wopf_decisions::{
+    Seen,
+    plan::Stage,
+    scheduler::{DaemonId, Effect, Lane, Scheduler, TableId, Task},
+};
+
+use crate::{
+    Deployment, Loaded, Readiness, Running, Runtime,
+    admission::{Admission, Admitted},
+    clock,
+    http::Outbound,
+    jobs::{self, Finished},
+    plugin::{Ask, Plugin},
+    session::Signal,
+    watches::{self, Discovered, Watches},
+};
+
+/// Each job has at most one question open, so this only saves them some waiting.
+const ASKS: usize = 64;
+/// tokio's timers do not reach as far as the scheduler's.
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+const FLUSH_EVENTS: Duration = Duration::from_secs(2);
+
+pub fn start(runtime: &Arc<Runtime>, loaded: Loaded, deployment: Deployment) -> Result<Running, String> {
+    let Loaded { module, mut plan, config } = loaded;
+    // Their schemas can be large, and a running plugin has no use for them.
+    plan.manifest.crds = Vec::new();
+    let plan = Arc::new(plan);
+    let admission = Admission::new(&runtime.shares, &runtime.settings);
+    let (stop, stopping) = watch::channel(false);
+    let (asks, asked) = mpsc::channel(ASKS);
+    let plugin = Arc::new(Plugin {
+        runtime: runtime.clone(),
+        http: Arc::new(Outbound::new(&plan.name, deployment.allowed_hosts)?),
+        stats: runtime.metrics.register(&plan, admission.clone()),
+        plan: plan.clone(),
+        module,
+        config,
+        api: Default::default(),
+        events: Default::default(),
+        log_rate: Default::default(),
+        asks,
+        stopping,
+    });
+    let mut scheduler = Scheduler::new(plan.clone(), runtime.bodies.clone(), fastrand::u64(..), clock::now());
+    let (watches, seen) = Watches::new(runtime.cluster.clone(), &plan, deployment.namespaces, &mut scheduler);
+    let (readiness, ready) = watch::channel(watches.readiness(&scheduler));
+    let driver =
+        Driver { plugin, scheduler, watches, admission, jobs: JoinSet::new(), daemons: BTreeMap::new(), readiness };
+    Ok(Running { name: plan.name.clone(), readiness: ready, stop, driver: tokio::spawn(driver.run(seen, asked)) })
+}
+
+struct Driver {
+    plugin: Arc<Plugin>,
+    scheduler: Scheduler,
+    watches: Watches,
+    admission: Arc<Admission>,
+    jobs: JoinSet<Finished>,
+    daemons: BTreeMap<DaemonId, watch::Sender<Signal>>,
+    readiness: watch::Sender<Readiness>,
+}
+
+/// A wait for an instance. It is kept across turns of the loop, so that it keeps its place in line.
+struct Admitting {
+    lane: Lane,
+    wait: Option<Pin<Box<dyn Future<Output = Admitted> + Send>>>,
+}
+
+impl Admitting {
+    async fn next(&mut self, admission: &Arc<Admission>, has_work: bool) -> (Lane, Admitted) {
+        if !has_work {
+            self.wait = None;
+            return std::future::pending().await;
+        }
+        let admitted = self.wait.get_or_insert_with(|| Box::pin(admission.clone().admit(self.lane))).await;
+        self.wait = None;
+        (self.lane, admitted)
+    }
+}
+
+impl Driver {
+    async fn run(mut self, seen: mpsc::Receiver<(TableId, Seen)>, asked: mpsc::Receiver<Ask>) {
+        let plugin = self.plugin.clone();
+        let mut helpers = JoinSet::new();
+        helpers.spawn(plugin.clone().sweep_limiter());
+        let (found, discovered) = mpsc::channel(1);
+        if plugin.plan.watched_kinds().iter().any(|kind| kind.is_all()) {
+            helpers.spawn(watches::discover(plugin.runtime.cluster.clone(), plugin.plan.name.clone(), found));
+        } else {
+            self.scheduler.tables_complete(clock::now());
+        }
+        let (last_call, last_called) = oneshot::channel();
+        let mut events = JoinSet::new();
+        events.spawn(plugin.clone().send_events(last_called));
+
+        self.drive(seen, asked, discovered).await;
+        self.jobs.shutdown().await;
+        drop(last_call);
+        _ = timeout(FLUSH_EVENTS, events.join_next()).await;
+    }
+
+    async fn drive(
+        &mut self,
+        mut seen: mpsc::Receiver<(TableId, Seen)>,
+        mut asked: mpsc::Receiver<Ask>,
+        mut discovered: mpsc::Receiver<Discovered>,
+    ) {
+        let [mut workers, mut daemons] = [Lane::Handlers, Lane::Daemons].map(|lane| Admitting { lane, wait: None });
+        let mut stopping = self.plugin.stopping.clone();
+        let mut deadline = None;
+        while self.scheduler.stage() != Stage::Stopped {
+            let tick =
+                self.scheduler.next_tick(clock::now()).map(|millis| Duration::from_millis(millis).min(LONGEST_SLEEP));
+            let running = deadline.is_none();
+            tokio::select! {
+                Some(Ok(finished)) = self.jobs.join_next() => self.finish(finished),
+                Some(ask) = asked.recv() => ask(&mut self.scheduler, clock::now()),
+                Some((table, seen)) = seen.recv(), if running => {
+                    self.watches.note(table, &seen);
+                    self.scheduler.observe(table, &seen, clock::now());
+                }
+                Some(kinds) = discovered.recv(), if running => self.watches.update(kinds, &mut self.scheduler, clock::now()),
+                (lane, admitted) = workers.next(&self.admission, self.scheduler.has_work(Lane::Handlers)) => self.start(lane, admitted),
+                (lane, admitted) = daemons.next(&self.admission, self.scheduler.has_work(Lane::Daemons)) => self.start(lane, admitted),
+                () = async { sleep(tick.unwrap_or_default()).await }, if tick.is_some() => self.scheduler.tick(clock::now()),
+                _ = stopping.changed(), if running => {
+                    self.watches.unsubscribe();
+                    seen.close();
+                    self.scheduler.stop(clock::now());
+                    // One grace period each for the guests, for writing their results, and for cleanup.
+                    deadline = Some(Instant::now() + 3 * self.plugin.runtime.settings.grace);
+                }
+                () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if !running => {
+                    return tracing::warn!(plugin = self.plugin.plan.name, "stopping with work unfinished; it is done again at the next start");
+                }
+            }
+            self.carry_out_effects();
+            self.publish();
+        }
+    }
+
+    fn start(&mut self, lane: Lane, admitted: Admitted) {
+        let Some(job) = self.scheduler.start(lane, clock::now()) else { return };
+        // Effects from before this daemon's start are not meant for it.
+        self.carry_out_effects();
+        let signal = match &job.task {
+            Task::Handle(call) => call.daemon.map(|id| {
+                let (sender, receiver) =
+                    watch::channel(Signal::new(call.body.as_ref().map(|body| body.version()).unwrap_or_default()));
+                self.daemons.insert(id, sender);
+                receiver
+            }),
+            _ => None,
+        };
+        self.jobs.spawn(jobs::run(self.plugin.clone(), job, admitted, signal));
+    }
+
+    fn finish(&mut self, Finished { ticket, report, run }: Finished) {
+        if let Some(id) = run.as_ref().and_then(|run| run.daemon) {
+            self.daemons.remove(&id);
+        }
+        if let (Some(verdict), Some(run)) = (self.scheduler.finish(ticket, report, clock::now()), run) {
+            run.announce(&self.plugin, &verdict);
+        }
+    }
+
+    fn carry_out_effects(&mut self) {
+        for effect in self.scheduler.take_effects() {
+            let signal = |id, change: &dyn Fn(&mut Signal)| {
+                self.daemons.get(&id).into_iter().for_each(|daemon| daemon.send_modify(change))
+            };
+            match effect {
+                Effect::Stop(id) => signal(id, &|signal| signal.stop = true),
+                Effect::Changed(id, version) => signal(id, &|signal| signal.version = version),
+                Effect::Nudged(id) => signal(id, &|signal| signal.nudges += 1),
+                Effect::Notice { object, reason, message } => self.plugin.notice(object, reason, &message),
+            }
+        }
+    }
+
+    fn publish(&self) {
+        let (gauges, counts) = (&self.plugin.stats.gauges, self.scheduler.counts());
+        for (gauge, value) in [
+            (&gauges.objects, counts.records),
+            (&gauges.timers, counts.timers),
+            (&gauges.queued, counts.queued),
+            (&gauges.queued_daemons, counts.queued_daemons),
+            (&gauges.memo_bytes, self.scheduler.memo.bytes()),
+            (&gauges.index_bytes, self.scheduler.index_bytes()),
+        ] {
+            gauge.set(value as i64);
+        }
+        if gauges.ready.get() == 0 && self.scheduler.stage() <= Stage::Run {
+            let readiness = self.watches.readiness(&self.scheduler);
+            if readiness == Readiness::Ready {
+                gauges.ready.set(1);
+                tracing::info!(plugin = self.plugin.plan.name, objects = counts.records, "ready");
+            }
+            self.readiness.send_replace(readiness);
+        }
+    }
+}

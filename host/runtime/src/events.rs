@@ -1,0 +1,75 @@
+//! Sends a plugin's Events, one at a time. No handler waits for that, and no failure here holds one up.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::sync::Notify;
+use wopf_contract::{CallError, Event, Kind, ObjectRef, PatchType, Request, Verb};
+use wopf_decisions::writes::{EventQueue, PendingEvent};
+
+use crate::{
+    clock,
+    plugin::{Plugin, lock},
+};
+
+/// At most fifty a second.
+const PAUSE: Duration = Duration::from_millis(20);
+const ATTEMPTS: u32 = 3;
+
+#[derive(Default)]
+pub struct Events {
+    queue: Mutex<EventQueue>,
+    pushed: Notify,
+}
+
+impl Plugin {
+    pub fn emit(&self, object: ObjectRef, event: Event) -> Result<(), CallError> {
+        if !lock(&self.events.queue).push(object, event, clock::now()) {
+            self.stats.events_dropped.inc();
+            return Err(CallError::new(CallError::QUOTA, "too many Events wait to be sent"));
+        }
+        self.events.pushed.notify_one();
+        Ok(())
+    }
+
+    /// Ends when the queue is empty and `last_call` has come.
+    pub async fn send_events(self: Arc<Self>, mut last_call: tokio::sync::oneshot::Receiver<()>) {
+        let mut last_error = None;
+        loop {
+            let next = lock(&self.events.queue).pop();
+            let Some(event) = next else {
+                tokio::select! {
+                    biased;
+                    () = self.events.pushed.notified() => continue,
+                    _ = &mut last_call => return,
+                }
+            };
+            if let Err(error) = self.deliver(&event).await {
+                self.stats.events_dropped.inc();
+                let expected = error.is(CallError::NAMESPACE_TERMINATING) || error.is(CallError::NOT_FOUND);
+                if !expected && last_error.replace(error.reason.clone()).is_none_or(|last| last != error.reason) {
+                    tracing::warn!(plugin = self.plan.name, object = %event.object, "cannot send Events: {error}");
+                }
+            }
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
+    async fn deliver(&self, event: &PendingEvent) -> Result<(), CallError> {
+        let name = &self.plan.name;
+        let mut request =
+            Request::new(Verb::Patch, Kind::new("v1", "Event"), Some(event.namespace()), Some(&event.name(name)));
+        (request.patch_type, request.force, request.metadata_only) = (PatchType::Apply, true, true);
+        request.field_manager = Some(format!("wopf/{name}"));
+        let mut attempt = 1;
+        loop {
+            match self.runtime.cluster.request(&request, Some(event.body(name).to_string())).await {
+                Err(error) if error.is(CallError::UNREACHABLE) && attempt < ATTEMPTS => attempt += 1,
+                sent => return sent.map(drop),
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}

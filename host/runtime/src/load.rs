@@ -1,0 +1,97 @@
+//! From a file's bytes and a config to a checked plan. No cluster is needed.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use wopf_decisions::{plan::Plan, text};
+use wopf_sandbox::{Entry, Fault, Host, Limits, Module, Reply, Sandbox, Setting};
+
+use crate::Settings;
+
+const MAX_MESSAGE: usize = 1024;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error(transparent)]
+    Module(#[from] wopf_sandbox::LoadError),
+    #[error("it failed to describe itself: {}", text::shorten(&.0.to_string(), MAX_MESSAGE))]
+    Start(Fault),
+    #[error("its config schema is not valid: {}", text::shorten(.0, MAX_MESSAGE))]
+    Schema(String),
+    #[error("its config is not valid: {}", text::shorten(.0, MAX_MESSAGE))]
+    Config(String),
+    #[error("{}", text::shorten(.0, MAX_MESSAGE))]
+    Manifest(String),
+}
+
+/// A plugin that has no config yet.
+pub struct Described {
+    pub module: Module,
+    /// The name that it gives itself.
+    pub name: String,
+    pub config_schema: Value,
+}
+
+/// A plugin that is ready to start.
+pub struct Loaded {
+    pub module: Module,
+    pub plan: Plan,
+    pub(crate) config: String,
+}
+
+struct Describing(String);
+
+impl Host for Describing {
+    fn config(&mut self) -> String {
+        self.0.clone()
+    }
+}
+
+impl Described {
+    pub async fn new(sandbox: &Sandbox, bytes: &[u8], settings: &Settings) -> Result<Self, LoadError> {
+        let module = sandbox.load(bytes).await?;
+        let name = describe(&module, Entry::Name, "{}", settings).await?;
+        let schema = describe(&module, Entry::ConfigSchema, "{}", settings).await?;
+        let config_schema = serde_json::from_str(&schema).map_err(|error| LoadError::Schema(error.to_string()))?;
+        Ok(Self { module, name: text::shorten(&name, MAX_MESSAGE).into_owned(), config_schema })
+    }
+
+    /// `name` is the one that it is deployed under.
+    pub async fn configure(self, name: &str, config: &Value, settings: &Settings) -> Result<Loaded, LoadError> {
+        check_config(&self.config_schema, config)?;
+        let (module, config) = (self.module, config.to_string());
+        let manifest = describe(&module, Entry::Manifest(&config), &config, settings).await?;
+        let plan =
+            Plan::read_manifest(&manifest).and_then(|manifest| Plan::new(name, manifest, &module.digest, &config));
+        Ok(Loaded { plan: plan.map_err(LoadError::Manifest)?, module, config })
+    }
+}
+
+async fn describe(module: &Module, entry: Entry<'_>, config: &str, settings: &Settings) -> Result<String, LoadError> {
+    let limits =
+        Limits { memory: settings.instance_memory, cpu: settings.cpu, wall: Some(settings.wall), long_lived: false };
+    let log = Arc::new(|_, line: &str| tracing::debug!("{}", text::shorten(line, MAX_MESSAGE)));
+    match module
+        .call(entry, Describing(config.to_owned()), Setting { limits, log, http: None }, std::future::pending())
+        .await
+    {
+        Ok((Reply::Json(reply), _)) => reply.map_err(LoadError::Config),
+        Ok((Reply::Outcome(_), _)) => Err(LoadError::Manifest("it gave an outcome in place of JSON".to_owned())),
+        Err((fault, _)) => Err(LoadError::Start(fault)),
+    }
+}
+
+fn check_config(schema: &Value, config: &Value) -> Result<(), LoadError> {
+    // The validator's meta-schemas stay in memory for good, which a host without any config need not pay for.
+    let demands_more =
+        ["required", "$ref", "allOf", "anyOf", "oneOf", "minProperties"].iter().any(|key| schema.get(key).is_some());
+    if !demands_more && config.as_object().is_some_and(|config| config.is_empty()) {
+        return Ok(());
+    }
+    let validator = jsonschema::validator_for(schema).map_err(|error| LoadError::Schema(error.to_string()))?;
+    // Values are masked, since a config may hold credentials.
+    validator.validate(config).map_err(|error| match error.instance_path().as_str() {
+        "" => LoadError::Config(error.masked().to_string()),
+        path => LoadError::Config(format!("at {path}: {}", error.masked())),
+    })
+}

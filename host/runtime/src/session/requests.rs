@@ -1,0 +1,70 @@
+//! A guest's own requests to the API server.
+
+use serde_json::Value;
+use wopf_contract::{Request, Verb};
+use wopf_decisions::writes;
+use wopf_sandbox::HostResult;
+
+use super::{Session, parse};
+
+impl Session {
+    pub(super) async fn send_request(&mut self, mut request: Request, body: Option<String>) -> HostResult<String> {
+        self.plugin.plan.permissions.check(&request)?;
+        if !request.verb.reads() {
+            self.may_write()?;
+            request.field_manager.get_or_insert_with(|| self.field_manager());
+        }
+        let own = self.cause.object.as_ref().filter(|own| {
+            request.kind.covers(&self.kind.kind)
+                && request.name.as_ref() == Some(&own.name)
+                && (own.namespace.is_none() || own.namespace == request.namespace)
+        });
+        match (own, request.verb, body) {
+            (Some(_), Verb::Patch | Verb::Update, Some(body)) => self.write_own(&request, parse("body", &body)?).await,
+            (Some(own), Verb::Delete, _) => {
+                request.if_uid = Some(own.uid.clone());
+                self.forward(&request, None).await
+            }
+            (_, _, body) => self.forward(&request, body).await,
+        }
+    }
+
+    async fn forward(&self, request: &Request, body: Option<String>) -> HostResult<String> {
+        let (plugin, cluster) = (&self.plugin, &self.plugin.runtime.cluster);
+        match request.verb {
+            Verb::List => plugin.send(Verb::List, cluster.page_text(request)).await,
+            _ if replies_with_object(request) => Ok(String::from(&*plugin.object(request, body).await?.text)),
+            verb => plugin.send(verb, cluster.request(request, body)).await,
+        }
+    }
+
+    async fn write_own(&mut self, request: &Request, body: Value) -> HostResult<String> {
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let base = self.current(false).await?;
+            let mut guarded = body.clone();
+            let named = writes::guard(request, &mut guarded, &base.parse().meta)?;
+            let guarded = Some(guarded.to_string());
+            let sent = if replies_with_object(request) && request.kind == self.kind.kind && !request.dry_run {
+                match self.plugin.object(request, guarded).await {
+                    Ok(written) => self
+                        .wrote(named.unwrap_or(base.version()), written)
+                        .await
+                        .map(|body| String::from(&**body.text())),
+                    Err(error) => Err(error),
+                }
+            } else {
+                self.forward(request, guarded).await
+            };
+            match sent {
+                Err(error) if named.is_none() => self.recover(error, base.version(), attempt).await?,
+                sent => return sent,
+            }
+        }
+    }
+}
+
+fn replies_with_object(request: &Request) -> bool {
+    request.verb != Verb::Delete && request.subresource.as_deref().is_none_or(|name| name == "status")
+}

@@ -1,0 +1,183 @@
+//! A plugin's subscriptions, and whether their first lists are done.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::sync::mpsc;
+use wopf_cluster::{Cluster, Subscription, WatchKey};
+use wopf_contract::Kind;
+use wopf_decisions::{
+    Now, Seen,
+    plan::{Plan, Stage},
+    scheduler::{Scheduler, TableId},
+};
+
+use crate::Readiness;
+
+/// Objects between the watches and the driver.
+const IN_TRANSIT: usize = 16;
+/// A new CRD is noticed at once. This is for aggregated APIs, and for hosts that may not watch CRDs.
+const REDISCOVERY: Duration = Duration::from_secs(60);
+const REDISCOVERY_AFTER_ERROR: Duration = Duration::from_secs(5);
+/// A new CRD takes a moment to show in discovery.
+const SETTLING: Duration = Duration::from_secs(1);
+
+/// The kinds that can be watched, and whether every API group answered.
+pub type Discovered = (Vec<Kind>, bool);
+
+pub struct Watches {
+    cluster: Cluster,
+    namespaces: Vec<Option<String>>,
+    sender: mpsc::Sender<(TableId, Seen)>,
+    named: Vec<Kind>,
+    /// A kind that goes keeps its tables, in case it comes back.
+    kinds: BTreeMap<Kind, Vec<Source>>,
+    problems: BTreeMap<TableId, Arc<str>>,
+}
+
+struct Source {
+    table: TableId,
+    key: WatchKey,
+    subscription: Option<Subscription>,
+}
+
+impl Watches {
+    pub fn new(
+        cluster: Cluster,
+        plan: &Plan,
+        namespaces: Vec<String>,
+        scheduler: &mut Scheduler,
+    ) -> (Self, mpsc::Receiver<(TableId, Seen)>) {
+        let (sender, receiver) = mpsc::channel(IN_TRANSIT);
+        let mut namespaces: Vec<_> = namespaces.into_iter().collect::<BTreeSet<_>>().into_iter().map(Some).collect();
+        if namespaces.is_empty() {
+            namespaces.push(None);
+        }
+        let named: Vec<_> = plan.watched_kinds().into_iter().filter(|kind| !kind.is_all()).cloned().collect();
+        let mut watches = Self {
+            cluster,
+            namespaces,
+            sender,
+            named: named.clone(),
+            kinds: BTreeMap::new(),
+            problems: BTreeMap::new(),
+        };
+        named.iter().for_each(|kind| watches.subscribe(kind, scheduler));
+        (watches, receiver)
+    }
+
+    fn subscribe(&mut self, kind: &Kind, scheduler: &mut Scheduler) {
+        let source = |(position, namespace): (usize, &Option<String>)| {
+            let (table, plan) = scheduler.add_table(kind, namespace.as_deref())?;
+            let key = WatchKey {
+                kind: kind.clone(),
+                namespace: namespace.clone(),
+                cluster_scoped: position == 0,
+                whole: plan.watch_whole,
+            };
+            Some(Source { table, key, subscription: None })
+        };
+        let sources = self
+            .kinds
+            .entry(kind.clone())
+            .or_insert_with(|| self.namespaces.iter().enumerate().filter_map(source).collect());
+        for source in sources {
+            source
+                .subscription
+                .get_or_insert_with(|| self.cluster.watch(source.key.clone(), source.table, self.sender.clone()));
+        }
+    }
+
+    /// Follows the cluster's kinds, for handlers of all kinds.
+    pub fn update(&mut self, (kinds, complete): Discovered, scheduler: &mut Scheduler, now: Now) {
+        let vanished =
+            self.kinds.iter_mut().filter(|(kind, _)| complete && !kinds.contains(kind) && !self.named.contains(kind));
+        for source in vanished.flat_map(|(_, sources)| sources).filter(|source| source.subscription.is_some()) {
+            source.subscription = None;
+            [Seen::ListBegan, Seen::ListEnded].iter().for_each(|seen| scheduler.observe(source.table, seen, now));
+        }
+        for kind in &kinds {
+            let active = |sources: &Vec<Source>| sources.iter().any(|source| source.subscription.is_some());
+            if !self.kinds.iter().any(|(watched, sources)| watched.covers(kind) && active(sources)) {
+                self.subscribe(kind, scheduler);
+            }
+        }
+        scheduler.tables_complete(now);
+    }
+
+    pub fn unsubscribe(&mut self) {
+        self.kinds.clear();
+    }
+
+    pub fn note(&mut self, table: TableId, seen: &Seen) {
+        match seen {
+            Seen::Unavailable(problem) => drop(self.problems.insert(table, problem.clone())),
+            Seen::ListEnded => drop(self.problems.remove(&table)),
+            _ => {}
+        }
+    }
+
+    /// A kind that was merely discovered, and cannot be listed, holds nothing up.
+    pub fn readiness(&self, scheduler: &Scheduler) -> Readiness {
+        for (kind, sources) in &self.kinds {
+            let done =
+                |table| if self.named.contains(kind) { scheduler.is_listed(table) } else { scheduler.is_tried(table) };
+            if let Some(source) = sources.iter().find(|source| !done(source.table)) {
+                let problem =
+                    self.problems.get(&source.table).map(|problem| format!(": {problem}")).unwrap_or_default();
+                return Readiness::Waiting(format!("waiting for the first list of {kind}{problem}"));
+            }
+        }
+        match scheduler.stage() {
+            Stage::Startup => Readiness::Waiting("waiting for its startup handlers to succeed".to_owned()),
+            Stage::Index | Stage::Mapping => {
+                Readiness::Waiting("waiting for discovery, indexes and mappings".to_owned())
+            }
+            _ => Readiness::Ready,
+        }
+    }
+}
+
+/// Reports the cluster's kinds at start and whenever they may have changed.
+pub async fn discover(cluster: Cluster, plugin: String, found: mpsc::Sender<Discovered>) {
+    let (sender, mut crds) = mpsc::channel(IN_TRANSIT);
+    let kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+    let _subscription =
+        cluster.watch(WatchKey { kind, namespace: None, cluster_scoped: true, whole: false }, TableId::NONE, sender);
+    // The channel is drained all the time, since the watch may be shared.
+    let changed = tokio::sync::Notify::new();
+    let drain = async {
+        while let Some((_, seen)) = crds.recv().await {
+            if matches!(seen, Seen::Changed(_) | Seen::Deleted(_) | Seen::ListEnded) {
+                changed.notify_one();
+            }
+        }
+    };
+    let ask = async {
+        let mut logged = Vec::new();
+        loop {
+            let errors = match cluster.all_resources().await {
+                Ok((resources, errors)) => {
+                    let kinds = resources
+                        .iter()
+                        .filter(|resource| resource.supports("watch"))
+                        .map(|resource| resource.kind.clone());
+                    _ = found.send((kinds.collect(), errors.is_empty())).await;
+                    errors
+                }
+                Err(error) => vec![error],
+            };
+            for error in errors.iter().filter(|error| !logged.contains(*error)) {
+                tracing::warn!(plugin, "cannot discover some kinds, retrying: {error}");
+            }
+            let pause = if errors.is_empty() { REDISCOVERY } else { REDISCOVERY_AFTER_ERROR };
+            logged = errors;
+            _ = tokio::time::timeout(pause, changed.notified()).await;
+            tokio::time::sleep(SETTLING).await;
+        }
+    };
+    tokio::join!(drain, ask);
+}
