@@ -1,0 +1,208 @@
+use std::{cell::OnceCell, time::Duration};
+
+use jiff::Timestamp;
+use kube::Resource;
+use serde::{Serialize, de::DeserializeOwned};
+use wopf_contract::{
+    ApplyOptions, Cause, Change, Condition, Event, Kind, MetricType, Millis, ObjectRef, Reason, Sample, StatusUpdate,
+};
+
+use crate::{
+    Api, Index, Memo, Object, Result, Store,
+    host::{self, checked, memory::MemoScope},
+    http,
+    input::decode,
+    kind_of,
+};
+
+/// All that a handler can reach. Its calls block, while the host runs other handlers.
+pub struct Context {
+    cause: OnceCell<Cause>,
+}
+
+/// The call itself.
+impl Context {
+    pub(crate) fn new() -> Self {
+        Self { cause: OnceCell::new() }
+    }
+
+    pub(crate) fn cause(&self) -> &Cause {
+        self.cause.get_or_init(|| serde_json::from_str(&host::context::cause()).unwrap_or_default())
+    }
+
+    /// The plugin's config, as the type named in `plugin!`.
+    pub fn config<C: DeserializeOwned>(&self) -> Result<C> {
+        decode(&host::context::config())
+    }
+
+    /// The name that the plugin is deployed under.
+    pub fn plugin_name(&self) -> &str {
+        &self.cause().plugin
+    }
+
+    /// The handler's object; `None` for a handler of the plugin as a whole.
+    pub fn identity(&self) -> Option<&ObjectRef> {
+        self.cause().object.as_ref()
+    }
+
+    /// What happened to the object, in create, update, delete and event handlers.
+    pub fn reason(&self) -> Option<Reason> {
+        self.cause().reason
+    }
+
+    /// The change that a create, update or delete handler works on.
+    pub fn change(&self) -> Option<&Change> {
+        self.cause().change.as_ref()
+    }
+
+    /// 1 on the first try, and one more after each error in a row.
+    pub fn attempt(&self) -> u32 {
+        self.cause().attempt
+    }
+
+    /// The time.
+    pub fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+}
+
+/// The handler's own object. No write reaches a later object of the same name, and none wakes this handler.
+impl Context {
+    /// The object as it is now.
+    pub fn latest<K: DeserializeOwned>(&self) -> Result<K> {
+        decode(&checked(host::object::latest())?)
+    }
+
+    /// Merges these fields into the status; `null` or `None` removes one. Nothing is sent if nothing would change.
+    pub fn patch_status(&self, status: &impl Serialize) -> Result<()> {
+        self.update_status(status, [])
+    }
+
+    /// Sets one condition, with `observedGeneration`, and a transition time that moves only with its status.
+    pub fn set_condition(&self, condition: Condition) -> Result<()> {
+        self.update_status(&serde_json::Map::new(), [condition])
+    }
+
+    /// Patches the status and sets conditions in one write.
+    pub fn update_status(
+        &self,
+        status: &impl Serialize,
+        conditions: impl IntoIterator<Item = Condition>,
+    ) -> Result<()> {
+        let mut update = StatusUpdate::default();
+        update.patch = serde_json::from_value(serde_json::to_value(status)?)?;
+        update.conditions = conditions.into_iter().collect();
+        checked(host::object::update_status(&serde_json::to_string(&update)?))
+    }
+
+    /// Creates or updates a child by server-side apply, in the object's namespace and with the object as its controller.
+    ///
+    /// The handler must list the kind in `owns(...)`. An existing object that is not this one's child is left alone,
+    /// and the error is [`NOT_OWNED`](crate::CallError::NOT_OWNED).
+    pub fn apply_owned(&self, child: &impl Serialize) -> Result<()> {
+        apply(child, false)
+    }
+
+    /// Like [`Context::apply_owned`], and takes an existing object that nothing controls.
+    pub fn adopt_owned(&self, child: &impl Serialize) -> Result<()> {
+        apply(child, true)
+    }
+
+    /// If this run succeeds, deletes the children that this handler applied earlier and not in this run.
+    pub fn prune_owned(&self) -> Result<()> {
+        checked(host::object::prune_owned())
+    }
+}
+
+fn apply(child: &impl Serialize, adopt: bool) -> Result<()> {
+    let mut options = ApplyOptions::default();
+    options.adopt = adopt;
+    checked(host::object::apply_owned(&serde_json::to_string(child)?, &serde_json::to_string(&options)?))
+}
+
+/// For daemons. Each fails with [`STOPPING`](crate::CallError::STOPPING) once the daemon is asked to stop, so `?` ends it.
+impl Context {
+    /// Sleeps, and keeps the instance. For a long wait, return [`Next::At`](crate::Next::At) instead.
+    pub fn sleep(&self, duration: Duration) -> Result<()> {
+        checked(host::waits::sleep(Millis::from(duration).0))
+    }
+
+    /// Waits until the object, or an owned or mapped one, has changed since the daemon last looked.
+    pub fn wait_for_change(&self) -> Result<()> {
+        checked(host::waits::wait_for_change(None)).map(drop)
+    }
+
+    /// Like [`Context::wait_for_change`]; false if the time ran out first.
+    pub fn wait_for_change_within(&self, timeout: Duration) -> Result<bool> {
+        checked(host::waits::wait_for_change(Some(Millis::from(timeout).0)))
+    }
+}
+
+/// The world outside.
+impl Context {
+    /// Objects of a kind, in the namespace of the handler's object unless told otherwise.
+    pub fn api<K: Resource<DynamicType = ()> + DeserializeOwned>(&self) -> Api<'_, K> {
+        Api::new(self, kind_of::<K>(), K::metadata_api())
+    }
+
+    /// Objects of any kind, as JSON.
+    pub fn api_of(&self, kind: Kind) -> Api<'_, Object> {
+        Api::new(self, kind, false)
+    }
+
+    /// Queues an Event, by default about the handler's object. It fails only if too many wait already.
+    pub fn emit(&self, event: Event) -> Result<()> {
+        checked(host::kubernetes::emit_event(&serde_json::to_string(&event)?))
+    }
+
+    /// An HTTP request, to a host that the deployer allows.
+    pub fn http(&self, method: &str, url: &str) -> http::Request<'_> {
+        http::Request::new(self, method, url)
+    }
+
+    /// Adds to the counter `wopf_plugin_<name>_total`.
+    pub fn count(&self, name: &str, labels: &[(&str, &str)], by: f64) -> Result<()> {
+        checked(host::context::measure(&serde_json::to_string(&Sample::new(MetricType::Counter, name, labels, by))?))
+    }
+
+    /// Sets the gauge `wopf_plugin_<name>`.
+    pub fn gauge(&self, name: &str, labels: &[(&str, &str)], value: f64) -> Result<()> {
+        checked(host::context::measure(&serde_json::to_string(&Sample::new(MetricType::Gauge, name, labels, value))?))
+    }
+}
+
+/// What outlives the instance.
+impl Context {
+    /// Memory for this object, which goes with it and with the host's process.
+    pub fn memo(&self) -> Memo<'_> {
+        Memo::new(self, MemoScope::Object)
+    }
+
+    /// Memory for the whole plugin, which goes with the host's process.
+    pub fn plugin_memo(&self) -> Memo<'_> {
+        Memo::new(self, MemoScope::Plugin)
+    }
+
+    /// A little state on the object itself, which survives restarts.
+    pub fn store(&self) -> Store<'_> {
+        Store::new(self)
+    }
+
+    /// The entries of the index handler with this id.
+    pub fn index<'a>(&'a self, id: &'a str) -> Index<'a> {
+        Index::new(self, id)
+    }
+
+    /// Runs `work` unless it already succeeded for this change, and returns its result either way.
+    ///
+    /// For create, update and delete handlers. The result is stored on the object, so keep it small and not secret.
+    /// A crash between the work and that write runs the work again.
+    pub fn step<T: Serialize + DeserializeOwned>(&self, name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if let Some(result) = checked(host::memory::step_get(name))? {
+            return decode(&result);
+        }
+        let result = work()?;
+        checked(host::memory::step_set(name, &serde_json::to_string(&result)?))?;
+        Ok(result)
+    }
+}

@@ -1,0 +1,52 @@
+//! The generated bindings, and their types in the contract's terms.
+
+use wopf_contract::CallError;
+
+pub use self::bindings::wopf::plugin::{context, kubernetes, memory, object, types, waits};
+use crate::Error;
+
+#[allow(missing_docs, unsafe_code, clippy::all, clippy::restriction)]
+pub mod bindings {
+    wit_bindgen::generate!({ path: "wit", world: "plugin", pub_export_macro: true });
+}
+
+/// The result of a call to the host, with its error as the SDK's.
+pub fn checked<T>(result: Result<T, types::Error>) -> crate::Result<T> {
+    result.map_err(|types::Error { reason, message, status }| {
+        let mut error = CallError::new(&reason, message);
+        error.status = status;
+        Error::from(error)
+    })
+}
+
+struct Logger;
+
+impl log::Log for Logger {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        let level = match record.level() {
+            log::Level::Error => context::Level::Error,
+            log::Level::Warn => context::Level::Warn,
+            log::Level::Info => context::Level::Info,
+            log::Level::Debug => context::Level::Debug,
+            log::Level::Trace => context::Level::Trace,
+        };
+        context::log(level, &record.args().to_string());
+    }
+
+    fn flush(&self) {}
+}
+
+/// Sends log records and panics to the host.
+pub fn connect() {
+    if log::set_logger(&Logger).is_ok() {
+        log::set_max_level(log::LevelFilter::Debug);
+    }
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(|location| format!(" at {location}")).unwrap_or_default();
+        context::abort(&format!("it panicked{place}: {}", panic.payload_as_str().unwrap_or("no message")));
+    }));
+}

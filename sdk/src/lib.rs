@@ -1,0 +1,97 @@
+//! Write a Kubernetes operator as plain, synchronous functions, and run it as a plugin of the wopf host.
+//!
+//! ```
+//! use wopf::{k8s_openapi::api::core::v1::ConfigMap, prelude::*};
+//!
+//! #[wopf::resource(group = "example.com", version = "v1", kind = "Greeting", namespaced)]
+//! struct GreetingSpec {
+//!     whom: String,
+//! }
+//!
+//! #[wopf::reconcile(owns(ConfigMap))]
+//! fn greet(greeting: Greeting, cx: &Context) -> Result<()> {
+//!     cx.apply_owned(&json!({
+//!         "apiVersion": "v1",
+//!         "kind": "ConfigMap",
+//!         "metadata": {"name": greeting.name_any()},
+//!         "data": {"text": format!("Hello, {}!", greeting.spec.whom)},
+//!     }))
+//! }
+//!
+//! wopf::plugin! { handlers: [greet], crds: [Greeting] }
+//! # fn main() {}
+//! ```
+//!
+//! Each call runs in a fresh instance, so statics do not last; [`Context`] has what does. The handler reference,
+//! `docs/handlers.md` in the repository, lists every handler type and option.
+#![deny(missing_docs)]
+
+mod api;
+mod context;
+mod error;
+mod export;
+mod host;
+pub mod http;
+mod input;
+mod memory;
+mod next;
+
+pub use jiff;
+pub use k8s_openapi;
+pub use kube;
+pub use log::{debug, error, info, trace, warn};
+pub use schemars;
+pub use serde;
+pub use serde_json;
+pub use wopf_contract::{
+    CallError, Change, Condition, Event, FieldChange, FieldValue, IndexEntry, Kind, ObjectRef, Path, Propagation,
+    Reason, Target,
+};
+pub use wopf_macros::{
+    cleanup, config, create, daemon, data, delete, event, index, plugin, reconcile, resource, resume, startup, timer,
+    update,
+};
+
+pub use self::{
+    api::{Api, List},
+    context::Context,
+    error::{Error, Result, ResultExt},
+    input::{Last, Metadata, Object, kind_of},
+    memory::{Index, Memo, Store},
+    next::Next,
+};
+
+/// What a plugin declares. `plugin! { manifest: function }` lets a function change it to fit the config.
+pub mod manifest {
+    pub use wopf_contract::{Filter, Handler, HandlerType, Manifest, Millis, Permission, Related, Retry, Verb};
+}
+
+/// What most plugins use.
+pub mod prelude {
+    pub use std::time::Duration;
+
+    pub use jiff::Timestamp;
+    pub use kube::ResourceExt as _;
+    pub use serde_json::{Value, json};
+
+    pub use crate::{
+        CallError, Condition, Context, Error, Event, Last, Metadata, Next, Object, Reason, Result, ResultExt as _,
+        Target,
+    };
+}
+
+/// Parses a duration as Kubernetes spells it: `250ms`, `1h30m`. The units are `ns us ms s m h d`.
+pub fn parse_duration(text: &str) -> Result<std::time::Duration> {
+    wopf_contract::duration::parse(text).map_err(Error::permanent)
+}
+
+/// The schema of a field that holds any JSON object: `#[schemars(schema_with = "wopf::any_object")]`.
+pub fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// For the macros. It may change in any version.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::{export::*, host::bindings, input::decode};
+}

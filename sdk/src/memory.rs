@@ -1,0 +1,112 @@
+//! The memo, the store and indexes. Past a quota a call fails with [`QUOTA`](crate::CallError::QUOTA), and what was
+//! there stays.
+
+use std::{marker::PhantomData, time::Duration};
+
+use serde::{Serialize, de::DeserializeOwned};
+use wopf_contract::{IndexEntry, Millis};
+
+use crate::{
+    Context, Result,
+    host::{
+        checked,
+        memory::{self, Expect, MemoScope},
+    },
+    input::decode,
+};
+
+/// Volatile key-value memory.
+#[derive(Clone, Copy)]
+pub struct Memo<'a> {
+    scope: MemoScope,
+    expiry: Option<u64>,
+    cx: PhantomData<&'a Context>,
+}
+
+/// Maps are written with sorted keys, so that equal values compare equal.
+fn encode(value: &impl Serialize) -> Result<String> {
+    let mut value = serde_json::to_value(value)?;
+    value.sort_all_objects();
+    Ok(value.to_string())
+}
+
+impl<'a> Memo<'a> {
+    pub(crate) fn new(_: &'a Context, scope: MemoScope) -> Self {
+        Self { scope, expiry: None, cx: PhantomData }
+    }
+
+    /// Values set through the result go after this long.
+    pub fn expiring(self, after: Duration) -> Self {
+        Self { expiry: Some(Millis::from(after).0), ..self }
+    }
+
+    /// The value under a key.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        checked(memory::memo_get(self.scope, key))?.as_deref().map(decode).transpose()
+    }
+
+    /// Sets a value.
+    pub fn set(&self, key: &str, value: &impl Serialize) -> Result<()> {
+        self.write(key, &Expect::Anything, Some(&encode(value)?)).map(drop)
+    }
+
+    /// Removes a value.
+    pub fn remove(&self, key: &str) -> Result<()> {
+        self.write(key, &Expect::Anything, None).map(drop)
+    }
+
+    /// Sets or removes a value if the present one is `expected`, and says whether it was.
+    pub fn compare_and_swap<T: Serialize>(&self, key: &str, expected: Option<&T>, value: Option<&T>) -> Result<bool> {
+        let expect = expected.map(encode).transpose()?.map_or(Expect::Absent, Expect::Value);
+        self.write(key, &expect, value.map(encode).transpose()?.as_deref())
+    }
+
+    fn write(&self, key: &str, expect: &Expect, value: Option<&str>) -> Result<bool> {
+        checked(memory::memo_set(self.scope, key, expect, value, self.expiry))
+    }
+}
+
+/// Key-value state in the object's state annotation. Whoever can edit the object can read and change it.
+#[derive(Clone, Copy)]
+pub struct Store<'a>(PhantomData<&'a Context>);
+
+impl<'a> Store<'a> {
+    pub(crate) fn new(_: &'a Context) -> Self {
+        Self(PhantomData)
+    }
+
+    /// The value under a key.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        checked(memory::store_get(key))?.as_deref().map(decode).transpose()
+    }
+
+    /// Sets a value. It is on the object when this returns.
+    pub fn set(&self, key: &str, value: &impl Serialize) -> Result<()> {
+        checked(memory::store_set(key, Some(&encode(value)?)))
+    }
+
+    /// Removes a value.
+    pub fn remove(&self, key: &str) -> Result<()> {
+        checked(memory::store_set(key, None))
+    }
+}
+
+/// What an index handler returned for each object. It answers in full or not at all.
+#[derive(Clone, Copy)]
+pub struct Index<'a>(&'a str);
+
+impl<'a> Index<'a> {
+    pub(crate) fn new(_: &'a Context, id: &'a str) -> Self {
+        Self(id)
+    }
+
+    /// The entries under one key.
+    pub fn get<V: DeserializeOwned>(&self, key: &str) -> Result<Vec<IndexEntry<V>>> {
+        decode(&checked(memory::index_get(self.0, Some(key)))?)
+    }
+
+    /// All entries, by key.
+    pub fn scan<V: DeserializeOwned>(&self) -> Result<Vec<IndexEntry<V>>> {
+        decode(&checked(memory::index_get(self.0, None))?)
+    }
+}
