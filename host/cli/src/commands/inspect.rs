@@ -1,0 +1,113 @@
+//! What a plugin says of itself.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use wopf_contract::{Handler, Millis};
+use wopf_decisions::text;
+use wopf_runtime::Loaded;
+
+use crate::{limits::Limits, plugins};
+
+const DURATIONS: [&str; 8] =
+    ["timeout", "debounce", "interval", "initialDelay", "idle", "backoff", "maxBackoff", "deadline"];
+
+#[derive(clap::Args)]
+pub struct Plugin {
+    /// The plugin, as `wopf build` made it
+    file: PathBuf,
+    /// Its config, on which handlers and permissions may depend
+    #[arg(long, value_name = "YAML_FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Plugin {
+    /// With its config schema.
+    async fn load(&self) -> Result<(Loaded, Value)> {
+        let settings = Limits::defaults();
+        let plugin = plugins::describe(&plugins::sandbox()?, &self.file, &settings).await?;
+        let (name, schema) = (plugin.name.clone(), plugin.config_schema.clone());
+        Ok((plugins::configure(plugin, &self.file, &name, self.config.as_deref(), &settings).await?, schema))
+    }
+
+    pub async fn crds(self) -> Result<()> {
+        for crd in &self.load().await?.0.plan.manifest.crds {
+            super::print(&format!("---\n{}", serde_saphyr::to_string(crd)?))?;
+        }
+        Ok(())
+    }
+
+    pub async fn inspect(self, as_json: bool) -> Result<()> {
+        let (plugin, schema) = self.load().await?;
+        if !as_json {
+            return super::print(
+                &summary(&plugin, &schema).iter().map(|line| format!("{}\n", text::one_line(line))).collect::<String>(),
+            );
+        }
+        let mut all = json!(plugin.plan.manifest);
+        let permissions = plugin
+            .plan
+            .permissions
+            .iter()
+            .map(|(grant, verbs)| json!({"kind": grant.kind, "subresource": grant.subresource, "verbs": verbs}));
+        (all["permissions"], all["digest"], all["configSchema"]) =
+            (permissions.collect(), plugin.module.digest.into(), schema);
+        super::print(&format!("{all:#}\n"))
+    }
+}
+
+fn summary(plugin: &Loaded, schema: &Value) -> Vec<String> {
+    let manifest = &plugin.plan.manifest;
+    let permissions = plugin.plan.permissions.iter().map(|(grant, verbs)| {
+        let subresource = grant.subresource.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
+        format!("{}{subresource}: {}", grant.kind, list(verbs))
+    });
+    let config = schema["properties"].as_object().into_iter().flatten().map(|(key, property)| {
+        let default = property.get("default").map(|default| format!(" (default {default})")).unwrap_or_default();
+        format!("{key}{default}: {}", property["description"].as_str().unwrap_or_default().replace('\n', " "))
+    });
+    let mut lines = vec![format!("{} {} ({})", manifest.name, manifest.version, plugin.module.digest)];
+    for (title, entries) in [
+        ("Handlers", manifest.handlers.iter().flat_map(handler).collect::<Vec<_>>()),
+        ("Permissions", permissions.collect()),
+        ("CRDs", manifest.crds.iter().filter_map(|crd| crd["metadata"]["name"].as_str().map(str::to_owned)).collect()),
+        ("Finalizers taken over", manifest.takes_over.clone()),
+        ("Config", config.collect()),
+    ] {
+        if !entries.is_empty() {
+            lines.extend(
+                [String::new(), format!("{title}:")]
+                    .into_iter()
+                    .chain(entries.iter().map(|entry| format!("  {entry}"))),
+            );
+        }
+    }
+    lines
+}
+
+fn handler(handler: &Handler) -> Vec<String> {
+    let of = if handler.kinds.is_empty() { "the plugin".to_owned() } else { list(&handler.kinds) };
+    let mut lines = vec![format!("{}: {} of {of}", handler.id, handler.r#type)];
+    let related: Vec<_> = handler.related.iter().flat_map(|related| related.kinds.clone()).collect();
+    for (name, kinds) in [("owns", &handler.owns), ("watches", &handler.watches), ("related", &related)] {
+        lines.extend((!kinds.is_empty()).then(|| format!("  {name}: {}", list(kinds))));
+    }
+    for group in [json!(handler.filter), json!(handler.retry), json!(handler)] {
+        let shown_above =
+            |key: &str| ["id", "type", "kinds", "owns", "watches", "related", "filter", "retry"].contains(&key);
+        for (key, value) in group.as_object().into_iter().flatten().filter(|(key, _)| !shown_above(key)) {
+            let duration =
+                value.as_u64().filter(|_| DURATIONS.contains(&key.as_str())).map(|millis| Millis(millis).to_string());
+            lines.push(format!(
+                "  {key}: {}",
+                duration.or(value.as_str().map(str::to_owned)).unwrap_or_else(|| value.to_string())
+            ));
+        }
+    }
+    lines
+}
+
+fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,80 @@
+mod build;
+mod dev;
+mod inspect;
+mod release;
+mod run;
+
+use std::{
+    io::{self, Read, Write},
+    path::PathBuf,
+};
+
+use anyhow::Result;
+use wopf_cluster::{Cluster, Target};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Build a plugin, and print the path of its file
+    Build(build::Arguments),
+    /// Show a plugin's handlers, permissions and config
+    Inspect {
+        #[command(flatten)]
+        plugin: inspect::Plugin,
+        /// As JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a plugin's CustomResourceDefinitions as YAML
+    Crds(inspect::Plugin),
+    /// Run plugins against the cluster of the current kubeconfig
+    Run(run::Arguments),
+    /// Build plugins and run them, with their samples, on a throwaway local control plane
+    Dev(dev::Arguments),
+    /// Remove a retired plugin's finalizers and state from every object
+    Release(release::Arguments),
+    /// The host runs this in a child process, with the component on stdin
+    #[command(hide = true)]
+    CompileModule { to: PathBuf },
+}
+
+impl Command {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Build(arguments) => arguments.run(),
+            Self::Inspect { plugin, json } => plugin.inspect(json).await,
+            Self::Crds(plugin) => plugin.crds().await,
+            Self::Run(arguments) => arguments.run().await,
+            Self::Dev(arguments) => arguments.run().await,
+            Self::Release(arguments) => arguments.run().await,
+            Self::CompileModule { to } => {
+                let mut component = Vec::new();
+                io::stdin().read_to_end(&mut component)?;
+                wopf_sandbox::compile(&component, &to).map_err(anyhow::Error::msg)
+            }
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct Connection {
+    /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's own account]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// A context of the kubeconfig, in place of its current one
+    #[arg(long)]
+    context: Option<String>,
+}
+
+impl Connection {
+    async fn connect(&self) -> Result<Cluster> {
+        Ok(Cluster::connect(&Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }).await?)
+    }
+}
+
+/// Unlike `print!`, this lets a reader such as `head` close the pipe.
+fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

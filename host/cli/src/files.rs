@@ -1,0 +1,36 @@
+//! Reading the files that users name, within bounds.
+
+use std::{fs::File, io::Read, path::Path};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde_json::Value;
+
+const MAX_YAML_BYTES: u64 = 4 * 1024 * 1024;
+
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= limit, "{} is larger than the limit of {} MiB", path.display(), limit >> 20);
+    Ok(bytes)
+}
+
+/// The documents of a YAML or JSON file, empty ones apart.
+pub fn documents(path: &Path) -> Result<Vec<Value>> {
+    let text =
+        String::from_utf8(read(path, MAX_YAML_BYTES)?).with_context(|| format!("{} is not UTF-8", path.display()))?;
+    let documents: Vec<Value> = serde_saphyr::from_multiple(&text)
+        .map_err(|error| anyhow!("{}: {}", path.display(), error.without_snippet()))?;
+    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+}
+
+/// Without a file, the config is empty.
+pub fn config(path: Option<&Path>) -> Result<Value> {
+    let Some(path) = path else { return Ok(serde_json::json!({})) };
+    match <[Value; 1]>::try_from(documents(path)?) {
+        Ok([config]) => Ok(config),
+        Err(documents) if documents.is_empty() => config(None),
+        Err(documents) => bail!("{} holds {} documents, and a config is one", path.display(), documents.len()),
+    }
+}

@@ -1,0 +1,58 @@
+//! The `wopf` command.
+
+mod allocator;
+mod commands;
+mod endpoints;
+mod files;
+mod limits;
+mod logging;
+mod plugins;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use wopf_decisions::text;
+
+/// More threads than this only add stacks and allocator caches.
+const MAX_THREADS: usize = 8;
+
+/// Runs Kubernetes operators as WebAssembly plugins.
+#[derive(Parser)]
+#[command(name = "wopf", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    logging: logging::Options,
+}
+
+fn main() -> ExitCode {
+    // A host that lost a task to a bug would look healthy and do nothing. A restart finds all it needs in the cluster.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+    let arguments = Arguments::parse();
+    arguments.logging.install();
+    match run(arguments.command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {}", text::one_line(&format!("{error:#}")));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: commands::Command) -> anyhow::Result<()> {
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MAX_THREADS));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .max_blocking_threads(16)
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(command.run());
+    // A name lookup that hangs must not keep the process.
+    runtime.shutdown_background();
+    result
+}
