@@ -184,8 +184,12 @@ impl Version {
         (self.0 | other.0) & OPAQUE == 0 && self.0 < other.0
     }
 
+    pub fn number(self) -> Option<u64> {
+        (self.0 & OPAQUE == 0).then_some(self.0)
+    }
+
     pub fn text(self) -> Option<String> {
-        (self.0 & OPAQUE == 0).then(|| self.0.to_string())
+        self.number().map(|number| number.to_string())
     }
 }
 

@@ -19,7 +19,7 @@ use crate::{
     clock,
     http::Outbound,
     jobs::{self, Finished},
-    plugin::{Ask, Plugin},
+    plugin::{Ask, Plugin, lock},
     session::Signal,
     watches::{self, Discovered, Watches},
 };
@@ -52,7 +52,7 @@ pub fn start(runtime: &Arc<Runtime>, loaded: Loaded, deployment: Deployment) -> 
         stopping,
     });
     let mut scheduler = Scheduler::new(plan.clone(), runtime.bodies.clone(), fastrand::u64(..), clock::now());
-    let (watches, seen) = Watches::new(runtime.cluster.clone(), &plan, deployment.namespaces, &mut scheduler);
+    let (watches, seen) = Watches::new(&plugin, deployment.namespaces, &mut scheduler);
     let (readiness, ready) = watch::channel(watches.readiness(&scheduler));
     let driver =
         Driver { plugin, scheduler, watches, admission, jobs: JoinSet::new(), daemons: BTreeMap::new(), readiness };
@@ -124,10 +124,7 @@ impl Driver {
             tokio::select! {
                 Some(Ok(finished)) = self.jobs.join_next() => self.finish(finished),
                 Some(ask) = asked.recv() => ask(&mut self.scheduler, clock::now()),
-                Some((table, seen)) = seen.recv(), if running => {
-                    self.watches.note(table, &seen);
-                    self.scheduler.observe(table, &seen, clock::now());
-                }
+                Some((table, seen)) = seen.recv(), if running => self.observe(table, &seen),
                 Some(kinds) = discovered.recv(), if running => self.watches.update(kinds, &mut self.scheduler, clock::now()),
                 (lane, admitted) = workers.next(&self.admission, self.scheduler.has_work(Lane::Handlers)) => self.start(lane, admitted),
                 (lane, admitted) = daemons.next(&self.admission, self.scheduler.has_work(Lane::Daemons)) => self.start(lane, admitted),
@@ -146,6 +143,13 @@ impl Driver {
             self.carry_out_effects();
             self.publish();
         }
+    }
+
+    fn observe(&mut self, table: TableId, seen: &Seen) {
+        self.scheduler.observe(table, seen, clock::now());
+        // Whoever sees the new version in the metrics also sees the work that came of it.
+        *lock(&self.plugin.stats.counts) = self.scheduler.counts();
+        self.watches.note(table, seen);
     }
 
     fn start(&mut self, lane: Lane, admitted: Admitted) {
@@ -188,21 +192,12 @@ impl Driver {
     }
 
     fn publish(&self) {
-        let (gauges, counts) = (&self.plugin.stats.gauges, self.scheduler.counts());
-        for (gauge, value) in [
-            (&gauges.objects, counts.records),
-            (&gauges.timers, counts.timers),
-            (&gauges.queued, counts.queued),
-            (&gauges.queued_daemons, counts.queued_daemons),
-            (&gauges.memo_bytes, self.scheduler.memo.bytes()),
-            (&gauges.index_bytes, self.scheduler.index_bytes()),
-        ] {
-            gauge.set(value as i64);
-        }
-        if gauges.ready.get() == 0 && self.scheduler.stage() <= Stage::Run {
+        let (stats, counts) = (&self.plugin.stats, self.scheduler.counts());
+        *lock(&stats.counts) = counts;
+        if stats.ready.get() == 0 && self.scheduler.stage() <= Stage::Run {
             let readiness = self.watches.readiness(&self.scheduler);
             if readiness == Readiness::Ready {
-                gauges.ready.set(1);
+                stats.ready.set(1);
                 tracing::info!(plugin = self.plugin.plan.name, objects = counts.records, "ready");
             }
             self.readiness.send_replace(readiness);

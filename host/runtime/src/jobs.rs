@@ -116,10 +116,10 @@ async fn call_guest(
         signal.clone().map(|signal| (signal, waited)),
     );
 
-    plugin.stats.gauges.instances.inc();
+    plugin.stats.instances.inc();
     let ended =
         plugin.module.call(query.map_or(Entry::Handle(&handler.id), Entry::Query), session, setting, interrupt).await;
-    plugin.stats.gauges.instances.dec();
+    plugin.stats.instances.dec();
 
     let (reply, mut session) = match ended {
         Ok((reply, session)) => (reply, Some(session)),

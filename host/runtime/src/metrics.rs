@@ -16,8 +16,13 @@ use prometheus_client::{
     },
     registry::Registry,
 };
+use wopf_cluster::WatchKey;
 use wopf_contract::{CallError, MetricType, Sample, Verb};
-use wopf_decisions::{BodyBudget, plan::Plan, scheduler::Verdict};
+use wopf_decisions::{
+    BodyBudget, Seen, Version,
+    plan::Plan,
+    scheduler::{Counts, TableId, Verdict},
+};
 
 use crate::{admission::Admission, plugin::lock};
 
@@ -32,25 +37,18 @@ type Labels = Vec<(String, String)>;
 pub struct Stats {
     name: String,
     admission: Arc<Admission>,
-    pub gauges: Gauges,
+    pub ready: Gauge,
+    pub instances: Gauge,
+    /// Under one lock, so that a scrape never sees an object between the queue and a worker.
+    pub counts: Mutex<Counts>,
+    /// How far each watch has been taken in.
+    pub versions: Mutex<BTreeMap<TableId, (WatchKey, Version)>>,
     pub events_dropped: Counter,
     pub log_lines_dropped: Counter,
     pub writes_slowed: Counter,
     runs: BTreeMap<String, [Counter; OUTCOMES.len()]>,
     requests: Mutex<BTreeMap<Verb, u64>>,
     own: Mutex<BTreeMap<(String, Labels), (MetricType, f64)>>,
-}
-
-#[derive(Default)]
-pub struct Gauges {
-    pub ready: Gauge,
-    pub instances: Gauge,
-    pub objects: Gauge,
-    pub timers: Gauge,
-    pub queued: Gauge,
-    pub queued_daemons: Gauge,
-    pub memo_bytes: Gauge,
-    pub index_bytes: Gauge,
 }
 
 impl Stats {
@@ -63,6 +61,20 @@ impl Stats {
             Verdict::Stopped(_) => 4,
         };
         self.runs.get(handler).map(|counters| counters[outcome].inc());
+    }
+
+    pub fn count_seen(&self, table: TableId, seen: &Seen) {
+        if let Some((_, version)) = lock(&self.versions).get_mut(&table) {
+            match seen {
+                Seen::ListBegan => *version = Version::default(),
+                Seen::Listed(object) | Seen::Changed(object) | Seen::Deleted(object)
+                    if version.is_before(object.version()) =>
+                {
+                    *version = object.version()
+                }
+                _ => {}
+            }
+        }
     }
 
     pub fn count_request(&self, verb: Verb) {
@@ -116,17 +128,23 @@ impl Stats {
                 value,
             );
         };
-        let gauges = &self.gauges;
+        for (key, version) in lock(&self.versions).values() {
+            let (kind, help) = (key.kind.to_string(), "The newest resourceVersion taken in from a watch.");
+            let labels = [("kind", kind.as_str()), ("namespace", key.namespace.as_deref().unwrap_or_default())];
+            add(MetricType::Gauge, "wopf_watch_version", help, &labels, version.number().unwrap_or(0) as f64);
+        }
+        let counts = *lock(&self.counts);
         for (name, help, value) in [
-            ("wopf_ready", "Whether the first lists are done and handlers run.", gauges.ready.get()),
-            ("wopf_instances", "Live instances.", gauges.instances.get()),
-            ("wopf_instance_bytes", "Memory charged for live instances.", self.admission.bytes() as i64),
-            ("wopf_objects", "Records.", gauges.objects.get()),
-            ("wopf_timers", "Timers.", gauges.timers.get()),
-            ("wopf_queued_objects", "Objects that wait for a worker.", gauges.queued.get()),
-            ("wopf_queued_daemons", "Daemons that wait for an instance.", gauges.queued_daemons.get()),
-            ("wopf_memo_bytes", "Memory in the memo.", gauges.memo_bytes.get()),
-            ("wopf_index_bytes", "Memory in indexes.", gauges.index_bytes.get()),
+            ("wopf_ready", "Whether the first lists are done and handlers run.", self.ready.get() as usize),
+            ("wopf_instances", "Live instances.", self.instances.get() as usize),
+            ("wopf_instance_bytes", "Memory charged for live instances.", self.admission.bytes()),
+            ("wopf_objects", "Records.", counts.records),
+            ("wopf_timers", "Timers.", counts.timers),
+            ("wopf_workers", "Handlers, reads and writes in progress, daemons apart.", counts.workers),
+            ("wopf_queued_objects", "Objects that wait for a worker.", counts.queued),
+            ("wopf_queued_daemons", "Daemons that wait for an instance.", counts.queued_daemons),
+            ("wopf_memo_bytes", "Memory in the memo.", counts.memo_bytes),
+            ("wopf_index_bytes", "Memory in indexes.", counts.index_bytes),
         ] {
             add(MetricType::Gauge, name, help, &[], value as f64);
         }
@@ -172,7 +190,10 @@ impl Metrics {
         let stats = Arc::new(Stats {
             name: plan.name.clone(),
             admission,
-            gauges: Gauges::default(),
+            ready: Gauge::default(),
+            instances: Gauge::default(),
+            counts: Mutex::default(),
+            versions: Mutex::default(),
             events_dropped: Counter::default(),
             log_lines_dropped: Counter::default(),
             writes_slowed: Counter::default(),

@@ -10,12 +10,16 @@ use tokio::sync::mpsc;
 use wopf_cluster::{Cluster, Subscription, WatchKey};
 use wopf_contract::Kind;
 use wopf_decisions::{
-    Now, Seen,
-    plan::{Plan, Stage},
+    Now, Seen, Version,
+    plan::Stage,
     scheduler::{Scheduler, TableId},
 };
 
-use crate::Readiness;
+use crate::{
+    Readiness,
+    metrics::Stats,
+    plugin::{Plugin, lock},
+};
 
 /// Objects between the watches and the driver.
 const IN_TRANSIT: usize = 16;
@@ -30,6 +34,7 @@ pub type Discovered = (Vec<Kind>, bool);
 
 pub struct Watches {
     cluster: Cluster,
+    stats: Arc<Stats>,
     namespaces: Vec<Option<String>>,
     sender: mpsc::Sender<(TableId, Seen)>,
     named: Vec<Kind>,
@@ -46,8 +51,7 @@ struct Source {
 
 impl Watches {
     pub fn new(
-        cluster: Cluster,
-        plan: &Plan,
+        plugin: &Plugin,
         namespaces: Vec<String>,
         scheduler: &mut Scheduler,
     ) -> (Self, mpsc::Receiver<(TableId, Seen)>) {
@@ -56,9 +60,10 @@ impl Watches {
         if namespaces.is_empty() {
             namespaces.push(None);
         }
-        let named: Vec<_> = plan.watched_kinds().into_iter().filter(|kind| !kind.is_all()).cloned().collect();
+        let named: Vec<_> = plugin.plan.watched_kinds().into_iter().filter(|kind| !kind.is_all()).cloned().collect();
         let mut watches = Self {
-            cluster,
+            cluster: plugin.runtime.cluster.clone(),
+            stats: plugin.stats.clone(),
             namespaces,
             sender,
             named: named.clone(),
@@ -85,6 +90,7 @@ impl Watches {
             .entry(kind.clone())
             .or_insert_with(|| self.namespaces.iter().enumerate().filter_map(source).collect());
         for source in sources {
+            lock(&self.stats.versions).entry(source.table).or_insert_with(|| (source.key.clone(), Version::default()));
             source
                 .subscription
                 .get_or_insert_with(|| self.cluster.watch(source.key.clone(), source.table, self.sender.clone()));
@@ -97,6 +103,7 @@ impl Watches {
             self.kinds.iter_mut().filter(|(kind, _)| complete && !kinds.contains(kind) && !self.named.contains(kind));
         for source in vanished.flat_map(|(_, sources)| sources).filter(|source| source.subscription.is_some()) {
             source.subscription = None;
+            lock(&self.stats.versions).remove(&source.table);
             [Seen::ListBegan, Seen::ListEnded].iter().for_each(|seen| scheduler.observe(source.table, seen, now));
         }
         for kind in &kinds {
@@ -113,6 +120,7 @@ impl Watches {
     }
 
     pub fn note(&mut self, table: TableId, seen: &Seen) {
+        self.stats.count_seen(table, seen);
         match seen {
             Seen::Unavailable(problem) => drop(self.problems.insert(table, problem.clone())),
             Seen::ListEnded => drop(self.problems.remove(&table)),

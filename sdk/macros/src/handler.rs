@@ -5,7 +5,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::{FnArg, ItemFn, Type, ext::IdentExt, parse::Parser, spanned::Spanned};
 use wopf_contract::HandlerType;
 
-use crate::options::Options;
+use crate::{at, options::Options};
 
 pub fn expand(r#type: HandlerType, options: TokenStream, function: TokenStream) -> TokenStream {
     // The function is kept even after an error, so that the error is the only one.
@@ -31,14 +31,14 @@ fn define(r#type: HandlerType, tokens: TokenStream, function: &ItemFn) -> syn::R
     let may_be_gone = r#type == HandlerType::Event || options.optional;
     let describe = if may_be_gone { quote!(takes_last) } else { quote!(takes) };
     let takes =
-        object.map(|object| quote_spanned!(object.span()=> ::wopf::__private::#describe::<#object>(&mut handler);));
+        object.map(|object| quote_spanned!(at(object)=> ::wopf::__private::#describe::<#object>(&mut handler);));
     let has_object = object.is_some();
     let call = quote!(#name(#(#arguments),*));
     let (handle, index) = match r#type {
         HandlerType::Index => {
             (quote!(Ok(::wopf::Next::Done)), Some(quote!(None => ::wopf::__private::entries(#call),)))
         }
-        _ => (quote_spanned!(signature.output.span()=> ::wopf::__private::Ending::end(#call)), None),
+        _ => (quote_spanned!(at(&signature.output)=> ::wopf::__private::Ending::end(#call)), None),
     };
     let (statements, queries) = (&options.statements, &options.queries);
     let positions = 0..queries.len();
@@ -82,14 +82,14 @@ fn arguments(r#type: HandlerType, function: &ItemFn) -> syn::Result<(Option<&Typ
         let refuse = |why: &str| Err(syn::Error::new(input.span(), why));
         let FnArg::Typed(typed) = input else { return refuse("a handler is a free function") };
         arguments.push(match &*typed.ty {
-            Type::Reference(_) => quote_spanned!(typed.ty.span()=> cx),
+            Type::Reference(_) => quote_spanned!(at(&typed.ty)=> cx),
             _ if matches!(r#type, Startup | Cleanup) => {
                 return refuse("this handler has no object; it takes `cx: &Context`");
             }
             _ if object.replace(&*typed.ty).is_some() => {
                 return refuse("a handler takes one object, and `cx: &Context`");
             }
-            _ => quote_spanned!(typed.ty.span()=> ::wopf::__private::input(cx)?),
+            _ => quote_spanned!(at(&typed.ty)=> ::wopf::__private::input(cx)?),
         });
     }
     if object.is_none() && !matches!(r#type, Reconcile | Timer | Startup | Cleanup) {

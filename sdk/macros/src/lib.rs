@@ -70,3 +70,8 @@ pub fn plugin(input: TokenStream) -> TokenStream {
 fn expand(result: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
     result.unwrap_or_else(syn::Error::into_compile_error).into()
 }
+
+/// Errors point at the tokens, while names such as `cx` still resolve when those come from a `macro_rules!`.
+fn at(tokens: &impl syn::spanned::Spanned) -> proc_macro2::Span {
+    tokens.span().resolved_at(proc_macro2::Span::call_site())
+}

@@ -5,6 +5,8 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::{LitInt, LitStr, Path, Token, meta::ParseNestedMeta, parenthesized, parse::ParseStream, spanned::Spanned};
 use wopf_contract::{HandlerType, Kind, Millis, Selector, duration};
 
+use crate::at;
+
 const VERBS: [&str; 6] = ["get", "list", "create", "update", "patch", "delete"];
 
 #[derive(Default)]
@@ -57,7 +59,7 @@ impl Options {
             "fields" | "unless" => checked(meta.value()?, Selector::of_fields).map(|(text, _)| quote!(#text.into()))?,
             "when" => {
                 let function: Path = meta.value()?.parse()?;
-                let name = self.query(quote_spanned!(function.span()=> ::wopf::__private::when(#function, cx)));
+                let name = self.query(quote_spanned!(at(&function)=> ::wopf::__private::when(#function, cx)));
                 quote!(Some(#name))
             }
             _ => return Ok(None),
@@ -78,8 +80,8 @@ impl Options {
         meta.parse_nested_meta(|inner| {
             let statement = if statements.is_empty() {
                 let function = &inner.path;
-                let name = self.query(quote_spanned!(function.span()=> ::wopf::__private::map(#function, cx)));
-                quote_spanned!(function.span()=> #[allow(unused_mut)] let mut related = ::wopf::__private::related(#function, &#name);)
+                let name = self.query(quote_spanned!(at(function)=> ::wopf::__private::map(#function, cx)));
+                quote_spanned!(at(function)=> #[allow(unused_mut)] let mut related = ::wopf::__private::related(#function, &#name);)
             } else {
                 self.filter(&inner, &quote!(related))?.ok_or_else(|| inner.error("a mapping takes `kinds`, `metadata_only` and filters"))?
             };

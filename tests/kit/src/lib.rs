@@ -1,1 +1,44 @@
+//! What the end-to-end tests and the benchmark share: one real control plane for the process, a namespace for each
+//! test, the built `wopf` as a child process, and servers on loopback that misbehave on request.
+//!
+//! Every function here fails the test, by panicking, when its step fails.
 
+mod host;
+mod kopf;
+mod launch;
+mod programs;
+mod scene;
+mod server;
+mod wait;
+
+pub use serde_json::{Value, json};
+
+pub use self::{
+    host::{Host, Run},
+    kopf::Kopf,
+    launch::Launch,
+    programs::{plugin, repository, scratch, wopf},
+    scene::{Scene, install_crd, plane},
+    server::{Fault, Request, Rule, Server},
+    wait::{eventually, in_parallel, now_millis},
+};
+
+pub const CONFIG_MAP: &str = "v1/ConfigMap";
+pub const DEPLOYMENT: &str = "apps/v1/Deployment";
+pub const JOB: &str = "batch/v1/Job";
+pub const NAMESPACE: &str = "v1/Namespace";
+pub const SECRET: &str = "v1/Secret";
+/// Holds any fields, and has a status subresource.
+pub const THING: &str = "probe.wopf.dev/v1/Thing";
+pub const WORKFLOW: &str = "examples.wopf.dev/v1/Workflow";
+
+/// A value that is not a string is shown as JSON.
+pub fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+#[track_caller]
+pub fn assert_contains(haystack: &(impl ToString + ?Sized), needle: &str) {
+    let haystack = haystack.to_string();
+    assert!(haystack.contains(needle), "{needle:?} is not in {haystack}");
+}

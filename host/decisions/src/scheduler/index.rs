@@ -22,7 +22,7 @@ pub(super) struct Indexes {
     by_key: BTreeSet<(usize, String, Key)>,
     /// Objects whose entries did not fit. They are retried, and until then their index does not answer.
     missing: BTreeSet<(usize, Key)>,
-    bytes: usize,
+    pub bytes: usize,
 }
 
 fn cost(pairs: &Pairs) -> usize {
@@ -83,9 +83,5 @@ impl Scheduler {
             );
         }
         serde_json::to_string(&entries).map_err(|error| CallError::bad_call(error.to_string()))
-    }
-
-    pub fn index_bytes(&self) -> usize {
-        self.indexes.bytes
     }
 }

@@ -26,7 +26,7 @@ use std::{
     sync::Arc,
 };
 
-use wopf_contract::{Kind, ObjectRef};
+use wopf_contract::{HandlerType, Kind, ObjectRef};
 
 use self::{
     children::Children,
@@ -69,6 +69,10 @@ pub struct Counts {
     pub timers: usize,
     pub queued: usize,
     pub queued_daemons: usize,
+    /// Jobs in progress, live daemons apart.
+    pub workers: usize,
+    pub memo_bytes: usize,
+    pub index_bytes: usize,
 }
 
 /// The objects of one kind that one watch reports.
@@ -164,12 +168,16 @@ impl Scheduler {
     }
 
     pub fn counts(&self) -> Counts {
-        let queued_daemons = self.queue.len(Lane::Daemons);
+        let runs = self.running.iter().zip(&self.plan.specs);
+        let daemons: u32 = runs.filter(|(_, spec)| spec.is(HandlerType::Daemon)).map(|(running, _)| running).sum();
         Counts {
             records: self.records.len() - 1,
             timers: self.timers.len(),
             queued: self.queue.len(Lane::Handlers),
-            queued_daemons,
+            queued_daemons: self.queue.len(Lane::Daemons),
+            workers: self.jobs - daemons as usize,
+            memo_bytes: self.memo.bytes(),
+            index_bytes: self.indexes.bytes,
         }
     }
 

@@ -49,7 +49,6 @@ pub(crate) struct Open {
     /// Where the object has moved on from the change's target.
     drift: Vec<Path>,
     circumstances: Digest,
-    sequence: u64,
     definition: Digest,
 }
 
@@ -84,7 +83,7 @@ impl Progress {
             Some(stored) => stored.clone(),
             None if handled_digest == Some(live_digest) && state.recheck.is_empty() => return Ok(Self::Settled),
             None => StoredChange {
-                id: Digest::of([salt.clone(), state.sequence.to_string(), live_digest.to_string()]),
+                id: Digest::of([salt.clone(), state.previous.to_string(), live_digest.to_string()]),
                 started: now.wall,
                 target: bounded(),
                 done: state.authored.iter().filter(|(_, d)| **d == live_digest).map(|(id, _)| id.clone()).collect(),
@@ -103,7 +102,6 @@ impl Progress {
             fields: state.handled.as_ref().map_or_else(Vec::new, |old| fields(old, &target, &state.recheck, salt)),
             drift: target.diff(&live, salt).into_iter().map(|field| field.path).collect(),
             circumstances: Digest::of([plan.load, everything, live_digest].map(String::from)),
-            sequence: state.sequence,
             definition: kind.definition,
             stored,
         };
@@ -172,6 +170,6 @@ impl Open {
 
     pub fn edit(&self, finished: bool) -> Edit {
         let origin = (self.reason != Reason::Changed).then_some(self.reason);
-        Edit::progress(self.stored.clone(), self.definition, self.sequence, origin, finished)
+        Edit::progress(self.stored.clone(), self.definition, origin, finished)
     }
 }

@@ -25,7 +25,6 @@ enum Action {
     Progress {
         change: Box<StoredChange>,
         definition: Digest,
-        sequence: u64,
         origin: Option<Reason>,
         finished: bool,
     },
@@ -55,14 +54,8 @@ impl Edit {
         Self(Action::Finalizer { present, takes_over })
     }
 
-    pub(super) fn progress(
-        change: StoredChange,
-        definition: Digest,
-        sequence: u64,
-        origin: Option<Reason>,
-        finished: bool,
-    ) -> Self {
-        Self(Action::Progress { change: Box::new(change), definition, sequence, origin, finished })
+    pub(super) fn progress(change: StoredChange, definition: Digest, origin: Option<Reason>, finished: bool) -> Self {
+        Self(Action::Progress { change: Box::new(change), definition, origin, finished })
     }
 
     pub(super) fn rebase(definition: Digest, snapshot: Snapshot) -> Self {
@@ -86,14 +79,14 @@ impl State {
     fn apply(&mut self, action: Action) -> Result<(), CallError> {
         match action {
             Action::Finalizer { .. } => {}
-            Action::Progress { change, definition, sequence, origin, finished } => {
+            Action::Progress { change, definition, origin, finished } => {
                 let id = change.id.to_string();
                 self.steps.retain(|handler, steps| steps.change != id || !(finished || change.done.contains(handler)));
                 self.definition = definition;
                 if finished {
-                    let StoredChange { target, recheck, authored, .. } = *change;
+                    let StoredChange { id, target, recheck, authored, .. } = *change;
                     (self.handled, self.recheck, self.authored) = (Some(target), recheck, authored);
-                    (self.change, self.origin, self.sequence) = (None, None, sequence.saturating_add(1));
+                    (self.change, self.origin, self.previous) = (None, None, id);
                 } else if origin.is_some() || self.handled.is_some() {
                     // Otherwise the state vanished under an update, which must not pass for a creation in progress.
                     (self.change, self.origin) = (Some(*change), origin);

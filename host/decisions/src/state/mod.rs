@@ -41,9 +41,9 @@ pub struct State {
     /// How the essence was defined when the snapshots were taken.
     #[serde(skip_serializing_if = "is_default")]
     definition: Digest,
-    /// The number of changes finished.
+    /// The id of the last finished change. The next id is made from it, so an edit that is repeated has another.
     #[serde(skip_serializing_if = "is_default")]
-    sequence: u64,
+    previous: Digest,
     /// The essence after the last finished change. Absent until creation is finished.
     #[serde(skip_serializing_if = "is_default")]
     handled: Option<Snapshot>,

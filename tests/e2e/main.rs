@@ -1,0 +1,85 @@
+//! End-to-end tests: the built `wopf` and real plugins, on a real API server. Each test has its own namespace and host.
+#![allow(clippy::unwrap_used)]
+
+mod audit;
+mod changes;
+mod children;
+mod commands;
+mod daemons;
+mod deletion;
+mod filters;
+mod hostile;
+mod http;
+mod memory;
+mod mirror;
+mod neighbours;
+mod plugins;
+mod reconcile;
+mod requests;
+mod retries;
+mod state;
+mod timers;
+mod watches;
+mod workflow;
+mod writes;
+
+use wopf_test_kit::*;
+
+/// A Thing for which the probe's `handler` plays this script.
+fn scripted(handler: &str, script: Value) -> Value {
+    json!({"metadata": {"annotations": {format!("probe/{handler}"): script.to_string()}}})
+}
+
+fn sized(size: u64) -> Value {
+    json!({"spec": {"size": size}})
+}
+
+fn labelled(labels: Value) -> Value {
+    json!({"metadata": {"labels": labels}})
+}
+
+/// The parts, merged at every depth.
+fn merged<const N: usize>(parts: [Value; N]) -> Value {
+    fn merge(into: &mut Value, from: Value) {
+        match from {
+            Value::Object(fields) => fields.into_iter().for_each(|(name, value)| merge(&mut into[name], value)),
+            value => *into = value,
+        }
+    }
+    let mut all = json!({});
+    parts.into_iter().for_each(|part| merge(&mut all, part));
+    all
+}
+
+fn child(name: &str, value: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
+}
+
+const STATE: &str = "state.wopf.dev/probe.thing";
+const FINALIZER: &str = "wopf.dev/probe";
+
+fn finalizers(object: &Value) -> Vec<String> {
+    object["metadata"]["finalizers"].as_array().into_iter().flatten().map(text).collect()
+}
+
+/// What an update handler was told, as `path: old -> new`, with `-` for absent and `?` for unknown.
+fn fields(run: &Run) -> Vec<String> {
+    let show = |value: &Value| match value.as_str() {
+        Some("absent") => "-".to_owned(),
+        Some(_) => "?".to_owned(),
+        None => value["known"].to_string(),
+    };
+    let all = run.change["fields"].as_array().unwrap().iter();
+    all.map(|field| format!("{}: {} -> {}", text(&field["path"]), show(&field["old"]), show(&field["new"]))).collect()
+}
+
+fn names(runs: &[Run]) -> Vec<&str> {
+    let mut names: Vec<_> = runs.iter().map(|run| run.name.as_str()).collect();
+    names.sort();
+    names
+}
+
+fn deployment() -> Value {
+    let pod = json!({"metadata": {"labels": {"app": "a"}}, "spec": {"containers": [{"name": "main", "image": "one"}]}});
+    json!({"spec": {"selector": {"matchLabels": {"app": "a"}}, "template": pod}})
+}

@@ -1,0 +1,124 @@
+//! plugins/mirror.
+
+use crate::*;
+
+const CONSENT: &str = "examples.wopf.dev/accept-mirrors";
+
+struct Mirror {
+    source: Scene,
+    /// The first two exist and consent.
+    targets: [Scene; 3],
+    launch: Launch,
+}
+
+impl Mirror {
+    fn new() -> Self {
+        let source = Scene::default();
+        let targets = ["a", "b", "c"].map(|suffix| source.sibling(suffix));
+        targets[..2].iter().for_each(|target| _ = target.open(json!({CONSENT: "true"})));
+        let watch = |launch: Launch, target: &Scene| launch.arguments(&["--namespace", &target.namespace]);
+        Self { launch: targets.iter().fold(source.wopf().plugin("mirror"), watch), source, targets }
+    }
+
+    fn listing(&self, targets: &[usize]) -> Value {
+        let names: Vec<_> = targets.iter().map(|target| self.targets[*target].namespace.as_str()).collect();
+        let annotations = json!({"examples.wopf.dev/mirror-to": names.join(", ")});
+        json!({"metadata": {"labels": {"examples.wopf.dev/mirror": "true"}, "annotations": annotations}})
+    }
+
+    fn create(&self, kind: &str, targets: &[usize]) {
+        self.source.create(kind, "m", merged([self.listing(targets), json!({"data": {"key": "b25l"}})]));
+    }
+}
+
+#[test]
+fn copies_follow_edits_and_are_restored() {
+    for kind in [CONFIG_MAP, SECRET] {
+        let mirror = Mirror::new();
+        let ([a, b, _], host) = (&mirror.targets, mirror.launch.start());
+        mirror.create(kind, &[0, 1]);
+        a.await_field(kind, "m", "/data/key", "b25l");
+        mirror.source.patch(kind, "m", json!({"data": {"key": null, "new": "dHdv"}}));
+        let content = json!({"new": "dHdv"});
+        [a, b].iter().for_each(|target| drop(target.await_field(kind, "m", "/data", content.clone())));
+
+        for damage in [
+            json!({"data": {"extra": "eA=="}}),
+            json!({"data": {"new": "eA=="}, "metadata": {"labels": null}}),
+            json!({"data": {"new": "eA=="}, "immutable": true}),
+        ] {
+            host.settle();
+            a.patch(kind, "m", damage);
+            a.await_field(kind, "m", "/data", content.clone());
+        }
+        b.delete(kind, "m");
+        b.await_field(kind, "m", "/data", content);
+        host.settle();
+        drop(host);
+
+        let host = mirror.launch.start();
+        host.settle();
+        assert_eq!(host.writes(), 0);
+    }
+}
+
+#[test]
+fn copies_go_when_their_namespace_leaves_the_list_the_label_goes_or_the_source_is_deleted() {
+    for host_is_down in [false, true] {
+        let mirror = Mirror::new();
+        let (source, [a, b, _]) = (&mirror.source, &mirror.targets);
+        let mut host = Some(mirror.launch.start());
+        let mut after = |change: &dyn Fn()| {
+            host.take_if(|_| host_is_down);
+            change();
+            host.get_or_insert_with(|| mirror.launch.start()).settle();
+            [a, b].map(|target| target.names(SECRET).len())
+        };
+        assert_eq!(after(&|| mirror.create(SECRET, &[0, 1])), [1, 1]);
+        assert_eq!(after(&|| drop(source.patch(SECRET, "m", mirror.listing(&[1])))), [0, 1]);
+        assert_eq!(after(&|| drop(source.patch(SECRET, "m", labelled(Value::Null)))), [0, 0]);
+        assert!(finalizers(&source.get(SECRET, "m")).is_empty());
+        assert_eq!(after(&|| drop(source.patch(SECRET, "m", mirror.listing(&[0, 1])))), [1, 1]);
+        assert_eq!(after(&|| source.delete(SECRET, "m")), [0, 0]);
+        assert!(source.names(SECRET).is_empty());
+    }
+}
+
+#[test]
+fn a_namespace_gets_its_copy_when_it_appears_or_consents_and_loses_it_with_its_consent() {
+    let mirror = Mirror::new();
+    let ([a, _, late], host) = (&mirror.targets, mirror.launch.start());
+    let consent = |value: Value| a.patch(NAMESPACE, &a.namespace, labelled(json!({CONSENT: value})));
+    consent("false".into());
+    mirror.create(CONFIG_MAP, &[0, 2]);
+    host.settle();
+    assert!(a.names(CONFIG_MAP).is_empty());
+    late.open(json!({CONSENT: "true"})).await_present(CONFIG_MAP, "m");
+    consent("true".into());
+    a.await_present(CONFIG_MAP, "m");
+    consent(Value::Null);
+    a.await_gone(CONFIG_MAP, "m");
+}
+
+#[test]
+fn an_object_that_is_not_its_own_copy_is_never_overwritten_or_deleted() {
+    let mirror = Mirror::new();
+    let ([a, b, _], _host) = (&mirror.targets, mirror.launch.start());
+    let theirs = a.create(CONFIG_MAP, "m", json!({"data": {"key": "theirs"}}));
+    mirror.create(CONFIG_MAP, &[0, 1]);
+    mirror.source.await_event("NameTaken", &a.namespace);
+    b.await_present(CONFIG_MAP, "m");
+
+    // Nor is the copy of another source of the same name.
+    let copy = b.get(CONFIG_MAP, "m");
+    let rival = mirror.targets[2].open(json!({}));
+    rival.create(CONFIG_MAP, "m", mirror.listing(&[1]));
+    rival.await_event("NameTaken", &b.namespace);
+    rival.delete(CONFIG_MAP, "m");
+    rival.await_gone(CONFIG_MAP, "m");
+    assert_eq!(b.get(CONFIG_MAP, "m"), copy);
+
+    mirror.source.delete(CONFIG_MAP, "m");
+    mirror.source.await_gone(CONFIG_MAP, "m");
+    assert_eq!(a.get(CONFIG_MAP, "m"), theirs);
+}

@@ -1,0 +1,108 @@
+//! Lists and watches, and a server that misbehaves.
+
+use crate::*;
+
+#[test]
+fn an_unreachable_server_is_reported_and_retried() {
+    let (scene, proxy) = (Scene::default(), Server::proxy());
+    scene.create(THING, "a", json!({}));
+    let down = proxy.always("", Fault::Refuse);
+    let host = scene.wopf().probe(&["reconcile"]).through(&proxy).spawn();
+    assert_contains(&host.await_log("cannot reach the API server"), &proxy.address);
+    down.await_hits(3);
+    let (code, why) = host.get("/readyz");
+    assert_eq!((code, host.get("/healthz").0), (503, 200));
+    assert_contains(&why, "cannot reach");
+    drop(down);
+    host.await_ready();
+    host.await_runs("reconcile", 1);
+}
+
+#[test]
+fn a_broken_watch_resumes_without_a_list() {
+    let (scene, proxy) = (Scene::default(), Server::proxy());
+    let host = scene.wopf().probe(&["reconcile"]).through(&proxy).start();
+    proxy.await_requests("things watch=true", 1);
+    proxy.pause_watches(true);
+    scene.create(THING, "a", json!({}));
+    proxy.cut_watches();
+    host.await_runs("reconcile", 1);
+    assert_eq!(proxy.requests("things limit=").len(), 1);
+}
+
+#[test]
+fn only_a_complete_relist_counts_missing_objects_as_deleted() {
+    let (scene, proxy) = (Scene::default(), Server::proxy());
+    for name in ["kept", "deleted", "edited"] {
+        scene.create(THING, name, scripted("reconcile", json!([{"after": 3_600_000}])));
+    }
+    let host = scene.wopf().probe(&["reconcile", "optional"]).through(&proxy).start();
+    host.await_metric("wopf_timers", 3);
+    proxy.await_requests("things watch=true", 1);
+    proxy.pause_watches(true);
+    scene.delete(THING, "deleted");
+    scene.patch(THING, "edited", sized(1));
+    let expired = json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}});
+    let _expired = proxy.next(1, "things watch=true", Fault::Answer(200, expired.to_string()));
+    let broken = proxy.always("things limit=", Fault::Answer(200, r#"{"metadata":{},"items":["#.into()));
+    proxy.cut_watches();
+    broken.await_hits(2);
+    assert_eq!(host.metric("wopf_objects"), 3);
+
+    drop(broken);
+    let run = host.await_runs("optional", 1).remove(0);
+    assert_eq!(run.name, "deleted");
+    host.await_metric("wopf_objects", 2);
+    assert_eq!(names(&host.settled_runs("reconcile")), ["deleted", "edited", "edited", "kept"]);
+    assert_eq!(host.metric("wopf_timers"), 2);
+}
+
+#[test]
+fn a_list_comes_in_pages_and_bodies_past_the_budget_are_read_again() {
+    const OBJECTS: usize = 520;
+    let (scene, proxy, web) = (Scene::default(), Server::proxy(), Server::web());
+    in_parallel(OBJECTS, |n| drop(scene.create(THING, &format!("t{n}"), json!({"spec": {"text": "x".repeat(4096)}}))));
+    let gate = web.next(1, "", Fault::Hold);
+    let config = json!({"enable": ["narrow"], "set": {"narrow": {"concurrency": 1}}, "scripts": {"narrow": [{"get": web.url("/")}]}});
+    let host = scene
+        .wopf()
+        .probe_with(config)
+        .allow("probe", &web)
+        .through(&proxy)
+        .arguments(&["--body-budget=512Ki"])
+        .start();
+    gate.await_hits(1);
+    host.settle();
+    assert_eq!(host.metric("wopf_objects"), OBJECTS as u64);
+    assert!(host.metric("wopf_body_bytes") <= 520 << 10);
+    drop(gate);
+    host.await_metric("wopf_handler_runs_total outcome=done", OBJECTS as u64);
+    assert_eq!(proxy.requests("things limit=500").len(), 2);
+    assert!((300..=OBJECTS).contains(&proxy.requests("GET /things/t").len()));
+    host.await_metric("wopf_body_bytes", 0);
+}
+
+#[test]
+fn a_plugin_waits_for_its_crd_and_then_starts_unaided() {
+    const LATE: &str = "late.wopf.dev/v1/Latecomer";
+    let scene = Scene::default();
+    let kinds = json!([{"apiVersion": "late.wopf.dev/v1", "kind": "Latecomer"}]);
+    let host =
+        scene.wopf().probe_with(json!({"enable": ["reconcile"], "set": {"reconcile": {"kinds": kinds}}})).spawn();
+    eventually("the reason to show", || host.get("/readyz").1.contains("is its CRD installed?").then_some(()));
+    install_crd(LATE, json!({}));
+    scene.create(LATE, "a", json!({}));
+    host.await_runs("reconcile", 1);
+}
+
+#[test]
+fn an_object_that_cannot_be_decoded_fails_alone_and_the_field_is_named() {
+    let scene = Scene::default();
+    let deep = (0..110).fold(json!(1), |inner, _| json!({"a": inner}));
+    scene.create(THING, "odd", json!({"spec": {"size": "large"}}));
+    scene.create(THING, "deep", json!({"spec": {"size": 1, "deep": deep}}));
+    let host = scene.wopf().probe(&["strict"]).start();
+    assert_eq!(scene.await_event("HandlerFailed", "spec.size")["involvedObject"]["name"], "odd");
+    assert_eq!(names(&host.settled_runs("strict")), ["deep"]);
+    assert_eq!(host.metric("wopf_objects"), 2);
+}

@@ -1,0 +1,86 @@
+//! The command line of `wopf run`.
+
+use std::{fs, path::PathBuf};
+
+use serde_json::{Value, json};
+
+use crate::{Host, Server, plane, plugin, programs::guarded_wopf, scratch};
+
+/// It can be started again, as after a crash.
+#[derive(Clone, Default)]
+pub struct Launch {
+    plugins: Vec<(String, PathBuf, Value)>,
+    arguments: Vec<String>,
+    server: Option<String>,
+}
+
+impl Launch {
+    pub fn arguments(mut self, arguments: &[&str]) -> Self {
+        self.arguments.extend(arguments.iter().map(ToString::to_string));
+        self
+    }
+
+    pub fn plugin(self, name: &str) -> Self {
+        self.plugin_as(name, name, json!({}))
+    }
+
+    pub fn plugin_as(mut self, name: &str, folder: &str, config: Value) -> Self {
+        self.plugins.push((name.to_owned(), plugin(folder), config));
+        self
+    }
+
+    /// The probe plugin, with these handlers.
+    pub fn probe(self, handlers: &[&str]) -> Self {
+        self.probe_with(json!({"enable": handlers}))
+    }
+
+    pub fn probe_with(self, config: Value) -> Self {
+        self.plugin_as("probe", "probe", config)
+    }
+
+    pub fn allow(self, plugin: &str, web: &Server) -> Self {
+        self.arguments(&["--allow-host", &format!("{plugin}={}", web.address)])
+    }
+
+    /// Reaches the API server through a proxy.
+    pub fn through(self, proxy: &Server) -> Self {
+        Self { server: Some(proxy.url("")), ..self }
+    }
+
+    /// Returns once the host is ready.
+    #[track_caller]
+    pub fn start(&self) -> Host {
+        let host = self.spawn();
+        host.await_ready();
+        host
+    }
+
+    #[track_caller]
+    pub fn spawn(&self) -> Host {
+        let (directory, mut command) = (scratch(), guarded_wopf());
+        let mut kubeconfig: Value = serde_json::from_slice(&fs::read(plane().kubeconfig()).unwrap()).unwrap();
+        if let Some(server) = &self.server {
+            kubeconfig["clusters"][0]["cluster"] = json!({"server": server});
+        }
+        let write = |name: &str, content: &Value| {
+            fs::write(directory.path().join(name), content.to_string()).unwrap();
+            directory.path().join(name).display().to_string()
+        };
+        command.env("KUBECONFIG", write("kubeconfig", &kubeconfig)).env("WOPF_LOG_FORMAT", "json");
+        command.args(["run", "--listen", "127.0.0.1:0"]).args(&self.arguments);
+        for (name, file, config) in &self.plugins {
+            command.arg(format!("{name}={}", file.display()));
+            command.arg(format!("--config={name}={}", write(&format!("{name}.yaml"), config)));
+        }
+        Host::spawn(command, directory)
+    }
+
+    /// `wopf dev`, on the programs that the tests' own control plane uses.
+    #[track_caller]
+    pub fn dev(folders: &[&str]) -> Host {
+        let mut command = guarded_wopf();
+        command.env("KUBEBUILDER_ASSETS", plane().programs.api_server.parent().unwrap());
+        command.args(["dev", "--listen", "127.0.0.1:0"]).args(folders);
+        Host::spawn(command, scratch())
+    }
+}

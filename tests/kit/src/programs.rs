@@ -1,0 +1,59 @@
+//! The host's binary, and plugins that it builds.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Mutex,
+};
+
+use wopf_control_plane::Guarded;
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// `target/debug` or `target/release`.
+pub(crate) fn profile_directory() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+}
+
+pub fn scratch() -> tempfile::TempDir {
+    tempfile::tempdir().unwrap()
+}
+
+/// No test may find the user's own cluster.
+fn isolated(mut command: Command) -> Command {
+    command.env("WOPF_CACHE_DIR", profile_directory().join("wopf-cache")).env("KUBECONFIG", "/nonexistent/kubeconfig");
+    for name in ["WOPF_LOG_FORMAT", "WOPF_LOG_LEVEL", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
+        command.env_remove(name);
+    }
+    command.current_dir(repository());
+    command
+}
+
+pub fn wopf() -> Command {
+    isolated(Command::new(profile_directory().join("wopf")))
+}
+
+pub(crate) fn guarded_wopf() -> Command {
+    isolated(Guarded::command(profile_directory().join("wopf")))
+}
+
+/// Builds and compiles a plugin, once for the process. `name` is a folder of `plugins` or `tests/plugins`.
+pub fn plugin(name: &str) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+    let mut built = BUILT.lock().expect("an earlier build of a plugin failed");
+    let build = || {
+        let mut folders = ["plugins", "tests/plugins"].into_iter().map(|folder| repository().join(folder).join(name));
+        // Cargo may need the user's proxy.
+        let mut command = Command::new(profile_directory().join("wopf"));
+        let output = command.arg("build").arg(folders.find(|folder| folder.exists()).unwrap()).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let file = PathBuf::from(String::from_utf8(output.stdout).unwrap().trim_end());
+        // This fills the module cache, also where it goes on to fail for lack of a config.
+        wopf().arg("inspect").arg(&file).output().unwrap();
+        file
+    };
+    built.entry(name.to_owned()).or_insert_with(build).clone()
+}

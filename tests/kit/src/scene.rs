@@ -1,0 +1,173 @@
+//! One test's namespace, and its objects. A kind is spelled `apps/v1/Deployment`.
+
+use std::sync::{LazyLock, Once};
+
+use serde_json::{Value, json};
+use wopf_control_plane::ControlPlane;
+
+use crate::{Launch, NAMESPACE, THING, eventually, plugin, text, wopf};
+
+const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
+
+pub fn plane() -> &'static ControlPlane {
+    static PLANE: LazyLock<ControlPlane> = LazyLock::new(|| ControlPlane::start().unwrap());
+    &PLANE
+}
+
+/// A namespaced kind that holds any fields, unless `version` says otherwise.
+pub fn install_crd(kind: &str, version: Value) {
+    let (group, name) = kind.split_once("/v1/").unwrap();
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let mut whole = json!({"name": "v1", "served": true, "storage": true, "schema": schema});
+    whole.as_object_mut().unwrap().extend(version.as_object().unwrap().clone());
+    let names = json!({"kind": name, "plural": plural(name)});
+    let spec = json!({"group": group, "scope": "Namespaced", "names": names, "versions": [whole]});
+    establish(&format!("{}.{group}", plural(name)), json!({"spec": spec}));
+}
+
+fn establish(name: &str, crd: Value) {
+    let (plural, group) = name.split_once('.').unwrap();
+    Scene { namespace: String::new() }.create(CRD, name, crd);
+    eventually("the CRD to be served", || {
+        let (_, served) = plane().client.send("GET", &format!("/apis/{group}/v1"), None).unwrap();
+        served["resources"].as_array()?.iter().find(|resource| resource["name"] == plural).map(drop)
+    });
+}
+
+fn plural(kind: &str) -> String {
+    kind.to_lowercase() + "s"
+}
+
+#[derive(Clone)]
+pub struct Scene {
+    pub namespace: String,
+}
+
+impl Default for Scene {
+    fn default() -> Self {
+        static THINGS: Once = Once::new();
+        THINGS.call_once(|| install_crd(THING, json!({"subresources": {"status": {}}})));
+        let scene = Self { namespace: format!("t{:08x}", fastrand::u32(..)) };
+        scene.create(NAMESPACE, &scene.namespace, json!({}));
+        scene
+    }
+}
+
+impl Scene {
+    /// With the Workflow CRD, as `wopf crds` prints it.
+    pub fn for_workflows() -> Self {
+        static WORKFLOWS: Once = Once::new();
+        WORKFLOWS.call_once(|| {
+            let output = wopf().arg("crds").arg(plugin("workflow")).output().unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+            let crd: Value = serde_saphyr::from_slice(&output.stdout).unwrap();
+            establish(&text(&crd["metadata"]["name"]), crd);
+        });
+        Self::default()
+    }
+
+    /// Another namespace, which does not exist until [`Scene::open`].
+    pub fn sibling(&self, suffix: &str) -> Self {
+        Self { namespace: format!("{}-{suffix}", self.namespace) }
+    }
+
+    pub fn open(&self, labels: Value) -> &Self {
+        self.create(NAMESPACE, &self.namespace, json!({"metadata": {"labels": labels}}));
+        self
+    }
+
+    /// A host that watches this namespace.
+    pub fn wopf(&self) -> Launch {
+        Launch::default().arguments(&["--namespace", &self.namespace])
+    }
+
+    pub fn path(&self, kind: &str) -> String {
+        let (api_version, name) = kind.rsplit_once('/').unwrap();
+        let root = if api_version == "v1" { "api" } else { "apis" };
+        let everywhere = self.namespace.is_empty() || [NAMESPACE, CRD].contains(&kind) || name.starts_with("Cluster");
+        let within = if everywhere { String::new() } else { format!("namespaces/{}/", self.namespace) };
+        format!("/{root}/{api_version}/{within}{}", plural(name))
+    }
+
+    #[track_caller]
+    fn send(&self, method: &str, path: &str, body: Option<(&str, Value)>) -> Value {
+        let body = body.map(|(content_type, body)| (content_type, body.to_string()));
+        match plane().client.send(method, path, body).unwrap() {
+            (200..300, reply) => reply,
+            (404, _) if method == "GET" => Value::Null,
+            (code, reply) => panic!("{method} {path} answered {code}: {reply}"),
+        }
+    }
+
+    #[track_caller]
+    pub fn create(&self, kind: &str, name: &str, mut object: Value) -> Value {
+        let (api_version, short) = kind.rsplit_once('/').unwrap();
+        (object["apiVersion"], object["kind"]) = (api_version.into(), short.into());
+        object["metadata"]["name"] = name.into();
+        self.send("POST", &self.path(kind), Some(("application/json", object)))
+    }
+
+    /// A merge patch. The name may end in `/status`.
+    #[track_caller]
+    pub fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
+        self.send("PATCH", &format!("{}/{name}", self.path(kind)), Some(("application/merge-patch+json", patch)))
+    }
+
+    #[track_caller]
+    pub fn delete(&self, kind: &str, name: &str) {
+        self.send("DELETE", &format!("{}/{name}", self.path(kind)), None);
+    }
+
+    #[track_caller]
+    pub fn delete_all(&self, kind: &str) {
+        self.send("DELETE", &self.path(kind), None);
+    }
+
+    /// Null if there is none.
+    pub fn get(&self, kind: &str, name: &str) -> Value {
+        self.send("GET", &format!("{}/{name}", self.path(kind)), None)
+    }
+
+    pub fn version(&self, kind: &str, name: &str) -> String {
+        self.get(kind, name)["metadata"]["resourceVersion"].as_str().unwrap().to_owned()
+    }
+
+    pub fn list(&self, kind: &str) -> Vec<Value> {
+        self.send("GET", &self.path(kind), None)["items"].as_array().cloned().unwrap_or_default()
+    }
+
+    pub fn names(&self, kind: &str) -> Vec<String> {
+        self.list(kind).iter().map(|object| text(&object["metadata"]["name"])).collect()
+    }
+
+    /// Waits until the value at a JSON pointer is the expected one, and returns the object.
+    #[track_caller]
+    pub fn await_field(&self, kind: &str, name: &str, pointer: &str, expected: impl Into<Value>) -> Value {
+        let expected = expected.into();
+        eventually(&format!("{pointer} of {kind} {name} to be {expected}"), || {
+            Some(self.get(kind, name)).filter(|object| *object.pointer(pointer).unwrap_or(&Value::Null) == expected)
+        })
+    }
+
+    #[track_caller]
+    pub fn await_present(&self, kind: &str, name: &str) -> Value {
+        self.await_field(kind, name, "/metadata/name", name)
+    }
+
+    #[track_caller]
+    pub fn await_gone(&self, kind: &str, name: &str) {
+        self.await_field(kind, name, "", Value::Null);
+    }
+
+    pub fn events(&self, reason: &str) -> Vec<Value> {
+        self.list("v1/Event").into_iter().filter(|event| event["reason"] == reason).collect()
+    }
+
+    /// Waits for an Event whose message holds `part`.
+    #[track_caller]
+    pub fn await_event(&self, reason: &str, part: &str) -> Value {
+        eventually(&format!("an Event {reason} with {part:?}"), || {
+            self.events(reason).into_iter().find(|event| text(&event["message"]).contains(part))
+        })
+    }
+}
