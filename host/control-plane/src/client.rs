@@ -7,6 +7,13 @@ use ureq::{
     tls::{Certificate, RootCerts, TlsConfig},
 };
 
+/// ureq has no TLS provider of its own here.
+pub(crate) fn install_tls_provider() {
+    // rustls deprecates ring for its lack of post-quantum key exchange.
+    #[allow(deprecated)]
+    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+}
+
 /// A plain, blocking client of the control plane, with every right.
 #[derive(Clone)]
 pub struct Client {
@@ -20,6 +27,7 @@ pub struct Client {
 
 impl Client {
     pub(crate) fn new(server: String, ca: String, token: String) -> Result<Self> {
+        install_tls_provider();
         let roots = RootCerts::new_with_certs(&[Certificate::from_pem(ca.as_bytes())?]);
         let config = Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(roots).build())

@@ -57,6 +57,7 @@ impl<'a> Archive<'a> {
     }
 
     fn download(&self) -> Result<File> {
+        crate::client::install_tls_provider();
         let config = ureq::get(self.url).config().timeout_connect(Some(Duration::from_secs(20)));
         let body = config.timeout_global(Some(Duration::from_secs(1800))).build().call()?.into_body();
         let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);

@@ -131,7 +131,7 @@ impl Route {
         } else {
             roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
         }
-        // This takes the provider that kube uses. The other provider needs a C toolchain and minutes to build.
+        // This takes the one provider that is built in, as kube does.
         #[allow(deprecated)]
         let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
         let mut tcp = HttpConnector::new_with_resolver(Resolver { exact: !allowed.host.contains('*') });
