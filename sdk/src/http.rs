@@ -113,8 +113,12 @@ impl<'a> Request<'a> {
     }
 }
 
+/// For a part of a request or a response that can be taken only once.
+fn taken((): ()) -> ErrorCode {
+    ErrorCode::InternalError(None)
+}
+
 fn exchange(request: OutgoingRequest, options: RequestOptions, content: &[u8]) -> Result<Response, ErrorCode> {
-    let taken = |()| ErrorCode::InternalError(None);
     let body = request.body().map_err(taken)?;
     let pending = outgoing_handler::handle(request, Some(options))?;
     let stream = body.write().map_err(taken)?;
@@ -128,23 +132,25 @@ fn exchange(request: OutgoingRequest, options: RequestOptions, content: &[u8]) -
     }
     pending.subscribe().block();
     read(&pending.get().unwrap_or(Err(())).map_err(taken)??)
-        .map_err(|error| error.unwrap_or(ErrorCode::HttpResponseIncomplete))
 }
 
-fn read(response: &IncomingResponse) -> Result<Response, Option<ErrorCode>> {
+fn read(response: &IncomingResponse) -> Result<Response, ErrorCode> {
     let headers = response
         .headers()
         .entries()
         .into_iter()
         .map(|(name, value)| (name, String::from_utf8_lossy(&value).into_owned()));
     let mut whole = Response { status: response.status(), headers: headers.collect(), body: Vec::new() };
-    let body = response.consume().map_err(|()| None)?;
-    let stream = body.stream().map_err(|()| None)?;
+    let body = response.consume().map_err(taken)?;
+    let stream = body.stream().map_err(taken)?;
     loop {
         match stream.blocking_read(READ) {
             Ok(chunk) => whole.body.extend(chunk),
             Err(StreamError::Closed) => return Ok(whole),
-            Err(StreamError::LastOperationFailed(error)) => return Err(wasip2::http::types::http_error_code(&error)),
+            // wasmtime gives no error code for a failed body, only this text.
+            Err(StreamError::LastOperationFailed(error)) => {
+                return Err(ErrorCode::InternalError(error.to_debug_string().lines().next().map(str::to_owned)));
+            }
         }
     }
 }
@@ -154,7 +160,6 @@ fn explain(code: ErrorCode) -> String {
         ErrorCode::HttpRequestDenied => "the host is not allowed; the deployer allows it with --allow-host".to_owned(),
         ErrorCode::HttpResponseTimeout | ErrorCode::ConnectionReadTimeout => "it passed its time limit".to_owned(),
         ErrorCode::HttpRequestBodySize(Some(limit)) => format!("the request passes the size limit of {limit} bytes"),
-        ErrorCode::HttpResponseBodySize(Some(limit)) => format!("the response passes the size limit of {limit} bytes"),
         ErrorCode::InternalError(Some(message)) => message,
         other => other.to_string(),
     }

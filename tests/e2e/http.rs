@@ -33,7 +33,7 @@ fn time_and_size_are_limited() {
     let _rules = [web.always("/slow", Fault::Hold), web.always("/large", Fault::Answer(200, "x".repeat(17 << 20)))];
     for (action, why) in [
         (json!({"getWithin": [web.url("/slow"), 200]}), "time limit"),
-        (json!({"get": web.url("/large")}), "the response passes the size limit"),
+        (json!({"get": web.url("/large")}), "size exceeds limit: 16777216 bytes"),
         (json!({"post": [web.url("/"), 9 << 20]}), "the request passes the size limit"),
     ] {
         assert_contains(&attempt(&scene, &host, action)["error"], why);

@@ -10,6 +10,7 @@ mod deletion;
 mod filters;
 mod hostile;
 mod http;
+mod layers;
 mod memory;
 mod mirror;
 mod neighbours;

@@ -89,16 +89,19 @@ fn without_room_for_state_the_host_says_so_once_backs_off_and_still_lets_the_obj
     let scene = Scene::default();
     let full = json!({"metadata": {"annotations": {"filler": "x".repeat((256 << 10) - 20)}}});
     scene.create(THING, "a", full.clone());
+    scene.create(THING, "leaving", full.clone());
     scene.create(THING, "b", full);
     let host = scene.wopf().probe(&["create", "delete"]).start();
     scene.await_event("StateNotWritten", "no room");
-    assert_eq!(host.sequence(), ["create"; 2]);
-    assert_eq!([host.lines_with("no room").len() as u64, host.writes()], [2, 2]);
+    assert_eq!(host.sequence(), ["create"; 3]);
+    assert_eq!([host.lines_with("no room").len() as u64, host.writes()], [3, 3]);
+    scene.patch(THING, "leaving", labelled(json!({"off": ""})));
+    scene.await_field(THING, "leaving", "/metadata/finalizers", Value::Null);
     scene.delete(THING, "a");
     scene.await_gone(THING, "a");
 
     scene.patch(THING, "b", json!({"metadata": {"annotations": {"filler": null}}}));
-    assert_eq!(host.sequence(), ["create", "create", "delete"]);
+    assert_eq!(host.sequence(), ["create", "create", "create", "delete"]);
     assert!(!state_of(&scene.get(THING, "b")).is_empty());
 }
 

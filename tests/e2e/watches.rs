@@ -72,8 +72,8 @@ fn a_list_comes_in_pages_and_bodies_past_the_budget_are_read_again() {
         .arguments(&["--body-budget=512Ki"])
         .start();
     gate.await_hits(1);
-    host.settle();
-    assert_eq!(host.metric("wopf_objects"), OBJECTS as u64);
+    host.await_metric("wopf_queued_objects", OBJECTS as u64 - 1);
+    host.await_metric("wopf_workers", 1);
     assert!(host.metric("wopf_body_bytes") <= 520 << 10);
     drop(gate);
     host.await_metric("wopf_handler_runs_total outcome=done", OBJECTS as u64);

@@ -58,7 +58,8 @@ impl<'a> Archive<'a> {
 
     fn download(&self) -> Result<File> {
         crate::client::install_tls_provider();
-        let config = ureq::get(self.url).config().timeout_connect(Some(Duration::from_secs(20)));
+        let proxy = ureq::Proxy::try_from_env().filter(|_| !self.url.starts_with("http://127.0.0.1:"));
+        let config = ureq::get(self.url).config().proxy(proxy).timeout_connect(Some(Duration::from_secs(20)));
         let body = config.timeout_global(Some(Duration::from_secs(1800))).build().call()?.into_body();
         let bar = body.content_length().map_or_else(ProgressBar::no_length, ProgressBar::new);
         bar.set_style(ProgressStyle::with_template("{bar:40} {bytes} of {total_bytes}, {eta} left")?);

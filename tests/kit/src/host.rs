@@ -219,7 +219,7 @@ impl Drop for Host {
         if std::thread::panicking() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            lines[lines.len().saturating_sub(25)..].iter().for_each(|line| eprintln!("| {line:.700}"));
+            lines[lines.len().saturating_sub(15)..].iter().for_each(|line| eprintln!("| {line:.700}"));
         }
     }
 }

@@ -42,3 +42,7 @@ pub fn assert_contains(haystack: &(impl ToString + ?Sized), needle: &str) {
     let haystack = haystack.to_string();
     assert!(haystack.contains(needle), "{needle:?} is not in {haystack}");
 }
+
+pub fn random_text(length: usize) -> String {
+    std::iter::repeat_with(fastrand::alphanumeric).take(length).collect()
+}

@@ -29,6 +29,10 @@ impl Turn<'_> {
             return;
         }
         self.record.deleting = object.is_deleting();
+        // Nobody will read that progress, and if it cannot be written it would keep the finalizer from going.
+        if self.record.deleting {
+            self.record.extra().unsaved.clear();
+        }
         for (slot, spec) in self.specs() {
             if !self.may_start(spec) {
                 self.turn_off(slot);

@@ -26,16 +26,13 @@ impl Scheduler {
     pub fn finish(&mut self, ticket: Ticket, report: Report, now: Now) -> Option<Verdict> {
         self.jobs -= 1;
         self.backlog_jobs -= usize::from(ticket.backlog);
-        let spec = match ticket.purpose {
-            Purpose::Run { slot, .. } => Some(ticket.kind.specs[slot]),
-            _ => None,
-        };
+        let spec = ticket.purpose.slot().map(|slot| ticket.kind.specs[slot]);
         let body = match &report {
             Report::Read(Some(object)) | Report::Written(object) => Some(self.budget.charge(object)),
             _ => None,
         };
         // A daemon that ends holds no worker, and so has no turn to pass on.
-        let is_daemon = ticket.lane == Lane::Daemons && spec.is_some();
+        let is_daemon = ticket.lane == Lane::Daemons && matches!(ticket.purpose, Purpose::Run { .. });
         let verdict = self.with_priority(ticket.key, now, (!is_daemon).then_some(ticket.lane), |turn| {
             turn.record.busy.take_if(|_| !is_daemon);
             match (ticket.purpose, report) {

@@ -58,7 +58,8 @@ pub struct Ticket {
 
 #[derive(Debug)]
 pub(super) enum Purpose {
-    Fetch,
+    /// A read for a handler of bounded concurrency counts as its run, or the body would be read and not kept.
+    Fetch(Option<usize>),
     /// With the number of unsaved edits that the patch holds.
     Write(usize),
     Ask(usize),
@@ -67,6 +68,16 @@ pub(super) enum Purpose {
         change: Option<Box<Open>>,
         essence: Option<Digest>,
     },
+}
+
+impl Purpose {
+    /// The slot whose concurrency it takes.
+    pub fn slot(&self) -> Option<usize> {
+        match self {
+            Self::Run { slot, .. } | Self::Fetch(Some(slot)) => Some(*slot),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Debug)]

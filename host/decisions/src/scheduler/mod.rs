@@ -173,7 +173,7 @@ impl Scheduler {
         Counts {
             records: self.records.len() - 1,
             timers: self.timers.len(),
-            queued: self.queue.len(Lane::Handlers),
+            queued: self.queue.total() - self.queue.len(Lane::Daemons),
             queued_daemons: self.queue.len(Lane::Daemons),
             workers: self.jobs - daemons as usize,
             memo_bytes: self.memo.bytes(),

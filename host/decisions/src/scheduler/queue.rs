@@ -97,6 +97,11 @@ impl Queue {
         range.next().map(|(place, key)| (*place, *key))
     }
 
+    /// In both lanes, and set aside.
+    pub fn total(&self) -> usize {
+        self.places.len()
+    }
+
     pub fn len(&self, lane: Lane) -> usize {
         self.lengths[lane as usize]
     }

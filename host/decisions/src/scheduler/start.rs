@@ -17,7 +17,8 @@ use crate::{
 
 #[derive(Clone, Copy)]
 pub(super) enum Step {
-    Fetch,
+    /// With the slot whose run needs the body.
+    Fetch(Option<usize>),
     Ask(usize),
     Write,
     Run(usize),
@@ -44,7 +45,7 @@ impl Scheduler {
         let kind = self.tables[key.table.index()].plan.clone();
         let full: Vec<_> = kind.specs.iter().map(|spec| self.is_full(*spec)).collect();
         let started = self.with(key, now, |turn| match turn.next(lane) {
-            Some(Step::Run(slot)) if full[slot] => Err(kind.specs[slot]),
+            Some(Step::Run(slot) | Step::Fetch(Some(slot))) if full[slot] => Err(kind.specs[slot]),
             step => Ok(step
                 .and_then(|step| turn.begin(step))
                 .map(|begun| (begun, turn.record.version, turn.record.backlog))),
@@ -56,7 +57,7 @@ impl Scheduler {
                 return None;
             }
         };
-        if let Purpose::Run { slot, .. } = purpose {
+        if let Some(slot) = purpose.slot() {
             self.running[kind.specs[slot]] += 1;
         }
         self.jobs += 1;
@@ -72,7 +73,10 @@ impl Turn<'_> {
         let with_body = |step: Step, whole: bool| match &record.body {
             _ if record.gone || self.key == Key::PLUGIN => Some(step),
             Some(body) if body.is_whole() || !whole => Some(step),
-            _ => host_may_work.then_some(Step::Fetch),
+            _ => host_may_work.then_some(Step::Fetch(match step {
+                Step::Run(slot) => Some(slot),
+                _ => None,
+            })),
         };
         let run = |(slot, spec): (usize, &Spec)| with_body(Step::Run(slot), spec.needs_whole());
         let mut due = self.specs().filter(|(slot, spec)| self.phase(*slot) == Phase::Due && self.may_run(*slot, spec));
@@ -91,7 +95,7 @@ impl Turn<'_> {
             let in_stage = self.stage <= Stage::Run && self.specs().any(|(_, spec)| spec.stage() <= self.stage);
             let step = match record.asking.map(usize::from) {
                 Some(slot) => with_body(Step::Ask(slot), self.spec(slot).needs_whole()),
-                None => Some(Step::Fetch),
+                None => Some(Step::Fetch(None)),
             };
             return step.filter(|_| host_may_work && (in_stage || self.stage == Stage::Run));
         }
@@ -114,7 +118,10 @@ impl Turn<'_> {
     fn begin(&mut self, step: Step) -> Option<(Task, Purpose)> {
         let object = self.record.reference(self.key, &self.kind.kind);
         let (task, purpose) = match step {
-            Step::Fetch => (Task::Fetch(object), Purpose::Fetch),
+            Step::Fetch(slot) => (
+                Task::Fetch(object),
+                Purpose::Fetch(slot.filter(|slot| self.spec(*slot).handler.concurrency.is_some())),
+            ),
             Step::Write => self.begin_write(object)?,
             Step::Ask(slot) => {
                 let function = self.spec(slot).handler.filter.when.clone().unwrap_or_default();
@@ -145,6 +152,10 @@ impl Turn<'_> {
                 self.record.stale |= saved;
             }
             Err(error) => {
+                let finalizer = extra.wanted.iter().filter(|edit| edit.is_finalizer());
+                if let Ok(Some(patch)) = state::patch(self.plan, &self.kind.annotation, &object, finalizer) {
+                    return Some((Task::Write(reference, patch), Purpose::Write(0)));
+                }
                 self.notice_once(Notice::Setback, "StateNotWritten", error.message);
                 self.set_back();
             }

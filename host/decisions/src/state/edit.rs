@@ -54,6 +54,11 @@ impl Edit {
         Self(Action::Finalizer { present, takes_over })
     }
 
+    /// Such an edit needs no room in the annotations.
+    pub(crate) fn is_finalizer(&self) -> bool {
+        matches!(self.0, Action::Finalizer { .. })
+    }
+
     pub(super) fn progress(change: StoredChange, definition: Digest, origin: Option<Reason>, finished: bool) -> Self {
         Self(Action::Progress { change: Box::new(change), definition, origin, finished })
     }

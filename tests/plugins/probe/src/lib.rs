@@ -43,7 +43,7 @@ of_things! {
         ConfigMap(get, list, create, update, patch, delete),
         "apps/v1/Deployment"(create, patch),
         "apps/v1/Deployment".scale(get, patch),
-        "probe.wopf.dev/v1/Thing"(patch, update, delete),
+        "probe.wopf.dev/v1/Thing"(create, patch, update, delete),
     )),
     mapped: reconcile(related(things_named, labels = "maps")),
     filtered: reconcile(labels = "tier in (a, b), !skip", annotations = "wanted", fields = "spec.size", unless = "spec.size=0"),
