@@ -57,7 +57,7 @@ fn beside_a_controller_that_snapshots_all_other_annotations() {
 }
 
 #[test]
-#[cfg(feature = "kopf-tests")]
+#[cfg(feature = "outside-tests")]
 fn beside_kopf() {
     let scene = Scene::default();
     let kopf = Kopf::start(&scene, "neighbour.py");
