@@ -27,6 +27,7 @@
 #![deny(missing_docs)]
 
 mod api;
+mod conditions;
 mod context;
 mod error;
 mod export;
@@ -54,6 +55,7 @@ pub use wopf_macros::{
 
 pub use self::{
     api::{Api, List},
+    conditions::Conditions,
     context::Context,
     error::{Error, Result, ResultExt},
     input::{Last, Metadata, Object, kind_of},
@@ -63,7 +65,7 @@ pub use self::{
 
 /// What a plugin declares. `plugin! { manifest: function }` lets a function change it to fit the config.
 pub mod manifest {
-    pub use wopf_contract::{Filter, Handler, HandlerType, Manifest, Millis, Permission, Related, Retry, Verb};
+    pub use wopf_contract::{AllKinds, Filter, Handler, HandlerType, Manifest, Millis, Permission, Related, Retry, Verb};
 }
 
 /// What most plugins use.
@@ -80,9 +82,15 @@ pub mod prelude {
     };
 }
 
-/// Parses a duration as Kubernetes spells it: `250ms`, `1h30m`. The units are `ns us ms s m h d`.
+/// Parses a duration as Kubernetes spells it: `250ms`, `1h30m`. The units are `ns us ms s m h d w`.
 pub fn parse_duration(text: &str) -> Result<std::time::Duration> {
     wopf_contract::duration::parse(text).map_err(Error::permanent)
+}
+
+/// The documents of YAML or JSON, empty ones apart, within limits on size, nesting and aliases.
+#[cfg(feature = "yaml")]
+pub fn yaml_documents(bytes: &[u8]) -> Result<Vec<serde_json::Value>> {
+    wopf_contract::yaml::documents(bytes).map_err(Error::msg)
 }
 
 /// The schema of a field that holds any JSON object: `#[schemars(schema_with = "wopf::any_object")]`.

@@ -1,6 +1,6 @@
 //! Delete handlers and finalizers.
 
-use crate::{commands::printed, *};
+use crate::*;
 
 const OTHER: &str = "example.com/other";
 

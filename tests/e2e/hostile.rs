@@ -3,7 +3,7 @@
 use crate::*;
 
 fn beside_a_workflow(handler: &str, action: Value, arguments: &[&str]) -> (Scene, Host) {
-    let scene = Scene::for_workflows();
+    let scene = Scene::for_plugin("workflow");
     let host = scene.wopf().probe(&[handler]).plugin("workflow").arguments(arguments).start();
     scene.create(THING, "a", scripted(handler, json!([action])));
     host.await_runs(handler, 1);

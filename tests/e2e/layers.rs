@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::{commands::printed, *};
+use crate::*;
 
 /// Each may use only those before it.
 const ORDER: [&str; 7] =

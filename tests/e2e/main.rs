@@ -2,24 +2,30 @@
 #![allow(clippy::unwrap_used)]
 
 mod audit;
+mod certs;
 mod changes;
 mod children;
 mod commands;
 mod daemons;
+mod debug;
 mod deletion;
 mod filters;
 mod hostile;
 mod http;
 mod layers;
+mod leaks;
 mod memory;
 mod mirror;
+mod monitoring;
 mod neighbours;
 mod plugins;
 mod reconcile;
 mod requests;
 mod retries;
 mod state;
+mod sync;
 mod timers;
+mod ttl;
 mod watches;
 mod workflow;
 mod writes;

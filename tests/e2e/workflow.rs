@@ -25,7 +25,7 @@ fn await_job(scene: &Scene) -> String {
 
 #[test]
 fn a_workflow_without_steps_takes_one_write_and_leaves_nothing() {
-    let scene = Scene::for_workflows();
+    let scene = Scene::for_plugin("workflow");
     let host = scene.wopf().plugin("workflow").start();
     scene.create(WORKFLOW, "a", workflow(json!([])));
     let status = scene.await_field(WORKFLOW, "a", "/status/phase", "Succeeded")["status"].clone();
@@ -36,7 +36,7 @@ fn a_workflow_without_steps_takes_one_write_and_leaves_nothing() {
 
 #[test]
 fn sleeps_run_in_order_and_never_end_early() {
-    let scene = Scene::for_workflows();
+    let scene = Scene::for_plugin("workflow");
     let _host = scene.wopf().plugin("workflow").start();
     let began = now_millis();
     scene.create(WORKFLOW, "a", workflow(json!([{"name": "x", "sleep": "250ms"}, {"name": "y", "sleep": "0.5s"}])));
@@ -46,7 +46,7 @@ fn sleeps_run_in_order_and_never_end_early() {
 
 #[test]
 fn a_job_step_owns_its_job_and_waits_for_it_without_polling() {
-    let (scene, proxy) = (Scene::for_workflows(), Server::proxy());
+    let (scene, proxy) = (Scene::for_plugin("workflow"), Server::proxy());
     let host = scene.wopf().plugin("workflow").through(&proxy).start();
     let created = scene.create(WORKFLOW, "a", workflow(json!([job_step("x")])));
     let name = await_job(&scene);
@@ -66,7 +66,7 @@ fn a_job_step_owns_its_job_and_waits_for_it_without_polling() {
 #[test]
 fn a_job_that_fails_or_is_deleted_fails_the_workflow() {
     for deleted in [false, true] {
-        let scene = Scene::for_workflows();
+        let scene = Scene::for_plugin("workflow");
         let _host = scene.wopf().plugin("workflow").start();
         scene.create(WORKFLOW, "a", workflow(json!([job_step("x"), job_step("y")])));
         let name = await_job(&scene);
@@ -83,7 +83,7 @@ fn a_job_that_fails_or_is_deleted_fails_the_workflow() {
 
 #[test]
 fn a_malformed_step_fails_the_workflow_and_is_named() {
-    let scene = Scene::for_workflows();
+    let scene = Scene::for_plugin("workflow");
     let _host = scene.wopf().plugin("workflow").start();
     for (name, step, why) in [
         ("a", json!({"name": "odd", "sleep": "soon"}), "soon"),
@@ -100,7 +100,7 @@ fn a_malformed_step_fails_the_workflow_and_is_named() {
 
 #[test]
 fn a_long_sleep_parks_the_daemon_and_keeps_its_deadline_across_a_restart() {
-    let scene = Scene::for_workflows();
+    let scene = Scene::for_plugin("workflow");
     let launch = scene.wopf().plugin("workflow");
     scene.create(WORKFLOW, "a", workflow(json!([{"name": "x", "sleep": "1h"}])));
     for writes in [1, 0] {
@@ -112,7 +112,7 @@ fn a_long_sleep_parks_the_daemon_and_keeps_its_deadline_across_a_restart() {
 
 #[test]
 fn after_a_kill_it_goes_on_from_its_last_step_and_creates_no_second_job() {
-    let (scene, proxy) = (Scene::for_workflows(), Server::proxy());
+    let (scene, proxy) = (Scene::for_plugin("workflow"), Server::proxy());
     let launch = scene.wopf().plugin("workflow").through(&proxy);
     let host = launch.start();
     // The kill comes at the worst moment: the Job exists, and the status does not say so.
@@ -144,7 +144,7 @@ fn after_a_kill_it_goes_on_from_its_last_step_and_creates_no_second_job() {
 
 #[test]
 fn the_longest_name_still_makes_a_valid_job() {
-    let scene = Scene::for_workflows();
+    let scene = Scene::for_plugin("workflow");
     let _host = scene.wopf().plugin("workflow").start();
     scene.create(WORKFLOW, &format!("{}z", "ab.".repeat(84)), workflow(json!([job_step("Any name at all!")])));
     assert!(eventually("a Job", || scene.names(JOB).pop()).len() <= 63);

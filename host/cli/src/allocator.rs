@@ -1,6 +1,15 @@
 //! jemalloc, set to give memory back. Dropping instances and bodies is not enough: glibc's malloc keeps the pages.
 
-use tikv_jemalloc_ctl::{epoch, stats};
+use std::{
+    env,
+    ffi::CString,
+    io::BufReader,
+    os::unix::{ffi::OsStrExt, process::CommandExt},
+    process::Command,
+};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tikv_jemalloc_ctl::{epoch, profiling, raw, stats};
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -18,18 +27,33 @@ const OPTIONS: &[u8] = b"narenas:1,tcache_max:1024,dirty_decay_ms:0,muzzy_decay_
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static MALLOC_CONF: &u8 = &OPTIONS[0];
 
-/// Gauges for `/metrics`: name, help and value.
-pub fn gauges() -> Vec<(&'static str, &'static str, usize)> {
-    let heap = epoch::advance().and_then(|_| stats::allocated::read()).ok();
-    let statm = std::fs::read_to_string("/proc/self/statm").unwrap_or_default();
-    let resident = statm
-        .split(' ')
-        .nth(1)
-        .and_then(|pages| pages.parse::<usize>().ok())
-        .map(|pages| pages * rustix::param::page_size());
-    let gauges = [
-        ("wopf_heap_bytes", "Memory that the host has allocated, instances apart.", heap),
-        ("process_resident_memory_bytes", "Resident memory.", resident),
-    ];
-    gauges.into_iter().filter_map(|(name, help, value)| Some((name, help, value?))).collect()
+/// The bytes in use, and those that the allocator keeps resident.
+pub fn usage() -> (usize, usize) {
+    epoch::advance().and_then(|_| Ok((stats::allocated::read()?, stats::resident::read()?))).unwrap_or_default()
+}
+
+/// jemalloc decides before `main` whether it profiles, so the process replaces itself with one that does.
+pub fn ensure_profiling() -> Result<()> {
+    const VARIABLE: &str = "_RJEM_MALLOC_CONF";
+    // One sample in 64 KiB, since the whole heap is a few megabytes.
+    const PROFILING: &str = "prof:true,lg_prof_sample:16";
+    if profiling::prof::read().unwrap_or(false) {
+        return Ok(());
+    }
+    ensure!(env::var_os(VARIABLE).is_none_or(|set| set != PROFILING), "this build cannot profile its heap");
+    let error = Command::new(env::current_exe()?).args(env::args_os().skip(1)).env(VARIABLE, PROFILING).exec();
+    Err(error).context("cannot start again with heap profiling")
+}
+
+/// The live allocations, in pprof's format.
+#[allow(unsafe_code)]
+pub fn profile() -> Result<Vec<u8>> {
+    ensure!(profiling::prof::read().unwrap_or(false), "start the host with --heap-profile");
+    // In a pod, the cache is the only place that can be written.
+    let file = tempfile::NamedTempFile::new_in(wopf_control_plane::cache_directory()?)?;
+    let path = CString::new(file.path().as_os_str().as_bytes())?;
+    // SAFETY: `prof.dump` takes a pointer to a C string, and reads it only during the call.
+    unsafe { raw::write(b"prof.dump\0", path.as_ptr()) }.map_err(|error| anyhow!("cannot dump the heap: {error}"))?;
+    let stacks = pprof_util::parse_jeheap(BufReader::new(file.reopen()?), mappings::MAPPINGS.as_deref())?;
+    Ok(stacks.to_pprof(("inuse_space", "bytes"), ("space", "bytes"), None))
 }

@@ -4,8 +4,7 @@ use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
-
-const MAX_YAML_BYTES: u64 = 4 * 1024 * 1024;
+use wopf_contract::yaml;
 
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -18,11 +17,7 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// The documents of a YAML or JSON file, empty ones apart.
 pub fn documents(path: &Path) -> Result<Vec<Value>> {
-    let text =
-        String::from_utf8(read(path, MAX_YAML_BYTES)?).with_context(|| format!("{} is not UTF-8", path.display()))?;
-    let documents: Vec<Value> = serde_saphyr::from_multiple(&text)
-        .map_err(|error| anyhow!("{}: {}", path.display(), error.without_snippet()))?;
-    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+    yaml::documents(&read(path, yaml::MAX_BYTES as u64)?).map_err(|error| anyhow!("{}: {error}", path.display()))
 }
 
 /// Without a file, the config is empty.

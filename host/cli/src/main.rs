@@ -7,6 +7,8 @@ mod files;
 mod limits;
 mod logging;
 mod plugins;
+mod process;
+mod signals;
 
 use std::process::ExitCode;
 

@@ -3,15 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use tokio::{
-    net::TcpListener,
-    signal::unix::{SignalKind, signal},
-};
 use wopf_cluster::Cluster;
-use wopf_runtime::{AllowedHost, Deployment, Described, Loaded, Runtime, Settings};
+use wopf_decisions::text;
+use wopf_runtime::{AllowedHost, Deployment, Described, Loaded, Readiness, Runtime, Settings};
 use wopf_sandbox::{Compiler, MAX_MODULE_BYTES, Sandbox};
 
-use crate::{endpoints::Endpoints, files, limits::Limits};
+use crate::{endpoints, files, limits::Limits, signals::Signals};
 
 #[derive(clap::Args)]
 pub struct Hosting {
@@ -25,9 +22,8 @@ pub struct Hosting {
     /// Watch this namespace in place of all; may be repeated
     #[arg(short, long)]
     namespace: Vec<String>,
-    /// Where to serve /healthz, /readyz and /metrics [default: 127.0.0.1:9673, or a free port if that is taken]
-    #[arg(long, value_name = "ADDR")]
-    pub listen: Option<String>,
+    #[command(flatten)]
+    pub endpoints: endpoints::Options,
     #[command(flatten)]
     limits: Limits,
 }
@@ -96,32 +92,35 @@ impl Hosting {
         &self,
         cluster: Cluster,
         plugins: Vec<Loaded>,
-        listener: TcpListener,
+        listener: endpoints::Bound,
         beside: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
-        tracing::info!(address = %listener.local_addr()?, server = cluster.server(), "starting");
-        let runtime = Runtime::new(cluster, self.limits.settings());
+        let (mut signals, settings) = (Signals::new()?, self.limits.settings());
+        tracing::info!(address = %listener.address()?, server = cluster.server(), "starting");
+        let runtime = Runtime::new(&settings);
         let mut running = Vec::new();
         for plugin in plugins {
             let allowed =
                 self.allow_host.iter().filter(|(name, _)| *name == plugin.plan.name).map(|(_, host)| host.clone());
-            let deployment = Deployment { namespaces: self.namespace.clone(), allowed_hosts: allowed.collect() };
+            let deployment = Deployment { cluster: cluster.clone(), settings, namespaces: self.namespace.clone(), allowed_hosts: allowed.collect() };
             running.push(runtime.start(plugin, deployment).map_err(|error| anyhow!(error))?);
         }
-        let plugins = running.iter().map(|plugin| (plugin.name.clone(), plugin.readiness.clone())).collect();
-        tokio::spawn(Endpoints { runtime, plugins }.serve(listener));
+        let plugins: Vec<_> = running.iter().map(|plugin| (plugin.name.clone(), plugin.readiness.clone())).collect();
+        let waiting = |(name, readiness): &(String, tokio::sync::watch::Receiver<Readiness>)| match &*readiness.borrow() {
+            Readiness::Waiting(what) => Some(format!("{name}: {}", text::one_line(what))),
+            Readiness::Ready => None,
+        };
+        tokio::spawn(listener.serve(runtime, move || plugins.iter().filter_map(waiting).collect()));
 
         let result = tokio::select! {
-            () = signalled() => Ok(()),
+            () = signals.next() => Ok(()),
             Err(error) = beside => Err(error),
         };
         tracing::info!("stopping");
         let stopped: tokio::task::JoinSet<()> = running.into_iter().map(|plugin| plugin.stop()).collect();
         tokio::select! {
             _ = stopped.join_all() => tracing::info!("stopped"),
-            () = signalled() => bail!("stopped at once by a second signal"),
+            () = signals.next() => bail!("stopped at once by a second signal"),
         }
         result
     }

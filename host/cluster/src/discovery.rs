@@ -8,7 +8,7 @@ use std::{
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use serde::de::DeserializeOwned;
-use tokio::task::JoinSet;
+use tokio::{task::JoinSet, time::timeout};
 use wopf_contract::{CallError, Kind};
 
 use crate::{
@@ -17,17 +17,33 @@ use crate::{
 };
 
 const MAX_AGE: Duration = Duration::from_secs(60);
+/// How long one API group that hangs can hold up the discovery of all.
+const GROUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub struct Resource {
     pub kind: Kind,
     pub plural: String,
+    pub short_names: Vec<String>,
     pub namespaced: bool,
     pub has_status: bool,
     pub verbs: Vec<String>,
 }
 
 impl Resource {
+    /// Whether this is its plural name, alone or with the API group.
+    pub fn has_plural(&self, name: &str) -> bool {
+        name == self.plural || name.split_once('.') == Some((&self.plural, self.kind.group()))
+    }
+
+    /// Whether kubectl would take this name for it.
+    pub fn is_called(&self, name: &str) -> bool {
+        let name = name.to_ascii_lowercase();
+        let (name, group) = name.split_once('.').unwrap_or((&name, self.kind.group()));
+        let mut names = [&self.plural, &self.kind.kind].into_iter().chain(&self.short_names);
+        group == self.kind.group() && names.any(|own| own.eq_ignore_ascii_case(name))
+    }
+
     pub fn supports(&self, verb: &str) -> bool {
         self.verbs.iter().any(|supported| supported == verb)
     }
@@ -81,6 +97,7 @@ impl Cluster {
         let describe = whole_objects.map(|resource| Resource {
             kind: Kind::new(api_version, &resource.kind),
             plural: resource.name.clone(),
+            short_names: resource.short_names.clone().unwrap_or_default(),
             namespaced: resource.namespaced,
             has_status: list.iter().any(|other| other.name.strip_suffix("/status") == Some(&resource.name)),
             verbs: resource.verbs.clone(),
@@ -105,7 +122,8 @@ impl Cluster {
             let cluster = self.clone();
             asked.spawn(async move {
                 let named = |error: CallError| CallError::new(&error.reason, format!("{api_version}: {error}"));
-                (rank, cluster.resources(&api_version).await.map_err(named))
+                let silent = |_| Err(CallError::new(CallError::UNREACHABLE, "it did not answer in time"));
+                (rank, timeout(GROUP_TIMEOUT, cluster.resources(&api_version)).await.unwrap_or_else(silent).map_err(named))
             });
         }
         let mut answers = asked.join_all().await;

@@ -145,6 +145,7 @@ mod tests {
         let resource = Resource {
             kind: kind.clone(),
             plural: "secrets".into(),
+            short_names: vec![],
             namespaced: true,
             has_status: false,
             verbs: vec![],

@@ -136,7 +136,10 @@ impl Watch {
         self.send(Seen::ListBegan).await;
         if !resource.namespaced && !self.key.cluster_scoped {
             self.send(Seen::ListEnded).await;
-            return std::future::pending().await;
+            loop {
+                tokio::time::sleep(SILENCE).await;
+                self.send(Seen::Alive).await;
+            }
         }
         let mut request = Request::new(Verb::List, self.key.kind.clone(), self.key.namespace.as_deref(), None);
         request.metadata_only = !self.key.whole;
@@ -177,16 +180,16 @@ impl Watch {
         if self.logged.take().is_some() {
             tracing::info!(kind = %self.key.kind, namespace = self.key.namespace.as_deref(), "watching");
         }
+        self.send(Seen::Alive).await;
         while let Some(event) = stream.next(&cluster, SILENCE).await? {
-            if let Some(seen) = self.decode(&event)? {
-                self.send(seen).await;
-            }
+            let seen = self.decode(&event)?;
+            self.send(seen).await;
         }
         Ok(Ended::Watch)
     }
 
-    /// Also moves the version on. `None` for a bookmark.
-    fn decode(&mut self, event: &str) -> Result<Option<Seen>, CallError> {
+    /// Also moves the version on.
+    fn decode(&mut self, event: &str) -> Result<Seen, CallError> {
         let event: Event = serde_json::from_str(event).map_err(unreadable)?;
         if event.r#type == "ERROR" {
             return Err(refusal(http::StatusCode::INTERNAL_SERVER_ERROR, event.object.get()));
@@ -194,12 +197,12 @@ impl Watch {
         let object = Object::decode(&self.key.kind, event.object.get(), self.key.whole).map_err(unreadable)?;
         let before = self.version.replace(object.meta.resource_version.clone()).unwrap_or_default();
         Ok(match event.r#type {
-            "BOOKMARK" => None,
+            "BOOKMARK" => Seen::Alive,
             _ if object.version().is_before(Version::of(&before)) => {
                 return Err(CallError::new(EXPIRED, "versions went backwards"));
             }
-            "DELETED" => Some(Seen::Deleted(Arc::new(object))),
-            _ => Some(Seen::Changed(Arc::new(object))),
+            "DELETED" => Seen::Deleted(Arc::new(object)),
+            _ => Seen::Changed(Arc::new(object)),
         })
     }
 }

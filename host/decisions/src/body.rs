@@ -15,12 +15,23 @@ const OVERHEAD: usize = 96;
 #[derive(Debug)]
 pub struct BodyBudget {
     limit: usize,
-    used: AtomicUsize,
+    /// By the whole host, and by one plugin.
+    used: Arc<AtomicUsize>,
+    used_here: AtomicUsize,
 }
 
 impl BodyBudget {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: AtomicUsize::new(0) })
+        Arc::new(Self { limit, used: Arc::default(), used_here: AtomicUsize::new(0) })
+    }
+
+    /// The same budget, with a count of its own.
+    pub fn for_plugin(&self) -> Arc<Self> {
+        Arc::new(Self { limit: self.limit, used: self.used.clone(), used_here: AtomicUsize::new(0) })
+    }
+
+    pub fn used_here(&self) -> usize {
+        self.used_here.load(Relaxed)
     }
 
     pub fn used(&self) -> usize {
@@ -31,6 +42,7 @@ impl BodyBudget {
     /// would keep it for later must drop it instead.
     pub fn charge(self: &Arc<Self>, object: &Object) -> Body {
         let size = object.text.len() + OVERHEAD;
+        self.used_here.fetch_add(size, Relaxed);
         let overdraft = self.used.fetch_add(size, Relaxed) + size > self.limit;
         let (text, version, whole) = (object.text.clone(), object.version(), object.whole);
         Body(Arc::new(Charged {
@@ -91,6 +103,10 @@ impl Body {
         Object::from_text(self.0.text.clone(), self.0.whole)
     }
 
+    pub(crate) fn size(&self) -> usize {
+        self.0.text.len() + OVERHEAD
+    }
+
     pub(crate) fn is_overdraft(&self) -> bool {
         self.0.overdraft
     }
@@ -99,5 +115,6 @@ impl Body {
 impl Drop for Charged {
     fn drop(&mut self) {
         self.budget.used.fetch_sub(self.text.len() + OVERHEAD, Relaxed);
+        self.budget.used_here.fetch_sub(self.text.len() + OVERHEAD, Relaxed);
     }
 }

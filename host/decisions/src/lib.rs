@@ -9,6 +9,7 @@ mod digest;
 pub mod names;
 mod object;
 pub mod plan;
+pub mod report;
 pub mod scheduler;
 pub mod state;
 pub mod text;

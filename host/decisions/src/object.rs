@@ -17,6 +17,8 @@ pub enum Seen {
     ListEnded,
     Changed(Arc<Object>),
     Deleted(Arc<Object>),
+    /// The server answers, and has nothing new.
+    Alive,
     /// Why the kind cannot be watched at present.
     Unavailable(Arc<str>),
 }
@@ -119,6 +121,12 @@ impl Object {
 
     pub fn version(&self) -> Version {
         Version::of(&self.meta.resource_version)
+    }
+
+    /// Its namespace, or for a Namespace its own name.
+    pub fn home(&self) -> Option<&str> {
+        let is_namespace = || self.text.starts_with(r#"{"apiVersion":"v1","kind":"Namespace","#);
+        self.meta.namespace.as_deref().or_else(|| is_namespace().then_some(&self.meta.name))
     }
 
     pub fn is_deleting(&self) -> bool {

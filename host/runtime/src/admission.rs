@@ -119,6 +119,10 @@ impl Admission {
 }
 
 impl Admitted {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     fn charge(&mut self, bytes: usize) {
         self.bytes += bytes;
         self.shares.iter().for_each(|shares| _ = shares.bytes.fetch_add(bytes, Relaxed));

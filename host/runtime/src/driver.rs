@@ -19,6 +19,7 @@ use crate::{
     clock,
     http::Outbound,
     jobs::{self, Finished},
+    metrics::Stats,
     plugin::{Ask, Plugin, lock},
     session::Signal,
     watches::{self, Discovered, Watches},
@@ -30,18 +31,20 @@ const ASKS: usize = 64;
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 const FLUSH_EVENTS: Duration = Duration::from_secs(2);
 
-pub fn start(runtime: &Arc<Runtime>, loaded: Loaded, deployment: Deployment) -> Result<Running, String> {
+pub fn start(runtime: &Runtime, loaded: Loaded, deployment: Deployment) -> Result<Running, String> {
     let Loaded { module, mut plan, config } = loaded;
     // Their schemas can be large, and a running plugin has no use for them.
     plan.manifest.crds = Vec::new();
     let plan = Arc::new(plan);
-    let admission = Admission::new(&runtime.shares, &runtime.settings);
+    let admission = Admission::new(&runtime.shares, &deployment.settings);
     let (stop, stopping) = watch::channel(false);
     let (asks, asked) = mpsc::channel(ASKS);
     let plugin = Arc::new(Plugin {
-        runtime: runtime.clone(),
+        cluster: deployment.cluster,
+        settings: deployment.settings,
+        daemon_bytes: Default::default(),
         http: Arc::new(Outbound::new(&plan.name, deployment.allowed_hosts)?),
-        stats: runtime.metrics.register(&plan, admission.clone()),
+        stats: Arc::new(Stats::new(&plan, admission.clone())),
         plan: plan.clone(),
         module,
         config,
@@ -51,7 +54,8 @@ pub fn start(runtime: &Arc<Runtime>, loaded: Loaded, deployment: Deployment) -> 
         asks,
         stopping,
     });
-    let mut scheduler = Scheduler::new(plan.clone(), runtime.bodies.clone(), fastrand::u64(..), clock::now());
+    runtime.register(&plugin);
+    let mut scheduler = Scheduler::new(plan.clone(), runtime.bodies.for_plugin(), fastrand::u64(..), clock::now());
     let (watches, seen) = Watches::new(&plugin, deployment.namespaces, &mut scheduler);
     let (readiness, ready) = watch::channel(watches.readiness(&scheduler));
     let driver =
@@ -94,7 +98,7 @@ impl Driver {
         helpers.spawn(plugin.clone().sweep_limiter());
         let (found, discovered) = mpsc::channel(1);
         if plugin.plan.watched_kinds().iter().any(|kind| kind.is_all()) {
-            helpers.spawn(watches::discover(plugin.runtime.cluster.clone(), plugin.plan.name.clone(), found));
+            helpers.spawn(watches::discover(plugin.clone(), found));
         } else {
             self.scheduler.tables_complete(clock::now());
         }
@@ -134,7 +138,7 @@ impl Driver {
                     seen.close();
                     self.scheduler.stop(clock::now());
                     // One grace period each for the guests, for writing their results, and for cleanup.
-                    deadline = Some(Instant::now() + 3 * self.plugin.runtime.settings.grace);
+                    deadline = Some(Instant::now() + 3 * self.plugin.settings.grace);
                 }
                 () = async { sleep_until(deadline.unwrap_or_else(Instant::now)).await }, if !running => {
                     return tracing::warn!(plugin = self.plugin.plan.name, "stopping with work unfinished; it is done again at the next start");
@@ -154,6 +158,7 @@ impl Driver {
 
     fn start(&mut self, lane: Lane, admitted: Admitted) {
         let Some(job) = self.scheduler.start(lane, clock::now()) else { return };
+        self.plugin.stats.queue_wait.observe(f64::from(job.ticket.waited) / 1000.0);
         // Effects from before this daemon's start are not meant for it.
         self.carry_out_effects();
         let signal = match &job.task {

@@ -24,6 +24,12 @@ pub struct Events {
     pushed: Notify,
 }
 
+impl Events {
+    pub fn bytes(&self) -> usize {
+        lock(&self.queue).bytes()
+    }
+}
+
 impl Plugin {
     pub fn emit(&self, object: ObjectRef, event: Event) -> Result<(), CallError> {
         if !lock(&self.events.queue).push(object, event, clock::now()) {
@@ -65,7 +71,7 @@ impl Plugin {
         request.field_manager = Some(format!("wopf/{name}"));
         let mut attempt = 1;
         loop {
-            match self.runtime.cluster.request(&request, Some(event.body(name).to_string())).await {
+            match self.cluster.request(&request, Some(event.body(name).to_string())).await {
                 Err(error) if error.is(CallError::UNREACHABLE) && attempt < ATTEMPTS => attempt += 1,
                 sent => return sent.map(drop),
             }

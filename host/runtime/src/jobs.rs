@@ -1,6 +1,6 @@
 //! Carrying out one job.
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, time::{Duration, Instant}};
 
 use tokio::{sync::watch, time::sleep};
 use wopf_contract::{CallError, Event, ObjectRef, Outcome, Request, Verb};
@@ -77,7 +77,7 @@ async fn call_guest(
     mut admitted: Admitted,
     signal: Option<watch::Receiver<Signal>>,
 ) -> (Report, Option<Run>) {
-    let (settings, handler) = (&plugin.runtime.settings, &plugin.plan.specs[call.spec].handler);
+    let (settings, handler) = (&plugin.settings, &plugin.plan.specs[call.spec].handler);
     let mut run = Run {
         daemon: call.daemon,
         spec: call.spec,
@@ -117,9 +117,13 @@ async fn call_guest(
     );
 
     plugin.stats.instances.inc();
+    let began = Instant::now();
     let ended =
         plugin.module.call(query.map_or(Entry::Handle(&handler.id), Entry::Query), session, setting, interrupt).await;
     plugin.stats.instances.dec();
+    if !run.auxiliary {
+        plugin.stats.count_duration(&handler.id, began.elapsed());
+    }
 
     let (reply, mut session) = match ended {
         Ok((reply, session)) => (reply, Some(session)),

@@ -6,6 +6,7 @@
 mod admission;
 mod api;
 mod clock;
+mod debug;
 mod driver;
 mod events;
 mod http;
@@ -19,14 +20,15 @@ mod session;
 mod settings;
 mod watches;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use tokio::{sync::watch, task::JoinHandle};
 use wopf_cluster::Cluster;
 use wopf_decisions::BodyBudget;
 
-use self::{admission::Shares, metrics::Metrics};
+use self::{admission::Shares, plugin::{Plugin, lock}};
 pub use self::{
+    debug::{Explanation, PluginReport},
     http::AllowedHost,
     load::{Described, LoadError, Loaded},
     release::{Released, release},
@@ -35,16 +37,17 @@ pub use self::{
 
 /// What all plugins of one process share.
 pub struct Runtime {
-    cluster: Cluster,
-    settings: Settings,
     bodies: Arc<BodyBudget>,
     shares: Arc<Shares>,
-    metrics: Metrics,
+    plugins: Mutex<Vec<Weak<Plugin>>>,
 }
 
 /// What the deployer decides for one plugin.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone)]
 pub struct Deployment {
+    /// With the identity that all its requests carry.
+    pub cluster: Cluster,
+    pub settings: Settings,
     /// The namespaces to watch; all by default.
     pub namespaces: Vec<String>,
     pub allowed_hosts: Vec<AllowedHost>,
@@ -66,24 +69,27 @@ pub struct Running {
 }
 
 impl Runtime {
-    pub fn new(cluster: Cluster, settings: Settings) -> Arc<Self> {
-        let bodies = BodyBudget::new(settings.body_budget);
-        Arc::new(Self {
-            cluster,
-            shares: Shares::of_host(&settings),
-            metrics: Metrics::new(bodies.clone()),
-            bodies,
-            settings,
-        })
+    pub fn new(settings: &Settings) -> Arc<Self> {
+        Arc::new(Self { bodies: BodyBudget::new(settings.body_budget), shares: Shares::of_host(settings), plugins: Mutex::default() })
     }
 
-    pub fn start(self: &Arc<Self>, loaded: Loaded, deployment: Deployment) -> Result<Running, String> {
+    pub fn start(&self, loaded: Loaded, deployment: Deployment) -> Result<Running, String> {
         driver::start(self, loaded, deployment)
     }
 
     /// The OpenMetrics text, with more gauges (name, help, value) that only the caller knows.
     pub fn metrics(&self, gauges: Vec<(&'static str, &'static str, usize)>) -> String {
-        self.metrics.render(gauges)
+        metrics::render(gauges.into_iter().chain([("wopf_body_bytes", "Memory in object bodies.", self.bodies.used())]), &self.plugins())
+    }
+
+    fn register(&self, plugin: &Arc<Plugin>) {
+        let mut plugins = lock(&self.plugins);
+        plugins.retain(|other| other.upgrade().is_some_and(|other| other.plan.name != plugin.plan.name));
+        plugins.push(Arc::downgrade(plugin));
+    }
+
+    fn plugins(&self) -> Vec<Arc<Plugin>> {
+        lock(&self.plugins).iter().filter_map(Weak::upgrade).collect()
     }
 }
 

@@ -1,18 +1,20 @@
 //! What the jobs of one running plugin share.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{collections::BTreeMap, sync::{Arc, Mutex, MutexGuard, PoisonError}};
 
 use tokio::sync::{mpsc, oneshot, watch};
+use wopf_cluster::Cluster;
 use wopf_contract::{CallError, Event, ObjectRef};
-use wopf_decisions::{Now, plan::Plan, scheduler::Scheduler};
+use wopf_decisions::{Now, plan::Plan, scheduler::{Key, Scheduler}};
 use wopf_sandbox::{Http, Module};
 
-use crate::{Runtime, api::Api, events::Events, log::LogRate, metrics::Stats};
+use crate::{Settings, api::Api, events::Events, log::LogRate, metrics::Stats};
 
 pub type Ask = Box<dyn FnOnce(&mut Scheduler, Now) + Send>;
 
 pub struct Plugin {
-    pub runtime: Arc<Runtime>,
+    pub cluster: Cluster,
+    pub settings: Settings,
     pub plan: Arc<Plan>,
     pub module: Module,
     pub config: String,
@@ -21,6 +23,8 @@ pub struct Plugin {
     pub http: Arc<dyn Http>,
     pub log_rate: LogRate,
     pub stats: Arc<Stats>,
+    /// The memory of each daemon at its last wait, by object and spec.
+    pub daemon_bytes: Mutex<BTreeMap<(Key, usize), usize>>,
     pub asks: mpsc::Sender<Ask>,
     pub stopping: watch::Receiver<bool>,
 }

@@ -7,10 +7,10 @@ use std::{
 };
 
 use tokio::sync::mpsc;
-use wopf_cluster::{Cluster, Subscription, WatchKey};
-use wopf_contract::Kind;
+use wopf_cluster::{Cluster, Resource, Subscription, WatchKey};
+use wopf_contract::{CallError, Kind};
 use wopf_decisions::{
-    Now, Seen, Version,
+    Now, Seen,
     plan::Stage,
     scheduler::{Scheduler, TableId},
 };
@@ -18,7 +18,7 @@ use wopf_decisions::{
 use crate::{
     Readiness,
     metrics::Stats,
-    plugin::{Plugin, lock},
+    plugin::Plugin,
 };
 
 /// Objects between the watches and the driver.
@@ -62,7 +62,7 @@ impl Watches {
         }
         let named: Vec<_> = plugin.plan.watched_kinds().into_iter().filter(|kind| !kind.is_all()).cloned().collect();
         let mut watches = Self {
-            cluster: plugin.runtime.cluster.clone(),
+            cluster: plugin.cluster.clone(),
             stats: plugin.stats.clone(),
             namespaces,
             sender,
@@ -90,7 +90,7 @@ impl Watches {
             .entry(kind.clone())
             .or_insert_with(|| self.namespaces.iter().enumerate().filter_map(source).collect());
         for source in sources {
-            lock(&self.stats.versions).entry(source.table).or_insert_with(|| (source.key.clone(), Version::default()));
+            self.stats.watches.add(source.table, &source.key);
             source
                 .subscription
                 .get_or_insert_with(|| self.cluster.watch(source.key.clone(), source.table, self.sender.clone()));
@@ -103,7 +103,7 @@ impl Watches {
             self.kinds.iter_mut().filter(|(kind, _)| complete && !kinds.contains(kind) && !self.named.contains(kind));
         for source in vanished.flat_map(|(_, sources)| sources).filter(|source| source.subscription.is_some()) {
             source.subscription = None;
-            lock(&self.stats.versions).remove(&source.table);
+            self.stats.watches.remove(source.table);
             [Seen::ListBegan, Seen::ListEnded].iter().for_each(|seen| scheduler.observe(source.table, seen, now));
         }
         for kind in &kinds {
@@ -120,7 +120,7 @@ impl Watches {
     }
 
     pub fn note(&mut self, table: TableId, seen: &Seen) {
-        self.stats.count_seen(table, seen);
+        self.stats.watches.note(table, seen);
         match seen {
             Seen::Unavailable(problem) => drop(self.problems.insert(table, problem.clone())),
             Seen::ListEnded => drop(self.problems.remove(&table)),
@@ -150,7 +150,13 @@ impl Watches {
 }
 
 /// Reports the cluster's kinds at start and whenever they may have changed.
-pub async fn discover(cluster: Cluster, plugin: String, found: mpsc::Sender<Discovered>) {
+pub async fn discover(shared: Arc<Plugin>, found: mpsc::Sender<Discovered>) {
+    let (cluster, plugin, wanted) = (&shared.cluster, &shared.plan.name, &shared.plan.manifest.all_kinds);
+    let is_wanted = |resource: &&Arc<Resource>| {
+        resource.supports("watch")
+            && wanted.verbs.iter().all(|verb| resource.supports(&verb.to_string()))
+            && (wanted.resources.is_empty() || wanted.resources.iter().any(|name| resource.has_plural(name)))
+    };
     let (sender, mut crds) = mpsc::channel(IN_TRANSIT);
     let kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
     let _subscription =
@@ -169,19 +175,19 @@ pub async fn discover(cluster: Cluster, plugin: String, found: mpsc::Sender<Disc
         loop {
             let errors = match cluster.all_resources().await {
                 Ok((resources, errors)) => {
-                    let kinds = resources
-                        .iter()
-                        .filter(|resource| resource.supports("watch"))
-                        .map(|resource| resource.kind.clone());
+                    let kinds = resources.iter().filter(is_wanted).map(|resource| resource.kind.clone());
                     _ = found.send((kinds.collect(), errors.is_empty())).await;
-                    errors
+                    let served = |name: &&String| resources.iter().filter(is_wanted).any(|found| found.has_plural(name));
+                    let missing = wanted.resources.iter().filter(|name| !served(name));
+                    let missing = missing.map(|name| CallError::new(CallError::UNKNOWN_KIND, format!("no kind is called {name}")));
+                    errors.into_iter().chain(missing).collect()
                 }
                 Err(error) => vec![error],
             };
             for error in errors.iter().filter(|error| !logged.contains(*error)) {
                 tracing::warn!(plugin, "cannot discover some kinds, retrying: {error}");
             }
-            let pause = if errors.is_empty() { REDISCOVERY } else { REDISCOVERY_AFTER_ERROR };
+            let pause = if errors.iter().all(|error| error.is(CallError::UNKNOWN_KIND)) { REDISCOVERY } else { REDISCOVERY_AFTER_ERROR };
             logged = errors;
             _ = tokio::time::timeout(pause, changed.notified()).await;
             tokio::time::sleep(SETTLING).await;

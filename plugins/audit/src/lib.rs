@@ -38,13 +38,11 @@ fn deleted(last: Last<Object>, cx: &Context) -> Result<()> {
 
 fn report(action: &str, object: &ObjectRef, fields: &[FieldChange], cx: &Context) -> Result<()> {
     let change = cx.change().context("there is no change")?;
-    // The POST may take many attempts, and the Event is for the first.
-    if cx.memo().get::<String>("announced")?.as_ref() != Some(&change.id) {
         let paths = fields.iter().map(|field| field.path.to_string()).collect::<Vec<_>>().join(", ");
         let message = format!("{} {paths}", action.to_lowercase());
+    cx.emit(Event::normal(action, message.trim_end()).once(&change.id))?;
+    if cx.attempt() == 1 {
         wopf::info!("{}", message.trim_end());
-        cx.emit(Event::normal(action, message.trim_end()))?;
-        cx.memo().set("announced", &change.id)?;
     }
     let Some(url) = cx.config::<Config>()?.url else { return Ok(()) };
     let is_secret = object.kind == "Secret" && object.api_version == "v1";

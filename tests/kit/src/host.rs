@@ -17,7 +17,16 @@ use crate::{NAMESPACE, Scene, eventually, text};
 pub struct Host {
     process: RefCell<Guarded>,
     directory: TempDir,
-    address: String,
+    pub address: String,
+}
+
+/// What a process can leak beside memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resources {
+    pub descriptors: u64,
+    pub threads: u64,
+    pub children: u64,
+    pub mappings: u64,
 }
 
 /// What one of the probe's handlers was told.
@@ -142,6 +151,24 @@ impl Host {
         (response.status().as_u16(), response.body_mut().read_to_string().unwrap())
     }
 
+    /// `/debug/memory`.
+    pub fn memory(&self) -> Value {
+        self.get("/debug/memory").1.parse().unwrap()
+    }
+
+    /// As Linux counts them.
+    pub fn resources(&self) -> Resources {
+        let process = std::path::PathBuf::from(format!("/proc/{}", self.id()));
+        let entries = |name| fs::read_dir(process.join(name)).unwrap().flatten();
+        let children = entries("task").map(|task| fs::read_to_string(task.path().join("children")).unwrap_or_default());
+        Resources {
+            descriptors: entries("fd").count() as u64,
+            threads: entries("task").count() as u64,
+            children: children.map(|ids| ids.split_whitespace().count() as u64).sum(),
+            mappings: fs::read_to_string(process.join("maps")).unwrap().lines().count() as u64,
+        }
+    }
+
     #[track_caller]
     pub fn await_ready(&self) {
         self.until("the host to be ready", || (self.get("/readyz").0 == 200).then_some(()));
@@ -155,6 +182,16 @@ impl Host {
     #[track_caller]
     pub fn await_metric(&self, query: &str, value: u64) {
         self.until(&format!("{query} to be {value}"), || (self.metric(query) == value).then_some(()));
+    }
+
+    /// Fails only if the metric stops rising, so it suits long runs.
+    #[track_caller]
+    pub fn await_count(&self, query: &str, least: u64) {
+        let mut reached = self.metric(query);
+        while reached < least {
+            let step = (reached + (least / 50).max(1)).min(least);
+            reached = self.until(&format!("{query} to reach {step}"), || Some(self.metric(query)).filter(|now| *now >= step));
+        }
     }
 
     /// The writes that the plugins have sent, Events apart.

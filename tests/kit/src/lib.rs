@@ -14,20 +14,22 @@ mod wait;
 pub use serde_json::{Value, json};
 
 pub use self::{
-    host::{Host, Run},
+    host::{Host, Resources, Run},
     kopf::Kopf,
     launch::Launch,
-    programs::{plugin, repository, scratch, wopf},
+    programs::{plugin, printed, repository, scratch, wopf},
     scene::{Scene, install_crd, plane},
     server::{Fault, Request, Rule, Server},
     wait::{eventually, in_parallel, now_millis},
 };
 
+pub const CERTIFICATE: &str = "examples.wopf.dev/v1/Certificate";
 pub const CONFIG_MAP: &str = "v1/ConfigMap";
 pub const DEPLOYMENT: &str = "apps/v1/Deployment";
 pub const JOB: &str = "batch/v1/Job";
 pub const NAMESPACE: &str = "v1/Namespace";
 pub const SECRET: &str = "v1/Secret";
+pub const STACK: &str = "examples.wopf.dev/v1/Stack";
 /// Holds any fields, and has a status subresource.
 pub const THING: &str = "probe.wopf.dev/v1/Thing";
 pub const WORKFLOW: &str = "examples.wopf.dev/v1/Workflow";

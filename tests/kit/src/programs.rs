@@ -15,7 +15,7 @@ pub fn repository() -> &'static Path {
 
 /// `target/debug` or `target/release`.
 pub(crate) fn profile_directory() -> PathBuf {
-    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned()
+    std::env::current_exe().unwrap().ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap().to_owned()
 }
 
 pub fn scratch() -> tempfile::TempDir {
@@ -56,4 +56,12 @@ pub fn plugin(name: &str) -> PathBuf {
         file
     };
     built.entry(name.to_owned()).or_insert_with(build).clone()
+}
+
+/// The stdout of a command that must succeed.
+#[track_caller]
+pub fn printed(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }

@@ -1,11 +1,11 @@
 //! One test's namespace, and its objects. A kind is spelled `apps/v1/Deployment`.
 
-use std::sync::{LazyLock, Once};
+use std::{collections::BTreeSet, sync::{LazyLock, Mutex, Once}};
 
 use serde_json::{Value, json};
 use wopf_control_plane::ControlPlane;
 
-use crate::{Launch, NAMESPACE, THING, eventually, plugin, text, wopf};
+use crate::{Launch, NAMESPACE, THING, eventually, plugin, printed, text, wopf};
 
 const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
 
@@ -54,15 +54,14 @@ impl Default for Scene {
 }
 
 impl Scene {
-    /// With the Workflow CRD, as `wopf crds` prints it.
-    pub fn for_workflows() -> Self {
-        static WORKFLOWS: Once = Once::new();
-        WORKFLOWS.call_once(|| {
-            let output = wopf().arg("crds").arg(plugin("workflow")).output().unwrap();
-            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-            let crd: Value = serde_saphyr::from_slice(&output.stdout).unwrap();
+    /// With a plugin's CRD, as `wopf crds` prints it.
+    pub fn for_plugin(name: &str) -> Self {
+        static INSTALLED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+        let mut installed = INSTALLED.lock().unwrap();
+        if installed.insert(name.to_owned()) {
+            let crd: Value = serde_saphyr::from_str(&printed(wopf().arg("crds").arg(plugin(name)))).unwrap();
             establish(&text(&crd["metadata"]["name"]), crd);
-        });
+        }
         Self::default()
     }
 

@@ -130,17 +130,25 @@ pub struct Event {
     pub reason: String,
     /// Cut at 1,024 bytes.
     pub message: String,
+    /// See [`Event::once`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub once: Option<String>,
 }
 
 impl Event {
     /// An Event of type `Normal`.
     pub fn normal(reason: &str, message: impl Into<String>) -> Self {
-        Self { regarding: None, warning: false, reason: reason.to_owned(), message: message.into() }
+        Self { reason: reason.to_owned(), message: message.into(), ..Self::default() }
     }
 
     /// An Event of type `Warning`.
     pub fn warning(reason: &str, message: impl Into<String>) -> Self {
         Self { warning: true, ..Self::normal(reason, message) }
+    }
+
+    /// Emitting it again with the same text and key, even after a restart, neither adds an Event nor raises its count.
+    pub fn once(self, key: &str) -> Self {
+        Self { once: Some(key.to_owned()), ..self }
     }
 
     /// The same Event about another object.

@@ -5,7 +5,8 @@ use std::{fmt, time::Duration};
 use serde::{Deserialize, Serialize};
 
 const SECOND: u128 = 1_000_000_000;
-const UNITS: [(&str, u128); 9] = [
+const UNITS: [(&str, u128); 10] = [
+    ("w", 604_800 * SECOND),
     ("d", 86_400 * SECOND),
     ("h", 3_600 * SECOND),
     ("m", 60 * SECOND),
@@ -17,7 +18,7 @@ const UNITS: [(&str, u128); 9] = [
     ("ns", 1),
 ];
 
-/// Parses `0`, or number-unit pairs that are summed. The units are `ns us ms s m h d`; the limit is 292 years.
+/// Parses `0`, or number-unit pairs that are summed. The units are `ns us ms s m h d w`; the limit is 292 years.
 pub fn parse(text: &str) -> Result<Duration, String> {
     nanoseconds(text)
         .map(Duration::from_nanos)
@@ -69,7 +70,7 @@ impl fmt::Display for Millis {
             return f.write_str("0s");
         }
         let mut rest = u128::from(self.0) * 1_000_000;
-        for (unit, scale) in &UNITS[1..5] {
+        for (unit, scale) in &UNITS[2..6] {
             if rest >= *scale {
                 write!(f, "{}{unit}", rest / scale)?;
                 rest %= scale;

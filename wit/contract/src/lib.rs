@@ -15,6 +15,8 @@ mod manifest;
 mod path;
 mod request;
 mod selector;
+#[cfg(feature = "yaml")]
+pub mod yaml;
 
 pub use call::{
     Again, ApplyOptions, Condition, Due, Event, Expect, IndexEntry, MemoScope, MetricType, Outcome, Sample,
@@ -25,7 +27,7 @@ pub use duration::Millis;
 pub use error::CallError;
 pub use handler::{Filter, Handler, HandlerType, Related, Retry};
 pub use kind::{Kind, ObjectRef};
-pub use manifest::{MANIFEST_FORMAT, Manifest, Permission};
+pub use manifest::{AllKinds, MANIFEST_FORMAT, Manifest, Permission};
 pub use path::Path;
 pub use request::{PatchType, Propagation, Request, Verb};
 pub use selector::{Requirement, Selector};

@@ -27,6 +27,22 @@ pub struct Manifest {
     /// An earlier operator's finalizers, which this plugin treats as its own on the objects that it handles.
     #[serde(default, skip_serializing_if = "is_default")]
     pub takes_over: Vec<String>,
+    /// Narrows what [`Kind::all`] stands for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub all_kinds: AllKinds,
+}
+
+/// Which of the cluster's kinds are watched for handlers of all kinds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+#[non_exhaustive]
+pub struct AllKinds {
+    /// Plural names: `jobs` in any API group, or `jobs.batch`. Any by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub resources: Vec<String>,
+    /// What a kind must support, beside being listed and watched.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verbs: Vec<Verb>,
 }
 
 impl Manifest {

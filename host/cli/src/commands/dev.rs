@@ -16,7 +16,7 @@ use wopf_control_plane::ControlPlane;
 use wopf_decisions::{Digest, Seen, scheduler::TableId, text};
 
 use super::build::build;
-use crate::{endpoints, files, plugins::Hosting};
+use crate::{files, plugins::Hosting};
 
 /// How long a new CRD may take to be served.
 const ESTABLISHING: Duration = Duration::from_secs(30);
@@ -32,7 +32,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self) -> Result<()> {
-        let listener = endpoints::bind(self.hosting.listen.as_deref()).await?;
+        let listener = self.hosting.endpoints.bind().await?;
         let files =
             self.directories.iter().map(|directory| Ok((None, build(directory)?))).collect::<Result<Vec<_>>>()?;
         let samples = self.directories.iter().map(|directory| samples(directory)).collect::<Result<Vec<_>>>()?.concat();

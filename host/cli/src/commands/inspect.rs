@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::{Value, json};
 use wopf_contract::{Handler, Millis};
-use wopf_decisions::text;
 use wopf_runtime::Loaded;
 
 use crate::{limits::Limits, plugins};
@@ -41,9 +40,7 @@ impl Plugin {
     pub async fn inspect(self, as_json: bool) -> Result<()> {
         let (plugin, schema) = self.load().await?;
         if !as_json {
-            return super::print(
-                &summary(&plugin, &schema).iter().map(|line| format!("{}\n", text::one_line(line))).collect::<String>(),
-            );
+            return super::print_lines(&summary(&plugin, &schema));
         }
         let mut all = json!(plugin.plan.manifest);
         let permissions = plugin

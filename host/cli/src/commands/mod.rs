@@ -1,8 +1,10 @@
 mod build;
 mod dev;
+mod explain;
 mod inspect;
 mod release;
 mod run;
+mod top;
 
 use std::{
     io::{self, Read, Write},
@@ -30,6 +32,10 @@ pub enum Command {
     Run(run::Arguments),
     /// Build plugins and run them, with their samples, on a throwaway local control plane
     Dev(dev::Arguments),
+    /// Show who holds a running host's memory, what it does, and which objects are in trouble
+    Top(top::Arguments),
+    /// Ask a running host which handlers match an object, how their last runs ended, and when they run next
+    Explain(explain::Arguments),
     /// Remove a retired plugin's finalizers and state from every object
     Release(release::Arguments),
     /// The host runs this in a child process, with the component on stdin
@@ -45,6 +51,8 @@ impl Command {
             Self::Crds(plugin) => plugin.crds().await,
             Self::Run(arguments) => arguments.run().await,
             Self::Dev(arguments) => arguments.run().await,
+            Self::Top(arguments) => arguments.run().await,
+            Self::Explain(arguments) => arguments.run(),
             Self::Release(arguments) => arguments.run().await,
             Self::CompileModule { to } => {
                 let mut component = Vec::new();
@@ -71,9 +79,14 @@ impl Connection {
     }
 }
 
+/// Text from objects and plugins stays on its line, and cannot steer the terminal.
+fn print_lines(lines: &[String]) -> Result<()> {
+    print(&lines.iter().map(|line| format!("{}\n", wopf_decisions::text::one_line(line))).collect::<String>())
+}
+
 /// Unlike `print!`, this lets a reader such as `head` close the pipe.
 fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
+    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }

@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Connection;
-use crate::{endpoints, plugins::Hosting};
+use crate::{plugins::Hosting};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,7 +19,7 @@ pub struct Arguments {
 impl Arguments {
     pub async fn run(self) -> Result<()> {
         let files: Vec<_> = self.plugins.iter().map(|argument| split_name(argument)).collect();
-        let listener = endpoints::bind(self.hosting.listen.as_deref()).await?;
+        let listener = self.hosting.endpoints.bind().await?;
         let plugins = self.hosting.load(&files).await?;
         self.hosting.host(self.connection.connect().await?, plugins, listener, std::future::pending()).await
     }

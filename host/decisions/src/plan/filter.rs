@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use wildmatch::WildMatch;
 use wopf_contract::{Path, Selector};
 
-use crate::{Meta, Object};
+use crate::Object;
 
 /// The declarative part of a handler's filter.
 #[derive(Debug)]
@@ -37,23 +39,56 @@ impl Filter {
         paths.any(|path| path.first().is_none_or(|top| top != "metadata"))
     }
 
-    pub fn admits_namespace(&self, meta: &Meta) -> bool {
-        let any = |globs: &[WildMatch]| meta.namespace.as_ref().is_some_and(|ns| globs.iter().any(|g| g.matches(ns)));
-        (self.namespaces.is_empty() || any(&self.namespaces)) && !any(&self.excluded)
+    /// To exclude a namespace also spares the Namespace object, through which a handler could reach all of it.
+    pub fn admits_namespace(&self, object: &Object) -> bool {
+        let any = |globs: &[WildMatch], name: Option<&str>| name.is_some_and(|name| globs.iter().any(|g| g.matches(name)));
+        (self.namespaces.is_empty() || any(&self.namespaces, object.meta.namespace.as_deref()))
+            && !any(&self.excluded, object.home())
     }
 
     /// `None` if the answer lies in content that the object lacks.
     pub fn matches(&self, object: &Object) -> Option<bool> {
-        let meta = &object.meta;
-        let mut keyed = [(&self.labels, &meta.labels), (&self.annotations, &meta.annotations)].into_iter();
-        let by_metadata = self.admits_namespace(meta)
-            && keyed.all(|(selector, map)| selector.0.iter().all(|r| r.accepts(map.get(&r.key).map(String::as_str))));
-        if !by_metadata {
-            return Some(false);
+        match self.first_miss(object) {
+            Some(Miss::Content) => None,
+            miss => Some(miss.is_none()),
         }
-        (object.whole || !self.reads_content())
-            .then(|| holds(&self.fields, object) && (self.unless.0.is_empty() || !holds(&self.unless, object)))
     }
+
+    /// Why the object does not match, in the words of the filter's `source` and with none of the object's values.
+    pub fn explain(&self, source: &wopf_contract::Filter, object: &Object) -> Option<String> {
+        Some(match self.first_miss(object)? {
+            Miss::Namespace => "its namespace is not among the handler's".to_owned(),
+            Miss::Labels => format!("its labels do not match `{}`", source.labels),
+            Miss::Annotations => format!("its annotations do not match `{}`", source.annotations),
+            Miss::Content => "its content is not known".to_owned(),
+            Miss::Fields => format!("its fields do not match `{}`", source.fields),
+            Miss::Unless => format!("it is left out by `unless {}`", source.unless),
+        })
+    }
+
+    fn first_miss(&self, object: &Object) -> Option<Miss> {
+        let keyed = |selector: &Selector<String>, map: &BTreeMap<String, String>| {
+            selector.0.iter().all(|requirement| requirement.accepts(map.get(&requirement.key).map(String::as_str)))
+        };
+        Some(match () {
+            () if !self.admits_namespace(object) => Miss::Namespace,
+            () if !keyed(&self.labels, &object.meta.labels) => Miss::Labels,
+            () if !keyed(&self.annotations, &object.meta.annotations) => Miss::Annotations,
+            () if !object.whole && self.reads_content() => Miss::Content,
+            () if !holds(&self.fields, object) => Miss::Fields,
+            () if !self.unless.0.is_empty() && holds(&self.unless, object) => Miss::Unless,
+            () => return None,
+        })
+    }
+}
+
+enum Miss {
+    Namespace,
+    Labels,
+    Annotations,
+    Content,
+    Fields,
+    Unless,
 }
 
 /// Strings compare by their content, other values by their JSON.

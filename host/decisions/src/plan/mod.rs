@@ -92,6 +92,10 @@ impl Plan {
         if kinds.len() > MAX_KINDS {
             return Err(format!("it names more than {MAX_KINDS} kinds"));
         }
+        let is_plural = |name: &&String| name.bytes().all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'.' | b'-'));
+        if let Some(name) = self.manifest.all_kinds.resources.iter().find(|name| name.is_empty() || !is_plural(name)) {
+            return Err(format!("{name:?} is not the plural name of a resource, such as pods or jobs.batch"));
+        }
         for (position, kind) in kinds.iter().enumerate() {
             kind.check()?;
             if let Some(other) = kinds[..position].iter().find(|other| other.covers(kind)) {

@@ -4,6 +4,7 @@ use wopf_contract::{HandlerType, Reason};
 
 use super::{
     record::{Busy, Notice, Phase},
+    timers::HOST,
     turn::Turn,
 };
 use crate::{
@@ -54,6 +55,9 @@ impl Turn<'_> {
         let mut wanted = self.plan_finalizer(object, state.as_ref());
         wanted.extend(state.as_ref().and_then(|state| self.plan_change(object, state)));
         self.record.extra().wanted = wanted;
+        if !self.record.has_edits() && self.record.error(HOST).is_some() {
+            self.clear_setbacks();
+        }
         (self.record.stale, self.record.assessed) = (false, true);
     }
 
@@ -165,7 +169,11 @@ impl Turn<'_> {
                         self.start_over(slot);
                     }
                 }
-                _ => self.enter(slot, Phase::Idle),
+                Some(_) => self.enter(slot, Phase::Idle),
+                None => {
+                    self.record.set_error(slot, None);
+                    self.enter(slot, Phase::Idle);
+                }
             }
         }
         if let Some(open) = open.filter(|open| self.is_finished(open)) {

@@ -1,17 +1,22 @@
 //! Which objects a plugin's objects control: for waking owners, skipping applies and pruning.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use wopf_contract::{HandlerType, Kind, ObjectRef};
 
-use super::{Key, Scheduler, TableId, record::Record};
+use super::{Key, Scheduler, TableId, record::Record, survey::in_tree};
 use crate::{Digest, Now, Object, Uid, Version, names, plan::covers};
 
 #[derive(Debug, Default)]
 pub(super) struct Children {
     owners: BTreeMap<Key, Uid>,
     by_owner: BTreeMap<(Uid, Key), Entry>,
+    /// Other people's objects that have a child's name, each with an owner to wake when it changes or goes.
+    rivals: BTreeSet<(Key, Uid)>,
 }
+
+/// Past this, an owner learns that the name is free only when it next tries.
+const MAX_RIVALS: usize = 10_000;
 
 #[derive(Debug)]
 struct Entry {
@@ -42,10 +47,24 @@ impl KnownChild {
 }
 
 impl Children {
+    pub(super) fn bytes(&self) -> usize {
+        in_tree::<(Key, Uid)>(self.owners.len() + self.rivals.len())
+            + in_tree::<(Uid, Key, Entry)>(self.by_owner.len())
+            + self.by_owner.values().map(|entry| entry.name.len()).sum::<usize>()
+    }
+
+    pub(super) fn forget_owner(&mut self, owner: Uid) {
+        self.rivals.retain(|(_, other)| *other != owner);
+    }
+
     pub(super) fn missing(&self, table: TableId, epoch: u32) -> Vec<Key> {
         let stamped =
             |key: &Key, owner: &Uid| self.by_owner.get(&(*owner, *key)).is_some_and(|entry| entry.epoch == epoch);
         self.owners.range(Key::span(table)).filter(|(key, owner)| !stamped(key, owner)).map(|(key, _)| *key).collect()
+    }
+
+    pub(super) fn rivals_in(&self, table: TableId) -> Vec<Key> {
+        self.rivals.iter().map(|(key, _)| *key).filter(|key| key.table == table).collect()
     }
 
     fn entry(&mut self, owner: Uid, key: Key, child: &Object, epoch: u32) -> &mut Entry {
@@ -65,6 +84,8 @@ impl Scheduler {
         if !table.plan.owned {
             return;
         }
+        self.wake_rivals(key, now);
+        let table = &self.tables[key.table.index()];
         let owns = |owner: &Kind| {
             self.plan
                 .specs
@@ -87,7 +108,13 @@ impl Scheduler {
         }
     }
 
+    pub(super) fn wake_rivals(&mut self, key: Key, now: Now) {
+        let waiting: Vec<_> = self.children.rivals.extract_if((key, Uid::MIN)..=(key, Uid::MAX), |_| true).collect();
+        waiting.into_iter().for_each(|(_, owner)| self.wake_owner(owner, key.table, now));
+    }
+
     pub(super) fn child_gone(&mut self, key: Key, now: Now) {
+        self.wake_rivals(key, now);
         if let Some(owner) = self.children.owners.remove(&key) {
             self.children.by_owner.remove(&(owner, key));
             self.wake_owner(owner, key.table, now);
@@ -133,12 +160,21 @@ impl Scheduler {
         }
     }
 
-    pub fn child_applied(&mut self, owner: Key, kind: &Kind, child: &Object, content: Digest) {
+    fn key_of(&self, kind: &Kind, child: &Object) -> Option<Key> {
         let watches = |table: &super::Table| {
             table.plan.kind.covers(kind) && (table.namespace.is_none() || table.namespace == child.meta.namespace)
         };
-        let Some(index) = self.tables.iter().position(watches) else { return };
-        let (table, key) = (&self.tables[index], Key { table: TableId(index as u16), uid: child.uid() });
+        Some(Key { table: TableId(self.tables.iter().position(watches)? as u16), uid: child.uid() })
+    }
+
+    pub fn child_refused(&mut self, owner: Key, kind: &Kind, rival: &Object) {
+        let key = self.key_of(kind, rival).filter(|_| self.children.rivals.len() < MAX_RIVALS);
+        self.children.rivals.extend(key.map(|key| (key, owner.uid)));
+    }
+
+    pub fn child_applied(&mut self, owner: Key, kind: &Kind, child: &Object, content: Digest) {
+        let Some(key) = self.key_of(kind, child) else { return };
+        let table = &self.tables[key.table.index()];
         // If the watch is past this version and does not know the child, the child is already gone again.
         if self.children.owners.get(&key) == Some(&owner.uid)
             || (table.listed && table.version.is_before(child.version()))

@@ -58,7 +58,7 @@ impl Turn<'_> {
                 && !matched
                 && held_back
                 && same_filter
-                && spec.filter.admits_namespace(&object.meta)
+                && spec.filter.admits_namespace(object)
             {
                 self.slot(slot).owed = true;
             }

@@ -5,7 +5,8 @@ use wopf_contract::{Again, Due, HandlerType, Millis, Outcome, Target};
 use super::{
     Lane, Report, Scheduler, Ticket, Verdict,
     job::Purpose,
-    record::{Notice, Phase, Record},
+    record::{Last, Notice, Phase, Record},
+    timers::HOST,
     turn::{SHORTEST_DELAY, Turn},
 };
 use crate::{
@@ -150,7 +151,9 @@ impl Turn<'_> {
             Err(message) => {
                 self.set_back();
                 let after = Millis(self.record.paused().map_or(0, |due| due.remaining(self.now)));
-                Verdict::Retry { message: format!("its `when` function failed: {message}"), after }
+                let message = format!("its `when` function failed: {message}");
+                self.record.set_error(HOST, Some(&message));
+                Verdict::Retry { message, after }
             }
         }
     }
@@ -176,6 +179,15 @@ impl Turn<'_> {
             (self.slot(slot).failures, self.slot(slot).since) = (0, self.now.wall);
         }
         let verdict = self.apply_outcome(slot, outcome);
+        let (last, error) = match &verdict {
+            Verdict::Done => (Last::Done, None),
+            Verdict::Again => (Last::Again, None),
+            Verdict::Retry { message, .. } if !cancelled => (Last::Retry, Some(message.as_str())),
+            Verdict::Failed(message) if !cancelled => (Last::Failed, Some(message.as_str())),
+            _ => (Last::Stopped, None),
+        };
+        self.slot(slot).last = Some(last);
+        self.record.set_error(slot, error);
         self.record.stale |= !self.record.gone && (self.kind.managed || (cancelled && self.record.slots[slot].matched));
         let cut_short = cancelled && spec.handler.once;
         if !self.record.deleting && !cut_short {

@@ -46,6 +46,13 @@ impl Indexes {
         Ok(())
     }
 
+    pub fn by_object(&self) -> BTreeMap<Key, usize> {
+        self.by_object.iter().fold(BTreeMap::new(), |mut sizes, ((_, object), pairs)| {
+            *sizes.entry(*object).or_default() += cost(pairs);
+            sizes
+        })
+    }
+
     pub fn remove(&mut self, index: usize, object: Key) {
         self.missing.remove(&(index, object));
         let pairs = self.by_object.remove(&(index, object)).unwrap_or_default();

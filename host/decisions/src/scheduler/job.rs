@@ -49,6 +49,8 @@ pub struct Call {
 pub struct Ticket {
     pub key: Key,
     pub kind: Arc<KindPlan>,
+    /// Milliseconds in the queue.
+    pub waited: u32,
     pub(super) lane: Lane,
     pub(super) backlog: bool,
     pub(super) version: Version,

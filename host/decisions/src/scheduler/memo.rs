@@ -112,6 +112,13 @@ impl Memo {
         }
     }
 
+    pub(super) fn by_owner(&self) -> BTreeMap<Key, usize> {
+        self.entries.iter().fold(BTreeMap::new(), |mut sizes, ((owner, name), entry)| {
+            *sizes.entry(*owner).or_default() += cost(name, &entry.value);
+            sizes
+        })
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }

@@ -6,6 +6,7 @@
 
 mod assess;
 mod children;
+mod explain;
 mod finalize;
 mod finish;
 mod index;
@@ -16,6 +17,7 @@ mod queue;
 mod record;
 mod stages;
 mod start;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -33,6 +35,7 @@ use self::{
     index::Indexes,
     queue::{Priority, Queue},
     record::{Phase, Record},
+    survey::Health,
     timers::Timers,
     turn::Turn,
 };
@@ -73,6 +76,9 @@ pub struct Counts {
     pub workers: usize,
     pub memo_bytes: usize,
     pub index_bytes: usize,
+    /// Objects with an error, and those among them that the finalizer holds.
+    pub failing: usize,
+    pub stuck: usize,
 }
 
 /// The objects of one kind that one watch reports.
@@ -102,6 +108,8 @@ pub struct Scheduler {
     /// The records that a mapping can wake.
     by_name: BTreeSet<(Digest, Key)>,
     gone_records: usize,
+    /// Records by their health.
+    health: [usize; 3],
     queue: Queue,
     timers: Timers,
     /// Runs in progress, by spec.
@@ -127,6 +135,7 @@ impl Scheduler {
             records: BTreeMap::new(),
             by_name: BTreeSet::new(),
             gone_records: 0,
+            health: [0; 3],
             jobs: 0,
             backlog_jobs: 0,
             queue: Queue::default(),
@@ -176,6 +185,8 @@ impl Scheduler {
             queued: self.queue.total() - self.queue.len(Lane::Daemons),
             queued_daemons: self.queue.len(Lane::Daemons),
             workers: self.jobs - daemons as usize,
+            failing: self.health[Health::Failing as usize] + self.health[Health::Stuck as usize],
+            stuck: self.health[Health::Stuck as usize],
             memo_bytes: self.memo.bytes(),
             index_bytes: self.indexes.bytes,
         }
@@ -238,9 +249,13 @@ impl Scheduler {
                 false => Priority::Live,
             };
             keeps_overdraft |= wanted && continuing == Some(lane);
-            self.queue.place(key, &mut turn.record.places[lane as usize], wanted.then_some((lane, priority)));
+            self.queue.place(key, &mut turn.record.places[lane as usize], wanted.then_some((lane, priority)), now);
         }
+        let health = turn.health();
         let Turn { record, wakes, .. } = turn;
+        let before = std::mem::replace(&mut record.health, health);
+        self.health[before as usize] -= usize::from(before != Health::Well);
+        self.health[health as usize] += usize::from(health != Health::Well);
         let in_use = record.busy.is_some() || record.places.iter().any(Option::is_some);
         let useful = |slot: &record::Slot| match slot.phase {
             Phase::Due | Phase::Running => true,
@@ -266,6 +281,8 @@ impl Scheduler {
             self.by_name.remove(&(Digest::of([&*record.name]), key));
         }
         self.gone_records -= usize::from(record.gone);
+        self.health[record.health as usize] -= usize::from(record.health != Health::Well);
+        self.children.forget_owner(key.uid);
         self.memo.forget(key);
     }
 

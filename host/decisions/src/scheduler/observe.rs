@@ -20,6 +20,7 @@ impl Scheduler {
         let state = &mut self.tables[table.index()];
         match seen {
             Seen::ListBegan => state.epoch = state.epoch.wrapping_add(1),
+            Seen::Alive => {}
             Seen::Unavailable(_) => state.tried = true,
             Seen::Listed(object) => self.present(table, object, true, now),
             Seen::Changed(object) | Seen::Deleted(object) => {
@@ -41,6 +42,9 @@ impl Scheduler {
                 }
                 for key in self.children.missing(table, epoch) {
                     self.child_gone(key, now);
+                }
+                for key in self.children.rivals_in(table) {
+                    self.wake_rivals(key, now);
                 }
                 if relisted {
                     self.wake_plugin(table, now);

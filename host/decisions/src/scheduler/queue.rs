@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, num::NonZeroU64};
 
-use super::Key;
+use super::{Key, survey::in_tree};
+use crate::Now;
 
 /// Daemons queue apart, so that those which wait for an instance hold up nothing else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +43,8 @@ impl Place {
 
 #[derive(Debug, Default)]
 pub(super) struct Queue {
-    places: BTreeMap<Place, Key>,
+    /// Each with the low bits of the time at which it began to wait.
+    places: BTreeMap<Place, (Key, u32)>,
     lengths: [usize; LANES],
     arrivals: u64,
     turns: [u64; LANES],
@@ -50,28 +52,29 @@ pub(super) struct Queue {
 
 impl Queue {
     /// Puts a record in a lane or takes it out. One that is there already only ever moves forward.
-    pub fn place(&mut self, key: Key, place: &mut Option<Place>, wanted: Option<(Lane, Priority)>) {
+    pub fn place(&mut self, key: Key, place: &mut Option<Place>, wanted: Option<(Lane, Priority)>, now: Now) {
         match (*place, wanted) {
             (Some(old), Some((lane, priority))) if old.line() == lane as usize && old.priority() <= priority as u64 => {
             }
-            _ => self.relocate(key, place, wanted.map(|(lane, priority)| (lane as usize, priority as u64))),
+            _ => self.relocate(key, place, wanted.map(|(lane, priority)| (lane as usize, priority as u64)), now),
         }
     }
 
     /// Sets a record aside until a run of this spec ends.
-    pub fn block(&mut self, key: Key, place: &mut Option<Place>, spec: usize) {
+    pub fn block(&mut self, key: Key, place: &mut Option<Place>, spec: usize, now: Now) {
         let priority = place.map_or(Priority::Live as u64, Place::priority);
-        self.relocate(key, place, Some((LANES + spec, priority)));
+        self.relocate(key, place, Some((LANES + spec, priority)), now);
     }
 
-    fn relocate(&mut self, key: Key, place: &mut Option<Place>, to: Option<(usize, u64)>) {
+    fn relocate(&mut self, key: Key, place: &mut Option<Place>, to: Option<(usize, u64)>, now: Now) {
+        let mut since = now.monotonic as u32;
         if let Some(old) = place.take() {
-            self.places.remove(&old);
+            since = self.places.remove(&old).map_or(since, |(_, since)| since);
             self.lengths.get_mut(old.line()).into_iter().for_each(|length| *length -= 1);
         }
         if let Some((line, priority)) = to {
             self.arrivals += 1;
-            self.places.insert(*place.insert(Place::new(line, priority, self.arrivals)), key);
+            self.places.insert(*place.insert(Place::new(line, priority, self.arrivals)), (key, since));
             self.lengths.get_mut(line).into_iter().for_each(|length| *length += 1);
         }
     }
@@ -94,7 +97,15 @@ impl Queue {
 
     fn first(&self, line: usize, from: Priority) -> Option<(Place, Key)> {
         let mut range = self.places.range(Place::new(line, from as u64, 0)..Place::new(line + 1, 0, 0));
-        range.next().map(|(place, key)| (*place, *key))
+        range.next().map(|(place, (key, _))| (*place, *key))
+    }
+
+    pub fn waited(&self, place: Place, now: Now) -> u32 {
+        self.places.get(&place).map_or(0, |(_, since)| (now.monotonic as u32).wrapping_sub(*since))
+    }
+
+    pub fn bytes(&self) -> usize {
+        in_tree::<(Place, Key, u32)>(self.places.len())
     }
 
     /// In both lanes, and set aside.

@@ -4,8 +4,11 @@ use std::ops::RangeInclusive;
 
 use wopf_contract::{Kind, ObjectRef};
 
-use super::queue::Place;
-use crate::{Body, Digest, Object, Uid, Version, state::Edit, time::Deadline};
+use super::{queue::Place, survey::Health};
+use crate::{Body, Digest, Object, Uid, Version, state::Edit, text, time::Deadline};
+
+/// Of an error that is kept for the debug endpoints. The log and the Event have more of it.
+const MAX_ERROR: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableId(pub(super) u16);
@@ -72,6 +75,7 @@ pub(super) struct Record {
     pub gated: bool,
     /// Which notices were given, by [`Notice`] bit.
     pub noticed: u8,
+    pub health: Health,
     pub extra: Option<Box<Extra>>,
 }
 
@@ -103,6 +107,8 @@ pub(super) struct Extra {
     pub paused: Option<Deadline>,
     /// The names that each mapping last gave.
     pub targets: Vec<(usize, Vec<Digest>)>,
+    /// By slot, the error of a last run that failed.
+    pub errors: Vec<(usize, Box<str>)>,
 }
 
 /// One handler's standing with one object.
@@ -128,6 +134,17 @@ pub(super) struct Slot {
     pub cancelled: bool,
     /// An `on_unmatch` handler that the object has left.
     pub owed: bool,
+    pub last: Option<Last>,
+}
+
+/// How a slot's last run ended.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Last {
+    Done,
+    Again,
+    Retry,
+    Failed,
+    Stopped,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -180,6 +197,19 @@ impl Record {
         self.has_unsaved() || self.extra.as_ref().is_some_and(|extra| !extra.wanted.is_empty())
     }
 
+    pub fn error(&self, slot: usize) -> Option<&str> {
+        self.extra.as_ref()?.errors.iter().find(|(of, _)| *of == slot).map(|(_, error)| &**error)
+    }
+
+    pub fn set_error(&mut self, slot: usize, error: Option<&str>) {
+        if let Some(extra) = &mut self.extra {
+            extra.errors.retain(|(of, _)| *of != slot);
+        }
+        if let Some(error) = error {
+            self.extra().errors.push((slot, text::shorten(error, MAX_ERROR).into()));
+        }
+    }
+
     pub fn paused(&self) -> Option<Deadline> {
         self.extra.as_ref().and_then(|extra| extra.paused)
     }
@@ -187,7 +217,7 @@ impl Record {
     pub fn trim(&mut self) {
         let has_edits = self.has_edits();
         self.extra
-            .take_if(|extra| !has_edits && extra.odd_uid.is_none() && extra.setbacks == 0 && extra.targets.is_empty());
+            .take_if(|extra| !has_edits && extra.odd_uid.is_none() && extra.setbacks == 0 && extra.targets.is_empty() && extra.errors.is_empty());
     }
 
     pub fn is_needed(&self) -> bool {

@@ -43,6 +43,7 @@ impl Scheduler {
     /// Either starts a job or moves the record on, so that the caller's loop ends.
     fn start_on(&mut self, key: Key, lane: Lane, now: Now) -> Option<Job> {
         let kind = self.tables[key.table.index()].plan.clone();
+        let waited = self.records.get(&key)?.places[lane as usize].map_or(0, |place| self.queue.waited(place, now));
         let full: Vec<_> = kind.specs.iter().map(|spec| self.is_full(*spec)).collect();
         let started = self.with(key, now, |turn| match turn.next(lane) {
             Some(Step::Run(slot) | Step::Fetch(Some(slot))) if full[slot] => Err(kind.specs[slot]),
@@ -53,7 +54,7 @@ impl Scheduler {
         let ((task, purpose), version, backlog) = match started? {
             Ok(begun) => begun?,
             Err(spec) => {
-                self.queue.block(key, &mut self.records.get_mut(&key)?.places[lane as usize], spec);
+                self.queue.block(key, &mut self.records.get_mut(&key)?.places[lane as usize], spec, now);
                 return None;
             }
         };
@@ -62,7 +63,7 @@ impl Scheduler {
         }
         self.jobs += 1;
         self.backlog_jobs += usize::from(backlog);
-        Some(Job { task, ticket: Ticket { key, kind, lane, backlog, version, started: now.monotonic, purpose } })
+        Some(Job { task, ticket: Ticket { key, kind, waited, lane, backlog, version, started: now.monotonic, purpose } })
     }
 }
 
@@ -150,6 +151,7 @@ impl Turn<'_> {
                 let saved = !extra.unsaved.is_empty();
                 (extra.unsaved, extra.wanted) = (Vec::new(), Vec::new());
                 self.record.stale |= saved;
+                self.clear_setbacks();
             }
             Err(error) => {
                 let finalizer = extra.wanted.iter().filter(|edit| edit.is_finalizer());

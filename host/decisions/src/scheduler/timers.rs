@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Key, record::Record};
+use super::{Key, record::Record, survey::in_tree};
 use crate::{Now, time::Deadline};
 
 /// Stands for the host's own jobs on a record, in place of a slot.
@@ -42,6 +42,10 @@ impl Timers {
         let timer = *self.firsts().into_iter().flatten().find(|(due, ..)| due.remaining(now) == 0)?;
         self.0.remove(&timer);
         Some((timer.1, timer.2.into()))
+    }
+
+    pub fn bytes(&self) -> usize {
+        in_tree::<(Deadline, Key, u8)>(self.0.len())
     }
 
     pub fn len(&self) -> usize {

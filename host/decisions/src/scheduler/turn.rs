@@ -110,6 +110,7 @@ impl<'a> Turn<'a> {
         }
         if self.phase(slot) != Phase::Running {
             self.slot(slot).failures = 0;
+            self.record.set_error(slot, None);
             self.enter(slot, Phase::Off);
         } else if !std::mem::replace(&mut self.slot(slot).cancelled, true) && spec.is(HandlerType::Daemon) {
             self.effects.push(Effect::Stop(DaemonId(self.key, slot)));
@@ -214,16 +215,21 @@ impl<'a> Turn<'a> {
     pub fn clear_setbacks(&mut self) {
         self.resume();
         self.record.noticed &= !(Notice::Setback as u8);
+        self.record.set_error(HOST, None);
         if let Some(extra) = &mut self.record.extra {
             extra.setbacks = 0;
         }
     }
 
     pub fn notice_once(&mut self, notice: Notice, reason: &'static str, message: impl Into<String>) {
+        let message = message.into();
+        if matches!(notice, Notice::Setback) {
+            self.record.set_error(HOST, Some(&message));
+        }
         if self.record.noticed & notice as u8 == 0 {
             self.record.noticed |= notice as u8;
             let object = self.record.reference(self.key, &self.kind.kind);
-            self.effects.push(Effect::Notice { object, reason, message: message.into() });
+            self.effects.push(Effect::Notice { object, reason, message });
         }
     }
 }

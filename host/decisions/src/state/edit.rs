@@ -54,6 +54,15 @@ impl Edit {
         Self(Action::Finalizer { present, takes_over })
     }
 
+    pub(crate) fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match &self.0 {
+                Action::Progress { change, .. } => json_len(change),
+                Action::Rebase(_, snapshot) => json_len(snapshot),
+                _ => 0,
+            }
+    }
+
     /// Such an edit needs no room in the annotations.
     pub(crate) fn is_finalizer(&self) -> bool {
         matches!(self.0, Action::Finalizer { .. })

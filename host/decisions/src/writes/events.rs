@@ -35,8 +35,13 @@ impl EventQueue {
     pub fn push(&mut self, object: ObjectRef, mut event: Event, now: Now) -> bool {
         event.message = text::shorten(&event.message, MAX_MESSAGE).into_owned();
         event.reason = text::shorten(&event.reason, MAX_REASON).into_owned();
-        let content =
-            Digest::of([&object.to_string(), &object.uid, &event.warning.to_string(), &event.reason, &event.message]);
+        event.once = event.once.map(|key| Digest::of([key]).to_string());
+        let flavour = format!("{}{:?}", event.warning, event.once);
+        let content = Digest::of([&object.to_string(), &object.uid, &flavour, &event.reason, &event.message]);
+        let is_known = || self.sent.contains_key(&content) || self.waiting.iter().any(|waiting| waiting.content == content);
+        if event.once.is_some() && is_known() {
+            return true;
+        }
         if let Some(same) = self.waiting.iter_mut().find(|waiting| waiting.content == content) {
             (same.count, same.last) = (same.count.saturating_add(1), now.wall);
             return true;
@@ -47,6 +52,11 @@ impl EventQueue {
             self.waiting.push_back(PendingEvent { object, event, content, count: 1, first: now.wall, last: now.wall });
         }
         fits
+    }
+
+    pub fn bytes(&self) -> usize {
+        let waiting = self.waiting.iter().map(|waiting| size_of::<PendingEvent>() + waiting.event.message.len() + 128);
+        waiting.sum::<usize>() + self.sent.len() * 40
     }
 
     pub fn pop(&mut self) -> Option<PendingEvent> {
@@ -75,7 +85,8 @@ impl PendingEvent {
     pub fn name(&self, plugin: &str) -> String {
         let plain = self.object.name.chars().filter(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || *c == '-');
         let plain: String = plain.take(100).collect();
-        let unique = Digest::of([plugin, &self.content.to_string(), &self.first.to_string()]);
+        let series = if self.event.once.is_some() { 0 } else { self.first };
+        let unique = Digest::of([plugin, &self.content.to_string(), &series.to_string()]);
         format!("{}.{unique}", Some(plain.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("event"))
     }
 

@@ -23,7 +23,7 @@ impl Session {
             let message = format!("the handler {} does not declare that it owns {kind}", self.handler().id);
             return Err(CallError::new(CallError::UNDECLARED, message));
         }
-        let content = child.attach(&owner, self.plugin.runtime.cluster.resolve(&kind).await?.namespaced, &manager)?;
+        let content = child.attach(&owner, self.plugin.cluster.resolve(&kind).await?.namespaced, &manager)?;
         // A daemon may apply new children for ever. Past the bound it can no longer prune.
         if self.applied.len() <= MAX_APPLIED {
             self.applied.insert(identity(&child.reference));
@@ -54,7 +54,10 @@ impl Session {
                 Err(error) if error.is(CallError::NOT_FOUND) => None,
                 existing => {
                     let existing = existing?;
-                    child.check_existing(&existing, &owner, options.adopt)?;
+                    if let Err(refusal) = child.check_existing(&existing, &owner, options.adopt) {
+                        self.plugin.ask(move |scheduler, _| scheduler.child_refused(key, &kind, &existing)).await?;
+                        return Err(refusal);
+                    }
                     Some(existing.meta.resource_version)
                 }
             };
@@ -85,7 +88,7 @@ impl Session {
             }
             let mut request = Request::about(Verb::Delete, &child.reference);
             (request.if_uid, request.if_version) = (Some(child.reference.uid), child.version.text());
-            match self.plugin.send(Verb::Delete, self.plugin.runtime.cluster.request(&request, None)).await {
+            match self.plugin.send(Verb::Delete, self.plugin.cluster.request(&request, None)).await {
                 Err(error) if !error.is(CallError::NOT_FOUND) => return Err(error),
                 _ => {}
             }

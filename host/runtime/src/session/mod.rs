@@ -1,6 +1,7 @@
 //! The host's side of one call into a guest. Each file here is one capability.
 
 mod children;
+mod growth;
 mod memory;
 mod object;
 mod requests;
@@ -21,7 +22,7 @@ use wopf_decisions::{
 use wopf_sandbox::{Host, HostResult};
 
 pub use self::waits::Signal;
-use self::waits::Waits;
+use self::{growth::Growth, waits::Waits};
 use crate::{admission::Admitted, plugin::Plugin};
 
 pub struct Session {
@@ -41,6 +42,7 @@ pub struct Session {
     generation: Option<i64>,
     begin: Option<Edit>,
     waits: Option<Waits>,
+    growth: Growth,
     /// The children applied in this call, and whether the others are to go.
     applied: BTreeSet<Digest>,
     prunes: bool,
@@ -70,6 +72,7 @@ impl Session {
             body: call.body,
             begin: call.begin,
             waits: daemon.map(|(signal, first_wait)| Waits::new(signal, first_wait)),
+            growth: Growth::default(),
             applied: BTreeSet::new(),
             prunes: false,
         }
@@ -126,7 +129,7 @@ impl Host for Session {
     }
 
     fn measure(&mut self, sample: String) -> HostResult<()> {
-        self.plugin.stats.measure(parse("sample", &sample)?)
+        self.plugin.stats.own.measure(parse("sample", &sample)?)
     }
 
     async fn request(&mut self, request: String, body: Option<String>) -> HostResult<String> {

@@ -104,7 +104,7 @@ impl Session {
     pub(super) async fn write_status(&mut self, update: StatusUpdate) -> HostResult<()> {
         let object = self.own()?.clone();
         // Without the subresource the status is part of the object. With it, the object's endpoint ignores it.
-        let subresource = self.plugin.runtime.cluster.resolve(&self.kind.kind).await?.has_status.then_some("status");
+        let subresource = self.plugin.cluster.resolve(&self.kind.kind).await?.has_status.then_some("status");
         let (generation, mut sent) = (self.generation, None);
         let make = |base: &Object| {
             sent = writes::status_patch(base, &update, generation, clock::now())?;

@@ -46,6 +46,9 @@ impl Waits {
 impl Session {
     /// Returns whether a change ended the wait.
     pub(super) async fn wait(&mut self, timeout: Option<Duration>, for_change: bool) -> HostResult<bool> {
+        if self.waits.is_some() {
+            self.weigh();
+        }
         let Some(waits) = &mut self.waits else {
             return Err(CallError::bad_call("only a daemon can wait; other handlers return, and ask to run again"));
         };

@@ -14,7 +14,7 @@ const MIB: f64 = 1048576.0;
 
 fn main() -> ExitCode {
     let count: usize = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(5000);
-    let scene = Scene::for_workflows();
+    let scene = Scene::for_plugin("workflow");
     let launch = scene.wopf().plugin("workflow");
     let measure = |host: &Host| {
         thread::sleep(QUIET);

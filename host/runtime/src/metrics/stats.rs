@@ -1,0 +1,134 @@
+//! What the host counts for one plugin.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
+use wopf_contract::{CallError, Verb};
+use wopf_decisions::{
+    plan::Plan,
+    scheduler::{Counts, Verdict},
+};
+
+use super::{Sink, Value, own::Own, watches::Watches};
+use crate::{admission::Admission, plugin::lock};
+
+const OUTCOMES: [&str; 5] = ["done", "again", "retry", "failed", "stopped"];
+const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 600.0, 3600.0];
+/// Answers that a handler expects, and that say nothing of the server's health or the plugin's rights.
+const ORDINARY: [&str; 3] = [CallError::NOT_FOUND, CallError::ALREADY_EXISTS, CallError::CONFLICT];
+
+pub struct Stats {
+    pub admission: Arc<Admission>,
+    pub ready: Gauge,
+    pub instances: Gauge,
+    pub growing_daemons: Gauge,
+    /// Under one lock, so that a scrape never sees an object between the queue and a worker.
+    pub counts: Mutex<Counts>,
+    pub watches: Watches,
+    pub queue_wait: Histogram,
+    pub events_dropped: Counter,
+    pub log_lines_dropped: Counter,
+    pub writes_slowed: Counter,
+    pub own: Own,
+    runs: BTreeMap<String, ([Counter; OUTCOMES.len()], Histogram)>,
+    /// All, and those that failed.
+    requests: Mutex<BTreeMap<Verb, [u64; 2]>>,
+}
+
+impl Stats {
+    pub fn new(plan: &Plan, admission: Arc<Admission>) -> Self {
+        let ids = plan.manifest.handlers.iter().map(|handler| handler.id.clone());
+        Self {
+            admission,
+            ready: Gauge::default(),
+            instances: Gauge::default(),
+            growing_daemons: Gauge::default(),
+            counts: Mutex::default(),
+            watches: Watches::default(),
+            queue_wait: Histogram::new(SECONDS),
+            events_dropped: Counter::default(),
+            log_lines_dropped: Counter::default(),
+            writes_slowed: Counter::default(),
+            own: Own::default(),
+            runs: ids.map(|id| (id, (Default::default(), Histogram::new(SECONDS)))).collect(),
+            requests: Mutex::default(),
+        }
+    }
+
+    pub fn count_run(&self, handler: &str, verdict: &Verdict) {
+        let outcome = match verdict {
+            Verdict::Done => 0,
+            Verdict::Again => 1,
+            Verdict::Retry { .. } => 2,
+            Verdict::Failed(_) => 3,
+            Verdict::Stopped(_) => 4,
+        };
+        self.runs.get(handler).map(|(counters, _)| counters[outcome].inc());
+    }
+
+    pub fn count_duration(&self, handler: &str, duration: Duration) {
+        self.runs.get(handler).into_iter().for_each(|(_, durations)| durations.observe(duration.as_secs_f64()));
+    }
+
+    pub fn count_request(&self, verb: Verb) {
+        lock(&self.requests).entry(verb).or_default()[0] += 1;
+    }
+
+    pub fn count_error(&self, verb: Verb, error: &CallError) {
+        lock(&self.requests).entry(verb).or_default()[1] += u64::from(!ORDINARY.contains(&error.reason.as_str()));
+    }
+
+    /// Of all handlers together.
+    pub fn runs_by_outcome(&self) -> BTreeMap<String, u64> {
+        let total = |outcome: usize| self.runs.values().map(|(counters, _)| counters[outcome].get()).sum();
+        OUTCOMES.iter().enumerate().map(|(outcome, name)| ((*name).to_owned(), total(outcome))).collect()
+    }
+
+    pub(super) fn collect(&self, sink: &mut Sink) {
+        self.watches.collect(sink);
+        let counts = *lock(&self.counts);
+        for (name, help, value) in [
+            ("wopf_ready", "Whether the first lists are done and handlers run.", self.ready.get() as usize),
+            ("wopf_instances", "Live instances.", self.instances.get() as usize),
+            ("wopf_instance_bytes", "Memory charged for live instances.", self.admission.bytes()),
+            ("wopf_growing_daemons", "Live daemons whose memory keeps growing.", self.growing_daemons.get() as usize),
+            ("wopf_objects", "Records.", counts.records),
+            ("wopf_failing_objects", "Objects on which the last run or write failed.", counts.failing),
+            ("wopf_stuck_deletions", "Objects that the finalizer holds while their cleanup does not finish.", counts.stuck),
+            ("wopf_timers", "Timers.", counts.timers),
+            ("wopf_workers", "Handlers, reads and writes in progress, daemons apart.", counts.workers),
+            ("wopf_queued_objects", "Objects that wait for a worker.", counts.queued),
+            ("wopf_queued_daemons", "Daemons that wait for an instance.", counts.queued_daemons),
+            ("wopf_memo_bytes", "Memory in the memo.", counts.memo_bytes),
+            ("wopf_index_bytes", "Memory in indexes.", counts.index_bytes),
+        ] {
+            sink.add(name, help, &[], Value::Gauge(value as f64));
+        }
+        let count = |count: u64| Value::Counter(count as f64);
+        for (name, help, counter) in [
+            ("wopf_events_dropped", "Events that were not sent.", &self.events_dropped),
+            ("wopf_log_lines_dropped", "Log lines past the rate limit.", &self.log_lines_dropped),
+            ("wopf_writes_slowed", "Writes held back because their object is rewritten without end.", &self.writes_slowed),
+        ] {
+            sink.add(name, help, &[], count(counter.get()));
+        }
+        sink.add("wopf_queue_wait_seconds", "From due to started.", &[], Value::Histogram(self.queue_wait.clone()));
+        for (handler, (counters, durations)) in &self.runs {
+            let handler = ("handler", handler.as_str());
+            sink.add("wopf_handler_duration_seconds", "Wall time of runs.", &[handler], Value::Histogram(durations.clone()));
+            for (outcome, counter) in OUTCOMES.iter().zip(counters) {
+                sink.add("wopf_handler_runs", "Runs that ended.", &[handler, ("outcome", outcome)], count(counter.get()));
+            }
+        }
+        for (verb, [all, failed]) in lock(&self.requests).iter() {
+            let labels = [("verb", &*verb.to_string())];
+            sink.add("wopf_api_requests", "Requests to the API server, watches and Events apart.", &labels, count(*all));
+            sink.add("wopf_api_errors", "Those that failed, not found and conflicts apart.", &labels, count(*failed));
+        }
+        self.own.collect(sink);
+    }
+}
