@@ -10,7 +10,9 @@ impl Conditions {
     /// Whether this condition is true, and was set for the object's present generation.
     pub fn holds(&self, r#type: &str, object: &impl kube::Resource) -> bool {
         self.0.iter().any(|condition| {
-            condition.type_ == r#type && condition.status == "True" && condition.observed_generation == object.meta().generation
+            condition.type_ == r#type
+                && condition.status == "True"
+                && condition.observed_generation == object.meta().generation
         })
     }
 }

@@ -65,7 +65,9 @@ pub use self::{
 
 /// What a plugin declares. `plugin! { manifest: function }` lets a function change it to fit the config.
 pub mod manifest {
-    pub use wopf_contract::{AllKinds, Filter, Handler, HandlerType, Manifest, Millis, Permission, Related, Retry, Verb};
+    pub use wopf_contract::{
+        AllKinds, Filter, Handler, HandlerType, Manifest, Millis, Permission, Related, Retry, Verb,
+    };
 }
 
 /// What most plugins use.

@@ -48,9 +48,16 @@ fn it_issues_a_certificate_that_tls_accepts_and_nothing_short_of_new_names_reiss
     assert_eq!((seconds(&status["notAfter"]) - now_millis() / 1000 + 1800) / 3600, 8760);
     let secret = scene.get(SECRET, "tls");
     assert!(secret["type"] == "kubernetes.io/tls" && secret["metadata"]["ownerReferences"][0]["name"] == "c");
-    assert_eq!(["a.example.com", "x.b.example.com", "c.example.com"].map(|name| serves(&secret, name)), [true, true, false]);
+    assert_eq!(
+        ["a.example.com", "x.b.example.com", "c.example.com"].map(|name| serves(&secret, name)),
+        [true, true, false]
+    );
 
-    scene.patch(CERTIFICATE, "c", json!({"spec": {"dnsNames": ["*.b.example.com", "A.example.com"], "duration": "90000h"}}));
+    scene.patch(
+        CERTIFICATE,
+        "c",
+        json!({"spec": {"dnsNames": ["*.b.example.com", "A.example.com"], "duration": "90000h"}}),
+    );
     scene.patch(CERTIFICATE, "c/status", json!({"status": null}));
     host.settle();
     drop(host);
@@ -87,7 +94,8 @@ fn it_renews_at_the_renewal_time_and_not_before() {
     let (scene, _, _host) = start();
     scene.create(CERTIFICATE, "c", certificate(json!({"duration": "1h", "renewBefore": "59m57s"})));
     let first = scene.await_field(CERTIFICATE, "c", "/status/conditions/0/status", "True")["status"].clone();
-    let renewed = || Some(scene.get(CERTIFICATE, "c")["status"]["notAfter"].clone()).filter(|end| *end != first["notAfter"]);
+    let renewed =
+        || Some(scene.get(CERTIFICATE, "c")["status"]["notAfter"].clone()).filter(|end| *end != first["notAfter"]);
     assert!(seconds(&eventually("the renewal", renewed)) - 3600 >= seconds(&first["renewalTime"]));
 }
 

@@ -110,3 +110,18 @@ fn an_object_that_takes_the_name_while_the_apply_is_on_its_way_is_untouched() {
     assert_eq!(host.await_said(1)[0]["reason"], "NotOwned");
     assert_eq!(scene.get(CONFIG_MAP, "c"), theirs);
 }
+
+#[test]
+fn two_handlers_may_share_a_child_which_goes_when_both_have_pruned_it() {
+    let scene = Scene::default();
+    let host = scene.wopf().probe(&["reconcile", "second_reconcile"]).start();
+    let other = merged([child("c", ""), json!({"data": null})]);
+    let second = scripted("second_reconcile", json!([{"apply": merged([other, json!({"data": {"other": "2"}})])}]));
+    scene.create(THING, "a", merged([applying(&["c"]), second]));
+    host.settle();
+    assert_eq!(scene.get(CONFIG_MAP, "c")["data"], json!({"key": "1", "other": "2"}));
+    scene.patch(THING, "a", applying(&[]));
+    scene.await_field(CONFIG_MAP, "c", "/data", json!({"other": "2"}));
+    scene.patch(THING, "a", scripted("second_reconcile", json!(["prune"])));
+    scene.await_gone(CONFIG_MAP, "c");
+}

@@ -110,11 +110,11 @@ fn a_daemon_that_fails_restarts_with_backoff_and_holds_no_instance_meanwhile() {
 fn only_a_once_daemon_stays_finished_across_a_restart() {
     let scene = Scene::default();
     let launch = scene.wopf().probe(&["daemon", "once"]);
-    scene.create(THING, "a", json!({}));
+    scene.create(THING, "a", scripted("daemon", json!([{"sleep": FOR_EVER}])));
     let host = launch.start();
-    host.await_metric("wopf_handler_runs_total outcome=done", 2);
+    host.await_metric("wopf_handler_runs_total outcome=done", 1);
     host.settle();
-    drop(host);
+    host.terminate();
 
     let host = launch.start();
     host.await_runs("daemon", 1);

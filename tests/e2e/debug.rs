@@ -16,13 +16,20 @@ fn memory_is_shown_by_plugin_owner_and_object_and_no_content_is() {
     scene.create(THING, "middle", merged([scripted("reconcile", script), json!({"spec": {"text": "private"}})]));
     host.settle();
     let report = eventually("the daemon to wait", || {
-        Some(host.memory()).filter(|report| report["plugins"][0]["largest"][0]["bytes"]["instances"].as_u64() > Some(4 << 20))
+        Some(host.memory())
+            .filter(|report| report["plugins"][0]["largest"][0]["bytes"]["instances"].as_u64() > Some(4 << 20))
     });
     let (probe, audit) = (&report["plugins"][0], &report["plugins"][1]);
     for owner in ["records", "bodies", "memo", "indexes", "timers", "instances"] {
-        assert!(probe["bytes"][owner].as_u64() > Some(0) && (owner == "records" || audit["bytes"][owner] == 0), "{owner}");
+        assert!(
+            probe["bytes"][owner].as_u64() > Some(0) && (owner == "records" || audit["bytes"][owner] == 0),
+            "{owner}"
+        );
     }
-    assert!(text(&probe["largest"][0]["object"]).ends_with("/big") && text(&probe["largest"][1]["object"]).ends_with("/middle"));
+    assert!(
+        text(&probe["largest"][0]["object"]).ends_with("/big")
+            && text(&probe["largest"][1]["object"]).ends_with("/middle")
+    );
     assert!(report["process"]["heap"].as_u64() > report["unaccounted"]["heap"].as_u64());
     assert!(!report.to_string().contains("private"));
 }
@@ -38,7 +45,12 @@ fn top_shows_what_is_failing_or_stuck_in_deletion_and_why() {
     host.await_metric("wopf_stuck_deletions", 1);
     assert_eq!(host.metric("wopf_failing_objects"), 2);
     let screen = printed(wopf().args(["top", "--once", &host.address]));
-    for part in ["resident ", "RUNS/S", "stuck is stuck in deletion: delete: the bucket is not empty", r"failing is failing: reconcile: no\n\u{1b}[2Jquota"] {
+    for part in [
+        "resident ",
+        "RUNS/S",
+        "stuck is stuck in deletion: delete: the bucket is not empty",
+        r"failing is failing: reconcile: no\n\u{1b}[2Jquota",
+    ] {
         assert_contains(&screen, part);
     }
     scene.patch(THING, "failing", scripted("reconcile", json!([])));
@@ -51,7 +63,8 @@ fn top_shows_what_is_failing_or_stuck_in_deletion_and_why() {
 fn explain_says_which_handlers_match_how_they_ended_and_when_they_run() {
     let scene = Scene::default();
     let host = scene.wopf().probe(&["reconcile", "limited", "filtered", "chosen", "delete", "slim"]).start();
-    let scripts = [scripted("reconcile", json!([{"after": 7_200_000}])), scripted("limited", json!([{"failForGood": "no"}]))];
+    let scripts =
+        [scripted("reconcile", json!([{"after": 7_200_000}])), scripted("limited", json!([{"failForGood": "no"}]))];
     scene.create(THING, "a", merged([merged(scripts), sized(1), labelled(json!({"tier": "private"}))]));
     host.settle();
     let explain = |object: &str| {
@@ -92,7 +105,10 @@ fn debug_answers_other_addresses_only_on_request() {
     };
     let launch = Scene::default().wopf().probe(&["reconcile"]);
     let host = launch.start();
-    assert_eq!(["/debug/memory", "/debug/explain", "/metrics"].map(|path| ask_from_elsewhere(&host, path)), ["403", "403", "200"]);
+    assert_eq!(
+        ["/debug/memory", "/debug/explain", "/metrics"].map(|path| ask_from_elsewhere(&host, path)),
+        ["403", "403", "200"]
+    );
     assert_eq!(ask_from_elsewhere(&launch.arguments(&["--debug-from-anywhere"]).start(), "/debug/memory"), "200");
 }
 

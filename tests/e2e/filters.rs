@@ -97,3 +97,26 @@ fn a_handler_of_metadata_is_given_nothing_more_and_nothing_more_is_read() {
     assert_eq!((&seen["typed"]["metadata"]["name"], &seen["latest"]["data"]), (&json!("a"), &Value::Null));
     assert!(proxy.requests("/configmaps/a").is_empty());
 }
+
+#[test]
+fn a_when_function_that_fails_holds_up_no_other_handler_and_no_index() {
+    let scene = Scene::default();
+    scene.create(CONFIG_MAP, "m", json!({"data": {"key": "1"}}));
+    let scripts = [scripted("daemon", json!([{"sleep": u64::MAX}])), scripted("reconcile", json!([{"lookUp": null}]))];
+    scene.create(THING, "a", merged([merged(scripts), json!({"spec": {"size": "large"}})]));
+    let kinds =
+        json!([{"apiVersion": "v1", "kind": "ConfigMap"}, {"apiVersion": "probe.wopf.dev/v1", "kind": "Thing"}]);
+    let host = scene
+        .wopf()
+        .probe_with(json!({"enable": ["chosen", "daemon", "reconcile", "by_key"], "set": {"chosen": {"kinds": kinds}}}))
+        .start();
+    assert_eq!(host.await_said(1), [json!(["key=1"])]);
+    host.await_runs("daemon", 1);
+    scene.patch(THING, "a", labelled(json!({"off": ""})));
+    host.await_metric("wopf_handler_runs_total handler=daemon outcome=stopped", 1);
+    assert_eq!((host.runs("chosen").len(), host.metric("wopf_failing_objects")), (0, 2));
+    scene.patch(THING, "a", sized(2));
+    scene.delete(CONFIG_MAP, "m");
+    host.await_runs("chosen", 1);
+    host.await_metric("wopf_timers", 0);
+}

@@ -25,12 +25,23 @@ fn ttl_holds_only_the_annotated_objects_and_nothing_once_they_are_gone() {
 fn certs_has_one_timer_for_each_certificate_however_often_it_is_patched() {
     let scene = Scene::for_plugin("certs");
     let host = scene.wopf().plugin("certs").start();
-    (0..5).for_each(|n| drop(scene.create(CERTIFICATE, &format!("c{n}"), certificate(json!({"secretName": format!("s{n}")})))));
+    (0..5).for_each(|n| {
+        drop(scene.create(CERTIFICATE, &format!("c{n}"), certificate(json!({"secretName": format!("s{n}")}))))
+    });
     host.settle();
     let (secrets, writes) = (scene.list(SECRET), host.writes());
-    in_parallel(300, |n| drop(scene.patch(CERTIFICATE, &format!("c{}", n % 5), json!({"metadata": {"annotations": {"n": n.to_string()}}}))));
+    in_parallel(300, |n| {
+        drop(scene.patch(
+            CERTIFICATE,
+            &format!("c{}", n % 5),
+            json!({"metadata": {"annotations": {"n": n.to_string()}}}),
+        ))
+    });
     host.settle();
-    assert_eq!((HELD.map(|name| host.metric(name)), scene.list(SECRET), host.writes()), ([5, 5, 0, 0], secrets, writes));
+    assert_eq!(
+        (HELD.map(|name| host.metric(name)), scene.list(SECRET), host.writes()),
+        ([5, 5, 0, 0], secrets, writes)
+    );
 }
 
 #[test]
@@ -40,9 +51,15 @@ fn resyncs_and_a_leaking_timer_leave_no_descriptors_threads_children_or_mappings
     let _content = web.always("", Fault::Answer(200, manifests(&["a", "b"])));
     let probe = json!({"enable": ["timer"], "set": {"timer": {"interval": 50}}, "scripts": {"timer": [{"leak": 1}]}});
     let host = scene.wopf().plugin("sync").allow("sync", &web).probe_with(probe).start();
-    scene.create(STACK, "s", json!({"spec": {"url": web.url("/"), "interval": "50ms", "continueResyncOnCommitMatch": true}}));
+    scene.create(
+        STACK,
+        "s",
+        json!({"spec": {"url": web.url("/"), "interval": "50ms", "continueResyncOnCommitMatch": true}}),
+    );
     scene.create(THING, "a", json!({}));
-    let after = |runs| ["sync", "probe"].map(|plugin| host.await_count(&format!("wopf_handler_runs_total plugin={plugin}"), runs));
+    let after = |runs| {
+        ["sync", "probe"].map(|plugin| host.await_count(&format!("wopf_handler_runs_total plugin={plugin}"), runs))
+    };
     after(20);
     let warm = host.resources();
     after(120);

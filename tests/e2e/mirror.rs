@@ -122,3 +122,17 @@ fn an_object_that_is_not_its_own_copy_is_never_overwritten_or_deleted() {
     mirror.source.await_gone(CONFIG_MAP, "m");
     assert_eq!(a.get(CONFIG_MAP, "m"), theirs);
 }
+
+#[test]
+fn a_namespace_that_refuses_its_copy_holds_up_no_other() {
+    let (mirror, proxy) = (Mirror::new(), Server::proxy());
+    let [a, b, _] = &mirror.targets;
+    let _quota = proxy.always(&format!("POST {}", a.namespace), Fault::Answer(403, "over quota".into()));
+    let host = mirror.launch.clone().through(&proxy).start();
+    mirror.create(SECRET, &[0, 1]);
+    mirror.source.await_event("CopyFailed", "over quota");
+    host.settle();
+    b.delete(SECRET, "m");
+    b.await_present(SECRET, "m");
+    assert_eq!(host.metric("wopf_handler_runs_total outcome=retry"), 0);
+}

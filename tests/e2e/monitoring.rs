@@ -39,7 +39,8 @@ fn every_metric_that_is_used_is_served_and_every_one_served_is_documented() {
 #[test]
 #[cfg(feature = "outside-tests")]
 fn promtool_accepts_the_rules_and_every_query_of_the_dashboard() {
-    let promtool = |arguments: &[&str]| printed(std::process::Command::new("promtool").args(arguments).current_dir(repository()));
+    let promtool =
+        |arguments: &[&str]| printed(std::process::Command::new("promtool").args(arguments).current_dir(repository()));
     promtool(&["check", "rules", "deploy/monitoring/alerts.yaml"]);
     promtool(&["test", "rules", "deploy/monitoring/alerts.test.yaml"]);
     let dashboard: Value = read("deploy/monitoring/dashboard.json").parse().unwrap();
@@ -47,6 +48,10 @@ fn promtool_accepts_the_rules_and_every_query_of_the_dashboard() {
     let rule = |(n, target): (usize, &Value)| json!({"record": format!("r{n}"), "expr": text(&target["expr"]).replace("$__rate_interval", "5m")});
     let directory = scratch();
     let file = directory.path().join("queries.yaml");
-    fs::write(&file, json!({"groups": [{"name": "g", "rules": targets.enumerate().map(rule).collect::<Vec<_>>()}]}).to_string()).unwrap();
+    fs::write(
+        &file,
+        json!({"groups": [{"name": "g", "rules": targets.enumerate().map(rule).collect::<Vec<_>>()}]}).to_string(),
+    )
+    .unwrap();
     promtool(&["check", "rules", file.to_str().unwrap()]);
 }

@@ -89,3 +89,18 @@ fn concurrency_bounds_one_handler_and_not_the_others() {
     drop(gate);
     host.await_runs("narrow", 8);
 }
+
+#[test]
+fn a_handlers_own_write_does_not_clear_its_failure() {
+    let scene = Scene::default();
+    scene.create(THING, "a", sized(1));
+    let scripts = json!({"inclusive": ["stampStatus", {"failForGood": "no"}]});
+    let host = scene
+        .wopf()
+        .probe_with(json!({"enable": ["inclusive"], "set": {"inclusive": {"include": ["status"]}}, "scripts": scripts}))
+        .start();
+    for edits in 0..3 {
+        assert_eq!(host.sequence().len(), edits);
+        scene.patch(THING, "a", sized(2 + edits as u64));
+    }
+}

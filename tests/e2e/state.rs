@@ -129,3 +129,16 @@ fn a_secrets_data_reaches_no_annotation_event_log_or_metric() {
         assert!(!shown.to_string().contains(form), "{form} is in {shown}");
     }
 }
+
+#[test]
+fn a_write_that_is_accepted_and_not_stored_is_reported_and_does_not_loop() {
+    let (scene, proxy) = (Scene::default(), Server::proxy());
+    let unchanged = scene.create(THING, "a", json!({}));
+    let swallowed = proxy.always("PATCH /things/a", Fault::Answer(200, unchanged.to_string()));
+    let host = scene.wopf().probe(&["create"]).through(&proxy).start();
+    scene.await_event("StateNotWritten", "did not store it");
+    swallowed.await_hits(2);
+    drop(swallowed);
+    eventually("the state", || (!state_of(&scene.get(THING, "a")).is_empty()).then_some(()));
+    assert_eq!(host.sequence(), ["create"]);
+}

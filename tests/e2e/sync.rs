@@ -72,8 +72,16 @@ fn a_bad_download_is_named_applies_nothing_and_prunes_nothing() {
         (200, manifests(&["new"]) + "---\na: [", "line"),
         (200, "<html>Sign in</html>".to_owned(), "needs apiVersion"),
         (200, manifests(&["new", "new"]), "stands twice"),
-        (200, after_a_good_one(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}})), "does not allow v1/Secret"),
-        (200, after_a_good_one(merged([child("x", "1"), json!({"metadata": {"namespace": "default"}})])), "another namespace"),
+        (
+            200,
+            after_a_good_one(json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}})),
+            "does not allow v1/Secret",
+        ),
+        (
+            200,
+            after_a_good_one(merged([child("x", "1"), json!({"metadata": {"namespace": "default"}})])),
+            "another namespace",
+        ),
         (200, manifests(&["Not Valid"]), "ConfigMap Not Valid"),
     ] {
         let condition = site.serve(code, &content);
@@ -86,7 +94,8 @@ fn a_bad_download_is_named_applies_nothing_and_prunes_nothing() {
 
 #[test]
 fn the_default_kinds_apply_from_yaml_as_people_save_it_and_a_foreign_object_is_spared() {
-    let workload = merged([json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "d"}}), deployment()]);
+    let workload =
+        merged([json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "d"}}), deployment()]);
     let content = format!(
         "\u{feff}# The shop\r\napiVersion: v1\r\nkind: Service\r\nmetadata:\r\n  name: s\r\n  labels: &app {{app: a}}\r\n\
          spec:\r\n  selector: *app\r\n  ports: [{{port: 80}}]\r\n---\r\n---\r\n{}\r\n",

@@ -81,7 +81,10 @@ fn an_invalid_value_never_deletes_and_gets_one_event_even_across_edits_and_resta
         host.settle();
         host.terminate();
     }
-    assert_eq!(["\"1h 30m\"", "\"yesterday\""].map(|value| scene.await_event("InvalidTTL", value)["count"].clone()), [1, 1]);
+    assert_eq!(
+        ["\"1h 30m\"", "\"yesterday\""].map(|value| scene.await_event("InvalidTTL", value)["count"].clone()),
+        [1, 1]
+    );
     assert_eq!((scene.events("InvalidTTL").len(), scene.names(CONFIG_MAP).len()), (2, 2));
 }
 
@@ -92,7 +95,8 @@ fn the_config_narrows_the_kinds_and_the_namespaces_and_can_make_it_a_dry_run() {
     spared.open(json!({})).create(CONFIG_MAP, "a", living("0"));
     scene.create(CONFIG_MAP, "a", living("0"));
     scene.create(SECRET, "a", living("0"));
-    let config = json!({"resources": ["configmaps", "things.probe.wopf.dev", "misspelt"], "excludeNamespaces": ["*-spared"]});
+    let config =
+        json!({"resources": ["configmaps", "things.probe.wopf.dev", "misspelt"], "excludeNamespaces": ["*-spared"]});
     let launch = |config| ttl(&scene, config).arguments(&["-n", &spared.namespace]).through(&proxy);
     let host = launch(merged([config.clone(), json!({"dryRun": true})])).start();
     scene.await_event("WouldDeleteExpiredTTL", "");
@@ -101,7 +105,10 @@ fn the_config_narrows_the_kinds_and_the_namespaces_and_can_make_it_a_dry_run() {
     assert!(proxy.requests("DELETE").is_empty());
 
     launch(config).start().settle();
-    assert_eq!([scene.names(CONFIG_MAP), scene.names(SECRET), spared.names(CONFIG_MAP)].map(|names| names.len()), [0, 1, 1]);
+    assert_eq!(
+        [scene.names(CONFIG_MAP), scene.names(SECRET), spared.names(CONFIG_MAP)].map(|names| names.len()),
+        [0, 1, 1]
+    );
     assert!(proxy.requests("/secrets").is_empty() && !proxy.requests("/things").is_empty());
 }
 

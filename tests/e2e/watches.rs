@@ -27,7 +27,7 @@ fn a_broken_watch_resumes_without_a_list() {
     scene.create(THING, "a", json!({}));
     proxy.cut_watches();
     host.await_runs("reconcile", 1);
-    assert_eq!(proxy.requests("things limit=").len(), 1);
+    assert_eq!(proxy.requests("things limit=500").len(), 1);
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn only_a_complete_relist_counts_missing_objects_as_deleted() {
     scene.patch(THING, "edited", sized(1));
     let expired = json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}});
     let _expired = proxy.next(1, "things watch=true", Fault::Answer(200, expired.to_string()));
-    let broken = proxy.always("things limit=", Fault::Answer(200, r#"{"metadata":{},"items":["#.into()));
+    let broken = proxy.always("things limit=500", Fault::Answer(200, r#"{"metadata":{},"items":["#.into()));
     proxy.cut_watches();
     broken.await_hits(2);
     assert_eq!(host.metric("wopf_objects"), 3);
@@ -105,4 +105,69 @@ fn an_object_that_cannot_be_decoded_fails_alone_and_the_field_is_named() {
     assert_eq!(scene.await_event("HandlerFailed", "spec.size")["involvedObject"]["name"], "odd");
     assert_eq!(names(&host.settled_runs("strict")), ["deep"]);
     assert_eq!(host.metric("wopf_objects"), 2);
+}
+
+#[test]
+fn a_version_that_is_no_longer_served_is_no_deletion_but_a_deleted_crd_is() {
+    const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
+    const GADGET: &str = "versions.wopf.dev/v1/Gadget";
+    let (scene, name) = (Scene::default(), "gadgets.versions.wopf.dev");
+    install_crd(GADGET, json!({}));
+    scene.create(GADGET, "a", json!({}));
+    let kinds = json!({"kinds": [{"apiVersion": "versions.wopf.dev/v1", "kind": "Gadget"}]});
+    let host = scene
+        .wopf()
+        .probe_with(json!({"enable": ["optional", "delete"], "set": {"optional": kinds, "delete": kinds}}))
+        .start();
+    host.settle();
+    let first = scene.get(CRD, name)["spec"]["versions"][0].clone();
+    let second = merged([first.clone(), json!({"name": "v2", "storage": false})]);
+    let serve = |served: bool| {
+        scene.patch(
+            CRD,
+            name,
+            json!({"spec": {"versions": [merged([first.clone(), json!({"served": served})]), second]}}),
+        )
+    };
+    serve(false);
+    host.await_log("does not serve");
+    assert_eq!((host.metric("wopf_objects"), host.all_runs().len()), (1, 0));
+
+    // Its objects are finalized while the CRD terminates, and a new CRD of that name is followed.
+    serve(true);
+    host.await_log("\"watching\"");
+    scene.delete(CRD, name);
+    scene.await_gone(CRD, name);
+    host.await_metric("wopf_objects", 0);
+    assert_eq!([host.runs("delete").len(), host.runs("optional").len()], [1, 1]);
+    install_crd(GADGET, json!({}));
+    scene.create(GADGET, "b", json!({}));
+    scene.await_field(GADGET, "b", "/metadata/finalizers/0", FINALIZER);
+}
+
+#[test]
+fn after_etcd_is_restored_the_host_lists_again_and_forgets_its_own_writes() {
+    // The second control plane stands for the restored one: the same address, and lower versions.
+    let (scene, proxy) = (Scene::default(), Server::proxy());
+    let restored = wopf_control_plane::ControlPlane::start().unwrap();
+    let create = |path: &str, object: Value| {
+        let (code, created) =
+            restored.client.send("POST", path, Some(("application/json", object.to_string()))).unwrap();
+        assert_eq!(code, 201);
+        text(&created["metadata"]["resourceVersion"]).parse::<u64>().unwrap()
+    };
+    create("/api/v1/namespaces", json!({"metadata": {"name": scene.namespace}}));
+    let version = create(&scene.path(CONFIG_MAP), json!({"metadata": {"name": "restored"}}));
+    scene.create(CONFIG_MAP, "lost", json!({}));
+    (0..).find(|n| {
+        text(&scene.patch(CONFIG_MAP, "lost", json!({"data": {"n": n.to_string()}}))["metadata"]["resourceVersion"])
+            .parse::<u64>()
+            .unwrap()
+            > version + 200
+    });
+    let host = scene.wopf().probe(&["slim"]).through(&proxy).start();
+    proxy.await_requests("watch=true", 1);
+    proxy.switch_to(&restored.client);
+    assert_eq!(names(&host.await_runs("slim", 2)), ["lost", "restored"]);
+    host.await_metric("wopf_objects", 1);
 }

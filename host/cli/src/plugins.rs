@@ -102,11 +102,17 @@ impl Hosting {
         for plugin in plugins {
             let allowed =
                 self.allow_host.iter().filter(|(name, _)| *name == plugin.plan.name).map(|(_, host)| host.clone());
-            let deployment = Deployment { cluster: cluster.clone(), settings, namespaces: self.namespace.clone(), allowed_hosts: allowed.collect() };
+            let deployment = Deployment {
+                cluster: cluster.clone(),
+                settings,
+                namespaces: self.namespace.clone(),
+                allowed_hosts: allowed.collect(),
+            };
             running.push(runtime.start(plugin, deployment).map_err(|error| anyhow!(error))?);
         }
         let plugins: Vec<_> = running.iter().map(|plugin| (plugin.name.clone(), plugin.readiness.clone())).collect();
-        let waiting = |(name, readiness): &(String, tokio::sync::watch::Receiver<Readiness>)| match &*readiness.borrow() {
+        let waiting = |(name, readiness): &(String, tokio::sync::watch::Receiver<Readiness>)| match &*readiness.borrow()
+        {
             Readiness::Waiting(what) => Some(format!("{name}: {}", text::one_line(what))),
             Readiness::Ready => None,
         };

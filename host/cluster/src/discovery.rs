@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
 use serde::de::DeserializeOwned;
 use tokio::{task::JoinSet, time::timeout};
 use wopf_contract::{CallError, Kind};
@@ -88,6 +88,24 @@ impl Cluster {
         find(&self.resources(&kind.api_version).await?).ok_or_else(missing)
     }
 
+    /// Whether the server surely has the kind in no version. Objects outlive a version that is no longer served.
+    pub(crate) async fn is_gone(&self, kind: &Kind) -> bool {
+        let versions = match self.get_json::<APIGroup>(format!("/apis/{}", kind.group())).await {
+            Ok(group) => group.versions,
+            Err(error) => return error.is(CallError::NOT_FOUND),
+        };
+        for version in versions {
+            if !self
+                .resources(&version.group_version)
+                .await
+                .is_ok_and(|all| all.iter().all(|other| !other.kind.covers(kind)))
+            {
+                return false;
+            }
+        }
+        true
+    }
+
     async fn resources(&self, api_version: &str) -> Result<Vec<Arc<Resource>>, CallError> {
         let list = match self.get_json::<APIResourceList>(group_path(api_version)).await {
             Err(error) if error.is(CallError::NOT_FOUND) => return Ok(Vec::new()),
@@ -123,7 +141,10 @@ impl Cluster {
             asked.spawn(async move {
                 let named = |error: CallError| CallError::new(&error.reason, format!("{api_version}: {error}"));
                 let silent = |_| Err(CallError::new(CallError::UNREACHABLE, "it did not answer in time"));
-                (rank, timeout(GROUP_TIMEOUT, cluster.resources(&api_version)).await.unwrap_or_else(silent).map_err(named))
+                (
+                    rank,
+                    timeout(GROUP_TIMEOUT, cluster.resources(&api_version)).await.unwrap_or_else(silent).map_err(named),
+                )
             });
         }
         let mut answers = asked.join_all().await;

@@ -40,6 +40,8 @@ pub(crate) struct Watch {
     subscribers: Vec<Subscriber>,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
+    /// The last watch broke off, so the server may be another, or restored from a backup.
+    interrupted: bool,
     /// Subscribers may hold objects of this kind.
     delivered: bool,
     failures: u32,
@@ -54,7 +56,16 @@ struct Event<'a> {
 
 impl Watch {
     pub fn new(cluster: Cluster, key: WatchKey) -> Self {
-        Self { cluster, key, subscribers: Vec::new(), version: None, delivered: false, failures: 0, logged: None }
+        Self {
+            cluster,
+            key,
+            subscribers: Vec::new(),
+            version: None,
+            interrupted: false,
+            delivered: false,
+            failures: 0,
+            logged: None,
+        }
     }
 
     /// A newcomer needs a list. The others get it too, which changes nothing for them.
@@ -110,8 +121,9 @@ impl Watch {
     }
 
     async fn report(&mut self, error: &CallError) {
-        // A kind that is no longer served has no objects. Any other error proves nothing about them.
-        if error.is(CallError::UNKNOWN_KIND) && std::mem::take(&mut self.delivered) {
+        // A kind that is no longer served in any version has no objects. Any other error proves nothing about them.
+        if error.is(CallError::UNKNOWN_KIND) && self.delivered && self.cluster.is_gone(&self.key.kind).await {
+            self.delivered = false;
             self.send(Seen::ListBegan).await;
             self.send(Seen::ListEnded).await;
         }
@@ -152,7 +164,7 @@ impl Watch {
             let end = page.end()?;
             if end.r#continue.is_empty() {
                 self.send(Seen::ListEnded).await;
-                self.version = Some(end.resource_version);
+                (self.version, self.interrupted) = (Some(end.resource_version), false);
                 return Ok(Ended::List);
             }
             request.r#continue = Some(end.r#continue);
@@ -162,7 +174,10 @@ impl Watch {
     async fn follow(&mut self, from: &str) -> Result<Ended, CallError> {
         let cluster = self.cluster.clone();
         let resource = cluster.resolve(&self.key.kind).await?;
-        let seconds = fastrand::u64(RENEWAL_SECONDS).to_string();
+        if std::mem::replace(&mut self.interrupted, true) {
+            self.check_version(from).await?;
+        }
+        let (began, seconds) = (Instant::now(), fastrand::u64(RENEWAL_SECONDS).to_string());
         let options = [
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
@@ -185,7 +200,21 @@ impl Watch {
             let seen = self.decode(&event)?;
             self.send(seen).await;
         }
+        self.interrupted = began.elapsed().as_secs() + 1 < *RENEWAL_SECONDS.start();
         Ok(Ended::Watch)
+    }
+
+    /// After etcd is restored, the server takes a watch from a version that it has not reached, and says nothing.
+    async fn check_version(&self, from: &str) -> Result<(), CallError> {
+        let mut request = Request::new(Verb::List, self.key.kind.clone(), self.key.namespace.as_deref(), None);
+        (request.metadata_only, request.limit) = (true, Some(1));
+        let mut page = self.cluster.page(&request).await?;
+        while page.next().await?.is_some() {}
+        if Version::of(&page.end()?.resource_version).is_before(Version::of(from)) {
+            Err(went_backwards())
+        } else {
+            Ok(())
+        }
     }
 
     /// Also moves the version on.
@@ -197,14 +226,16 @@ impl Watch {
         let object = Object::decode(&self.key.kind, event.object.get(), self.key.whole).map_err(unreadable)?;
         let before = self.version.replace(object.meta.resource_version.clone()).unwrap_or_default();
         Ok(match event.r#type {
+            _ if object.version().is_before(Version::of(&before)) => return Err(went_backwards()),
             "BOOKMARK" => Seen::Alive,
-            _ if object.version().is_before(Version::of(&before)) => {
-                return Err(CallError::new(EXPIRED, "versions went backwards"));
-            }
             "DELETED" => Seen::Deleted(Arc::new(object)),
             _ => Seen::Changed(Arc::new(object)),
         })
     }
+}
+
+fn went_backwards() -> CallError {
+    CallError::new(EXPIRED, "versions went backwards")
 }
 
 enum Ended {

@@ -5,8 +5,8 @@ use crate::Digest;
 pub const STATE_PREFIX: &str = "state.wopf.dev/";
 /// Makes Kopf operators ignore every annotation under [`STATE_PREFIX`].
 pub const KOPF_MARKER: &str = "state.wopf.dev/kopf-managed";
-/// On an owned child: the field manager that applied it, so that a handler prunes only its own.
-pub const APPLIED_BY: &str = "wopf.dev/applied-by";
+/// An owned child has one such annotation for each handler that applies it, so that each prunes only its own.
+pub const APPLIED_PREFIX: &str = "applied.wopf.dev/";
 
 const MAX_NAME: usize = 40;
 const MAX_ANNOTATION_NAME: usize = 63;
@@ -17,6 +17,11 @@ pub fn finalizer(plugin: &str) -> String {
 
 pub fn field_manager(plugin: &str, handler: &str) -> String {
     format!("wopf/{plugin}/{handler}")
+}
+
+/// A field manager can be too long for an annotation's name.
+pub fn applied_by(manager: &str) -> String {
+    format!("{APPLIED_PREFIX}{}", Digest::of([manager]))
 }
 
 /// What all of a plugin's state annotations start with.

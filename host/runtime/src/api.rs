@@ -40,7 +40,11 @@ impl Default for Api {
 
 impl Plugin {
     /// Holds one of the plugin's connections while a request runs.
-    pub async fn send<T>(&self, verb: Verb, request: impl Future<Output = Result<T, CallError>>) -> Result<T, CallError> {
+    pub async fn send<T>(
+        &self,
+        verb: Verb,
+        request: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
         let _connection = self.api.requests.acquire().await;
         self.stats.count_request(verb);
         Box::pin(request).await.inspect_err(|error| self.stats.count_error(verb, error))

@@ -45,7 +45,11 @@ impl Runtime {
         let deadline = Instant::now() + WEDGED;
         for plugin in self.plugins() {
             if timeout_at(deadline, plugin.ask(|_, _| ())).await.is_err() {
-                return Some(format!("{}: its scheduler has not answered for {} s", plugin.plan.name, WEDGED.as_secs()));
+                return Some(format!(
+                    "{}: its scheduler has not answered for {} s",
+                    plugin.plan.name,
+                    WEDGED.as_secs()
+                ));
             }
         }
         None
@@ -64,7 +68,9 @@ impl Runtime {
     pub async fn explain(&self, kind: &str, namespace: &str, name: &str) -> Result<Vec<Explanation>, CallError> {
         let (mut all, mut errors) = (Vec::new(), Vec::new());
         for plugin in self.plugins() {
-            all.extend(plugin.explain(kind, namespace, name).await.map_err(|error| errors.push(error)).unwrap_or_default());
+            all.extend(
+                plugin.explain(kind, namespace, name).await.map_err(|error| errors.push(error)).unwrap_or_default(),
+            );
         }
         let unknown = || CallError::new(CallError::UNKNOWN_KIND, format!("no plugin of this host watches {kind}"));
         if all.is_empty() { Err(errors.pop().unwrap_or_else(unknown)) } else { Ok(all) }
@@ -75,7 +81,8 @@ impl Plugin {
     async fn report(&self) -> Result<PluginReport, CallError> {
         let mut daemons = BTreeMap::new();
         lock(&self.daemon_bytes).iter().for_each(|((key, _), bytes)| *daemons.entry(*key).or_default() += bytes);
-        let (mut survey, counts) = self.ask(move |scheduler, _| (scheduler.survey(&daemons), scheduler.counts())).await?;
+        let (mut survey, counts) =
+            self.ask(move |scheduler, _| (scheduler.survey(&daemons), scheduler.counts())).await?;
         survey.bytes.instances = self.stats.admission.bytes();
         survey.bytes.queue += self.events.bytes();
         Ok(PluginReport {

@@ -1,6 +1,9 @@
 //! Carrying out one job.
 
-use std::{sync::Arc, time::{Duration, Instant}};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::{sync::watch, time::sleep};
 use wopf_contract::{CallError, Event, ObjectRef, Outcome, Request, Verb};
@@ -8,7 +11,7 @@ use wopf_decisions::{
     Body,
     plan::is_secret,
     scheduler::{Call, DaemonId, Job, Report, Task, Ticket, Verdict},
-    text,
+    state, text,
 };
 use wopf_sandbox::{Entry, Fault, Limits, Reply, Setting};
 
@@ -51,7 +54,7 @@ pub async fn run(
     let (report, run) = match task {
         Task::Fetch(object) => (Box::pin(plugin.read(&object, whole)).await.map_or_else(failed, Report::Read), None),
         Task::Write(object, patch) => {
-            (Box::pin(write(&plugin, &object, patch.to_string(), whole)).await.unwrap_or_else(failed), None)
+            (Box::pin(write(&plugin, &object, &patch, whole)).await.unwrap_or_else(failed), None)
         }
         Task::Handle(call) => call_guest(&plugin, &ticket, None, *call, admitted, signal).await,
         Task::Query(function, call) => call_guest(&plugin, &ticket, Some(&function), *call, admitted, None).await,
@@ -59,13 +62,18 @@ pub async fn run(
     Finished { ticket, report, run }
 }
 
-async fn write(plugin: &Plugin, object: &ObjectRef, patch: String, whole: bool) -> Result<Report, CallError> {
+async fn write(
+    plugin: &Plugin,
+    object: &ObjectRef,
+    patch: &serde_json::Value,
+    whole: bool,
+) -> Result<Report, CallError> {
     let mut request = Request::about(Verb::Patch, object);
     (request.field_manager, request.metadata_only) = (Some(format!("wopf/{}", plugin.plan.name)), !whole);
-    match plugin.object(&request, Some(patch)).await {
+    match plugin.object(&request, Some(patch.to_string())).await {
         Err(error) if error.is(CallError::CONFLICT) => plugin.read(object, whole).await.map(Report::Read),
         Err(error) if error.is(CallError::NOT_FOUND) => Ok(Report::Read(None)),
-        written => written.map(Report::Written),
+        written => written.and_then(|written| state::check_stored(patch, &written).map(|()| Report::Written(written))),
     }
 }
 

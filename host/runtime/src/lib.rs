@@ -26,7 +26,10 @@ use tokio::{sync::watch, task::JoinHandle};
 use wopf_cluster::Cluster;
 use wopf_decisions::BodyBudget;
 
-use self::{admission::Shares, plugin::{Plugin, lock}};
+use self::{
+    admission::Shares,
+    plugin::{Plugin, lock},
+};
 pub use self::{
     debug::{Explanation, PluginReport},
     http::AllowedHost,
@@ -70,7 +73,11 @@ pub struct Running {
 
 impl Runtime {
     pub fn new(settings: &Settings) -> Arc<Self> {
-        Arc::new(Self { bodies: BodyBudget::new(settings.body_budget), shares: Shares::of_host(settings), plugins: Mutex::default() })
+        Arc::new(Self {
+            bodies: BodyBudget::new(settings.body_budget),
+            shares: Shares::of_host(settings),
+            plugins: Mutex::default(),
+        })
     }
 
     pub fn start(&self, loaded: Loaded, deployment: Deployment) -> Result<Running, String> {
@@ -79,7 +86,10 @@ impl Runtime {
 
     /// The OpenMetrics text, with more gauges (name, help, value) that only the caller knows.
     pub fn metrics(&self, gauges: Vec<(&'static str, &'static str, usize)>) -> String {
-        metrics::render(gauges.into_iter().chain([("wopf_body_bytes", "Memory in object bodies.", self.bodies.used())]), &self.plugins())
+        metrics::render(
+            gauges.into_iter().chain([("wopf_body_bytes", "Memory in object bodies.", self.bodies.used())]),
+            &self.plugins(),
+        )
     }
 
     fn register(&self, plugin: &Arc<Plugin>) {

@@ -1,11 +1,18 @@
 //! What the jobs of one running plugin share.
 
-use std::{collections::BTreeMap, sync::{Arc, Mutex, MutexGuard, PoisonError}};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
 use tokio::sync::{mpsc, oneshot, watch};
 use wopf_cluster::Cluster;
 use wopf_contract::{CallError, Event, ObjectRef};
-use wopf_decisions::{Now, plan::Plan, scheduler::{Key, Scheduler}};
+use wopf_decisions::{
+    Now,
+    plan::Plan,
+    scheduler::{Key, Scheduler},
+};
 use wopf_sandbox::{Http, Module};
 
 use crate::{Settings, api::Api, events::Events, log::LogRate, metrics::Stats};

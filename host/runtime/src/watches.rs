@@ -11,15 +11,11 @@ use wopf_cluster::{Cluster, Resource, Subscription, WatchKey};
 use wopf_contract::{CallError, Kind};
 use wopf_decisions::{
     Now, Seen,
-    plan::Stage,
+    plan::{Stage, covers},
     scheduler::{Scheduler, TableId},
 };
 
-use crate::{
-    Readiness,
-    metrics::Stats,
-    plugin::Plugin,
-};
+use crate::{Readiness, metrics::Stats, plugin::Plugin};
 
 /// Objects between the watches and the driver.
 const IN_TRANSIT: usize = 16;
@@ -104,7 +100,7 @@ impl Watches {
         for source in vanished.flat_map(|(_, sources)| sources).filter(|source| source.subscription.is_some()) {
             source.subscription = None;
             self.stats.watches.remove(source.table);
-            [Seen::ListBegan, Seen::ListEnded].iter().for_each(|seen| scheduler.observe(source.table, seen, now));
+            scheduler.empty_table(source.table, !covers(&kinds, &source.key.kind), now);
         }
         for kind in &kinds {
             let active = |sources: &Vec<Source>| sources.iter().any(|source| source.subscription.is_some());
@@ -177,9 +173,11 @@ pub async fn discover(shared: Arc<Plugin>, found: mpsc::Sender<Discovered>) {
                 Ok((resources, errors)) => {
                     let kinds = resources.iter().filter(is_wanted).map(|resource| resource.kind.clone());
                     _ = found.send((kinds.collect(), errors.is_empty())).await;
-                    let served = |name: &&String| resources.iter().filter(is_wanted).any(|found| found.has_plural(name));
+                    let served =
+                        |name: &&String| resources.iter().filter(is_wanted).any(|found| found.has_plural(name));
                     let missing = wanted.resources.iter().filter(|name| !served(name));
-                    let missing = missing.map(|name| CallError::new(CallError::UNKNOWN_KIND, format!("no kind is called {name}")));
+                    let missing = missing
+                        .map(|name| CallError::new(CallError::UNKNOWN_KIND, format!("no kind is called {name}")));
                     errors.into_iter().chain(missing).collect()
                 }
                 Err(error) => vec![error],
@@ -187,7 +185,11 @@ pub async fn discover(shared: Arc<Plugin>, found: mpsc::Sender<Discovered>) {
             for error in errors.iter().filter(|error| !logged.contains(*error)) {
                 tracing::warn!(plugin, "cannot discover some kinds, retrying: {error}");
             }
-            let pause = if errors.iter().all(|error| error.is(CallError::UNKNOWN_KIND)) { REDISCOVERY } else { REDISCOVERY_AFTER_ERROR };
+            let pause = if errors.iter().all(|error| error.is(CallError::UNKNOWN_KIND)) {
+                REDISCOVERY
+            } else {
+                REDISCOVERY_AFTER_ERROR
+            };
             logged = errors;
             _ = tokio::time::timeout(pause, changed.notified()).await;
             tokio::time::sleep(SETTLING).await;

@@ -38,13 +38,15 @@ fn deleted(last: Last<Object>, cx: &Context) -> Result<()> {
 
 fn report(action: &str, object: &ObjectRef, fields: &[FieldChange], cx: &Context) -> Result<()> {
     let change = cx.change().context("there is no change")?;
-        let paths = fields.iter().map(|field| field.path.to_string()).collect::<Vec<_>>().join(", ");
-        let message = format!("{} {paths}", action.to_lowercase());
-    cx.emit(Event::normal(action, message.trim_end()).once(&change.id))?;
+    let paths = fields.iter().map(|field| field.path.to_string()).collect::<Vec<_>>().join(", ");
+    let message = format!("{} {paths}", action.to_lowercase());
+    let announced = cx.emit(Event::normal(action, message.trim_end()).once(&change.id));
     if cx.attempt() == 1 {
         wopf::info!("{}", message.trim_end());
     }
-    let Some(url) = cx.config::<Config>()?.url else { return Ok(()) };
+    // Either may need another attempt, and neither waits for the other.
+    let posted = cx.memo().get::<String>("posted")?.as_ref() == Some(&change.id);
+    let Some(url) = cx.config::<Config>()?.url.filter(|_| !posted) else { return announced };
     let is_secret = object.kind == "Secret" && object.api_version == "v1";
     let body = json!({
         "id": change.id,
@@ -54,7 +56,8 @@ fn report(action: &str, object: &ObjectRef, fields: &[FieldChange], cx: &Context
         "object": object,
         "changes": fields.iter().map(|field| describe(field, is_secret)).collect::<Vec<_>>(),
     });
-    cx.http("POST", &url).json(&body)?.send()?.ok().map(drop)
+    cx.http("POST", &url).json(&body)?.send()?.ok()?;
+    announced.or_else(|error| cx.memo().set("posted", &change.id).and(Err(error)))
 }
 
 /// An absent value is `null`. One that is secret, or was too large to keep, is left out.

@@ -59,7 +59,8 @@ fn rotate(certificate: Certificate, cx: &Context) -> Result<Next> {
 /// Returns the time of the next renewal.
 fn keep_fresh(spec: &Spec, cx: &Context) -> Result<Timestamp> {
     let duration = wopf::parse_duration(spec.duration.as_deref().unwrap_or("8760h")).context("spec.duration")?;
-    let renew_before = spec.renew_before.as_deref().map(wopf::parse_duration).transpose().context("spec.renewBefore")?;
+    let renew_before =
+        spec.renew_before.as_deref().map(wopf::parse_duration).transpose().context("spec.renewBefore")?;
     if duration < renew_before.unwrap_or(duration / 3) + SHORTEST_USE {
         return Err(Error::permanent("spec.duration must be at least 2s longer than spec.renewBefore"));
     }
@@ -88,7 +89,7 @@ fn keep_fresh(spec: &Spec, cx: &Context) -> Result<Timestamp> {
     let ready = Condition::new("Ready", true, "Issued", format!("valid until {}", bundle.not_after));
     cx.update_status(&json!({"notAfter": bundle.not_after, "renewalTime": renewal(&bundle)?}), [ready])?;
     if !why.is_empty() {
-        cx.emit(Event::normal("Issued", format!("issued a certificate, because {why}")))?;
+        _ = cx.emit(Event::normal("Issued", format!("issued a certificate, because {why}")));
     }
     Ok(renewal(&bundle)?)
 }

@@ -36,10 +36,11 @@ pub fn names(given: &[String]) -> Result<BTreeSet<String>> {
     let is_label = |label: &str| {
         (1..=63).contains(&label.len()) && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
     };
-    let check = |name: &String| match name.len() <= 253 && name.strip_prefix("*.").unwrap_or(name).split('.').all(is_label) {
-        true => Ok(name.to_ascii_lowercase()),
-        false => Err(Error::msg(format!("{name:?} is not a DNS name"))),
-    };
+    let check =
+        |name: &String| match name.len() <= 253 && name.strip_prefix("*.").unwrap_or(name).split('.').all(is_label) {
+            true => Ok(name.to_ascii_lowercase()),
+            false => Err(Error::msg(format!("{name:?} is not a DNS name"))),
+        };
     given.iter().map(check).collect()
 }
 
@@ -52,7 +53,8 @@ impl Bundle {
         let common = names.iter().find(|name| name.len() <= 64).map_or("self-signed", String::as_str);
         let serial = SerialNumber::new(&<[u8; 16]>::try_generate()?)?;
         let public = SubjectPublicKeyInfo::from_key(key.verifying_key())?;
-        let mut builder = CertificateBuilder::new(SelfSigned(format!("CN={common}").parse()?), serial, validity, public)?;
+        let mut builder =
+            CertificateBuilder::new(SelfSigned(format!("CN={common}").parse()?), serial, validity, public)?;
         let alternatives = names.iter().map(|name| Ia5String::new(name).map(GeneralName::DnsName));
         builder.add_extension(&SubjectAltName(alternatives.collect::<Result<_, _>>()?))?;
         builder.add_extension(&BasicConstraints { ca: false, path_len_constraint: None })?;
@@ -76,8 +78,15 @@ impl Bundle {
             GeneralName::DnsName(name) => name.to_string(),
             other => format!("{other:?}"),
         });
-        let [start, end] = [signed.validity().not_before, signed.validity().not_after].map(|time| time.to_system_time());
-        Ok(Self { names: names.collect(), not_after: end.try_into()?, lifetime: end.duration_since(start)?, certificate, key })
+        let [start, end] =
+            [signed.validity().not_before, signed.validity().not_after].map(|time| time.to_system_time());
+        Ok(Self {
+            names: names.collect(),
+            not_after: end.try_into()?,
+            lifetime: end.duration_since(start)?,
+            certificate,
+            key,
+        })
     }
 }
 

@@ -46,14 +46,15 @@ fn fill(mut copy: Object, source: &Object) -> Object {
 pub fn remove(source: &Object, except: &BTreeSet<&str>, cx: &Context) -> Result<()> {
     let api = cx.api_of(source.kind()).metadata_only();
     let marked = api.clone().all_namespaces().labels(&format!("{MARK}={}", source.namespace().unwrap_or_default()));
+    let mut result = Ok(());
     for copy in marked.fields(&format!("metadata.name={}", source.name())).list() {
         let copy = copy?;
         let namespace = copy.namespace().unwrap_or_default();
         if !except.contains(namespace) && copy.uid() != source.uid() {
-            delete(&api.clone().namespace(namespace), &copy)?;
+            result = result.and(delete(&api.clone().namespace(namespace), &copy));
         }
     }
-    Ok(())
+    result
 }
 
 fn delete(api: &Api<Object>, copy: &Object) -> Result<()> {

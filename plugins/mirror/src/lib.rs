@@ -11,8 +11,8 @@ use wopf::{
 
 const MIRROR_TO: &str = "examples.wopf.dev/mirror-to";
 const ACCEPT: &str = "examples.wopf.dev/accept-mirrors";
-/// Other people's objects are not watched, so a name that one of them holds is tried again this often.
-const RECHECK: Duration = Duration::from_secs(60);
+/// After a fault. Other people's objects are not watched, so a name that one of them holds counts as one too.
+const RECHECK: Duration = Duration::from_secs(15);
 
 #[wopf::reconcile(
     kinds(ConfigMap, Secret),
@@ -28,20 +28,20 @@ fn mirror(source: Object, cx: &Context) -> Result<Next> {
             targets.insert(name);
         }
     }
-    // One namespace that fails must not keep the others from their copies.
-    let mut next = copies::remove(&source, &targets, cx).map(|()| Next::Done);
+    // One namespace's fault is no error, since a backoff would hold up the copies in all the others.
+    let mut faults =
+        Vec::from_iter(copies::remove(&source, &targets, cx).err().map(|error| ("RemovalFailed", error.to_string())));
     for target in targets {
-        match copies::write(&source, target, cx).context(format!("copying to {target}")) {
+        match copies::write(&source, target, cx) {
             Ok(true) => {}
-            Ok(false) => {
-                let message = format!("{target}/{} exists, and is not a copy of this object", source.name());
-                cx.emit(Event::warning("NameTaken", message))?;
-                next = next.and(Ok(Next::After(RECHECK)));
-            }
-            Err(error) => next = Err(error),
+            Ok(false) => faults.push(("NameTaken", format!("{target}/{} is not a copy of this object", source.name()))),
+            Err(error) => faults.push(("CopyFailed", format!("cannot copy it to {target}: {error}"))),
         }
     }
-    next
+    for (reason, message) in &faults {
+        _ = cx.emit(Event::warning(reason, message));
+    }
+    Ok(if faults.is_empty() { Next::Done } else { Next::After(RECHECK) })
 }
 
 /// Owner references cannot cross namespaces, so the garbage collector cannot do this.

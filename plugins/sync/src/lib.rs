@@ -55,7 +55,9 @@ struct Status {
 /// A timer, since a reconcile would download again on every change to a child's status. Each run names the next.
 #[wopf::timer(interval = "5m")]
 fn sync(stack: Stack, cx: &Context) -> Result<Next> {
-    let fail = |reason, error: Error| cx.set_condition(Condition::new("Ready", false, reason, error.to_string())).and(Err(error));
+    let fail = |reason, error: Error| {
+        cx.set_condition(Condition::new("Ready", false, reason, error.to_string())).and(Err(error))
+    };
     let interval = match wopf::parse_duration(stack.spec.interval.as_deref().unwrap_or("5m")).context("spec.interval") {
         Ok(interval) => interval,
         Err(error) => return fail("InvalidSpec", error),

@@ -35,13 +35,13 @@ fn expire(object: Object, cx: &Context) -> Result<Next> {
     match cx.api_of(object.kind()).if_uid(object.uid()).if_version(object.version()).delete(object.name()) {
         Ok(true) => {
             wopf::info!("deleted it: {expired}");
-            cx.emit(Event::normal("DeletedExpiredTTL", format!("deleted, because {expired}")))?;
+            _ = cx.emit(Event::normal("DeletedExpiredTTL", format!("deleted, because {expired}")));
         }
         Ok(false) => {}
         // It was edited, perhaps refreshed, and that edit brings the next run.
         Err(error) if error.is(CallError::CONFLICT) => return Ok(Next::After(Duration::from_secs(1))),
         Err(error) => {
-            cx.emit(Event::warning("FailedToDeleteExpiredTTL", format!("{expired}, but: {error}")))?;
+            _ = cx.emit(Event::warning("FailedToDeleteExpiredTTL", format!("{expired}, but: {error}")));
             return Err(error);
         }
     }
@@ -53,12 +53,14 @@ fn expiry(object: &Object) -> Result<Timestamp, String> {
     let invalid = || format!("{TTL} is {ttl:?}, not a duration such as 30m or 1w2d; the object is kept");
     let length = wopf::parse_duration(ttl.strip_prefix(['+', '-']).unwrap_or(ttl)).map_err(|_| invalid())?;
     let start = match object.annotation(REFRESHED_AT) {
-        Some(time) => rfc_3339(time)
-            .ok_or_else(|| format!("{REFRESHED_AT} is {time:?}, not a time such as 2030-01-31T12:00:00Z; the object is kept"))?,
+        Some(time) => rfc_3339(time).ok_or_else(|| {
+            format!("{REFRESHED_AT} is {time:?}, not a time such as 2030-01-31T12:00:00Z; the object is kept")
+        })?,
         None => (object["metadata"]["creationTimestamp"].as_str().and_then(rfc_3339))
             .ok_or("the object has no creation time, and is kept")?,
     };
-    if ttl.starts_with('-') { start.saturating_sub(length) } else { start.saturating_add(length) }.map_err(|_| invalid())
+    if ttl.starts_with('-') { start.saturating_sub(length) } else { start.saturating_add(length) }
+        .map_err(|_| invalid())
 }
 
 /// jiff alone would also take the other forms of ISO 8601.

@@ -1,49 +1,27 @@
-//! What finished Workflows cost: `cargo bench --bench memory [-- COUNT]`. docs/performance.md has the method.
-#![allow(clippy::unwrap_used)]
+//! `cargo run --release -p wopf-bench -- NAME`. docs/performance.md has each method. It fails if a target is missed.
 
-use std::{
-    process::ExitCode,
-    thread,
-    time::{Duration, Instant},
-};
+mod chart;
+mod finished;
+mod soak;
 
-use wopf_test_kit::*;
+use std::process::{Command, ExitCode};
 
-const QUIET: Duration = Duration::from_secs(15);
 const MIB: f64 = 1048576.0;
 
 fn main() -> ExitCode {
-    let count: usize = std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(5000);
-    let scene = Scene::for_plugin("workflow");
-    let launch = scene.wopf().plugin("workflow");
-    let measure = |host: &Host| {
-        thread::sleep(QUIET);
-        ["wopf_heap_bytes", "process_resident_memory_bytes"].map(|name| host.metric(name) as f64)
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let benchmark: fn(&[String]) -> bool = match arguments.first().map(String::as_str) {
+        _ if cfg!(debug_assertions) => return usage(),
+        Some("finished") => |_| finished::run(),
+        Some("soak") => soak::run,
+        _ => return usage(),
     };
-    let [idle_heap, idle_resident] = measure(&launch.start());
+    let built =
+        Command::new(env!("CARGO")).args(["build", "--release"]).current_dir(wopf_test_kit::repository()).status();
+    ExitCode::from(u8::from(!(built.unwrap().success() && benchmark(&arguments[1..]))))
+}
 
-    eprintln!("creating {count} Workflows");
-    in_parallel(count, |n| {
-        drop(scene.create(WORKFLOW, &format!("w{n}"), json!({"spec": {"input": random_text(4096)}})))
-    });
-    let (began, host) = (Instant::now(), launch.start());
-    let finished = || host.metric("wopf_handler_runs_total outcome=done");
-    let mut done = 0;
-    while done < count as u64 {
-        done = eventually("more Workflows to finish", || Some(finished()).filter(|now| *now > done));
-        thread::sleep(Duration::from_millis(250));
-    }
-    let (took, [heap, resident]) = (began.elapsed(), measure(&host));
-    let succeeded = scene.list(WORKFLOW).iter().filter(|workflow| workflow["status"]["phase"] == "Succeeded").count();
-    assert_eq!(succeeded, count);
-
-    let each = (heap - idle_heap) / count as f64;
-    println!("{count} Workflows of 4 KiB finished in {took:.1?}, with {} writes", host.writes());
-    println!(
-        "heap       {:5.1} MiB, idle {:4.1} MiB: {each:.0} B each (target: under 1000)",
-        heap / MIB,
-        idle_heap / MIB
-    );
-    println!("resident   {:5.1} MiB, idle {:4.1} MiB (target: under 36)", resident / MIB, idle_resident / MIB);
-    ExitCode::from(u8::from(each >= 1000.0 || resident >= 36.0 * MIB))
+fn usage() -> ExitCode {
+    eprintln!("usage: cargo run --release -p wopf-bench -- finished | soak [ttl|certs|sync|leak|churn]...");
+    ExitCode::FAILURE
 }

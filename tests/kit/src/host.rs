@@ -1,9 +1,9 @@
 //! A running `wopf`, seen through its log and its endpoints.
 
 use std::{
-    cell::RefCell,
     fs,
     process::{Command, ExitStatus},
+    sync::Mutex,
 };
 
 use rustix::process::{Pid, Signal, kill_process};
@@ -15,7 +15,7 @@ use crate::{NAMESPACE, Scene, eventually, text};
 
 /// Dropping it is `kill -9`.
 pub struct Host {
-    process: RefCell<Guarded>,
+    process: Mutex<Guarded>,
     directory: TempDir,
     pub address: String,
 }
@@ -45,7 +45,7 @@ pub struct Run {
 impl Host {
     #[track_caller]
     pub(crate) fn spawn(command: Command, directory: TempDir) -> Self {
-        let process = RefCell::new(Guarded::spawn(command, &directory.path().join("wopf.log")).unwrap());
+        let process = Mutex::new(Guarded::spawn(command, &directory.path().join("wopf.log")).unwrap());
         let mut host = Self { process, directory, address: String::new() };
         let line = host.await_log("address");
         let address = line.split_once("127.0.0.1:").unwrap().1.split(|c: char| !c.is_ascii_digit()).next().unwrap();
@@ -54,12 +54,12 @@ impl Host {
     }
 
     pub fn id(&self) -> u32 {
-        self.process.borrow().id()
+        self.process.lock().unwrap().id()
     }
 
     pub fn signal(&self, signal: Signal) -> ExitStatus {
         kill_process(Pid::from_raw(self.id() as i32).unwrap(), signal).unwrap();
-        eventually("the host to exit", || self.process.borrow_mut().exit_status())
+        eventually("the host to exit", || self.process.lock().unwrap().exit_status())
     }
 
     pub fn terminate(&self) {
@@ -70,7 +70,7 @@ impl Host {
     #[track_caller]
     fn until<T>(&self, what: &str, mut check: impl FnMut() -> Option<T>) -> T {
         eventually(what, || {
-            let ended = self.process.borrow_mut().check();
+            let ended = self.process.lock().unwrap().check();
             check().or_else(|| ended.map(|()| None).unwrap())
         })
     }
@@ -190,7 +190,8 @@ impl Host {
         let mut reached = self.metric(query);
         while reached < least {
             let step = (reached + (least / 50).max(1)).min(least);
-            reached = self.until(&format!("{query} to reach {step}"), || Some(self.metric(query)).filter(|now| *now >= step));
+            reached =
+                self.until(&format!("{query} to reach {step}"), || Some(self.metric(query)).filter(|now| *now >= step));
         }
     }
 

@@ -17,7 +17,7 @@ pub use self::{
     host::{Host, Resources, Run},
     kopf::Kopf,
     launch::Launch,
-    programs::{plugin, printed, repository, scratch, wopf},
+    programs::{cache, plugin, printed, repository, scratch, wopf},
     scene::{Scene, install_crd, plane},
     server::{Fault, Request, Rule, Server},
     wait::{eventually, in_parallel, now_millis},

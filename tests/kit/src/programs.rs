@@ -18,13 +18,18 @@ pub(crate) fn profile_directory() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap().to_owned()
 }
 
+/// The only place where a host under test writes.
+pub fn cache() -> PathBuf {
+    profile_directory().join("wopf-cache")
+}
+
 pub fn scratch() -> tempfile::TempDir {
     tempfile::tempdir().unwrap()
 }
 
 /// No test may find the user's own cluster.
 fn isolated(mut command: Command) -> Command {
-    command.env("WOPF_CACHE_DIR", profile_directory().join("wopf-cache")).env("KUBECONFIG", "/nonexistent/kubeconfig");
+    command.env("WOPF_CACHE_DIR", cache()).env("KUBECONFIG", "/nonexistent/kubeconfig");
     for name in ["WOPF_LOG_FORMAT", "WOPF_LOG_LEVEL", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
         command.env_remove(name);
     }

@@ -1,6 +1,9 @@
 //! One test's namespace, and its objects. A kind is spelled `apps/v1/Deployment`.
 
-use std::{collections::BTreeSet, sync::{LazyLock, Mutex, Once}};
+use std::{
+    collections::BTreeSet,
+    sync::{LazyLock, Mutex, Once},
+};
 
 use serde_json::{Value, json};
 use wopf_control_plane::ControlPlane;

@@ -29,6 +29,7 @@ use tokio::sync::{mpsc, watch};
 
 use crate::{eventually, plane};
 
+type Upstream = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 type Error = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone, Debug)]
@@ -96,7 +97,7 @@ struct Watches {
 
 #[derive(Default)]
 struct Shared {
-    upstream: Option<Client<HttpsConnector<HttpConnector>, Full<Bytes>>>,
+    upstream: Mutex<Option<(Upstream, wopf_control_plane::Client)>>,
     requests: Mutex<Vec<Request>>,
     traps: Mutex<Vec<Arc<Trap>>>,
     watches: watch::Sender<Watches>,
@@ -110,25 +111,9 @@ pub struct Server {
 
 impl Server {
     pub fn web() -> Self {
-        Self::start(Shared::default())
-    }
-
-    pub fn proxy() -> Self {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add(CertificateDer::from_pem_slice(plane().client.ca.as_bytes()).unwrap()).unwrap();
-        #[allow(deprecated)]
-        let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1().build();
-        Self::start(Shared {
-            upstream: Some(Client::builder(TokioExecutor::new()).build(connector)),
-            ..Shared::default()
-        })
-    }
-
-    fn start(shared: Shared) -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (address, shared) = (listener.local_addr().unwrap().to_string(), Arc::new(shared));
+        let (address, shared) = (listener.local_addr().unwrap().to_string(), Arc::new(Shared::default()));
         let serving = shared.clone();
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
@@ -139,6 +124,24 @@ impl Server {
             }
         });
         Self { address, shared, _runtime: runtime }
+    }
+
+    pub fn proxy() -> Self {
+        let proxy = Self::web();
+        proxy.switch_to(&plane().client);
+        proxy
+    }
+
+    /// Passes requests on to this API server from now on.
+    pub fn switch_to(&self, server: &wopf_control_plane::Client) {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(server.ca.as_bytes()).unwrap()).unwrap();
+        #[allow(deprecated)]
+        let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1().build();
+        let client = Client::builder(TokioExecutor::new()).build(connector);
+        *self.shared.upstream.lock().unwrap() = Some((client, server.clone()));
+        self.cut_watches();
     }
 
     pub fn url(&self, path: &str) -> String {
@@ -199,9 +202,11 @@ impl Shared {
             Some((Fault::Refuse, _)) => return Err("refused".into()),
             _ => {}
         }
-        let Some(upstream) = &self.upstream else { return Ok(whole(200, "ok".to_owned())?) };
-        parts.uri = format!("{}{}", plane().client.server, request.path).parse()?;
-        parts.headers.insert("authorization", format!("Bearer {}", plane().client.token).parse()?);
+        let Some((upstream, server)) = self.upstream.lock().unwrap().clone() else {
+            return Ok(whole(200, "ok".to_owned())?);
+        };
+        parts.uri = format!("{}{}", server.server, request.path).parse()?;
+        parts.headers.insert("authorization", format!("Bearer {}", server.token).parse()?);
         let response = upstream.request(hyper::Request::from_parts(parts, Full::new(body))).await?;
         if trap.is_some_and(|trap| matches!(trap.fault, Fault::DropReply)) {
             return Err("the reply is dropped".into());

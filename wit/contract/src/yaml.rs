@@ -74,7 +74,9 @@ mod tests {
     fn size_nesting_and_aliases_are_bounded() {
         let laughs = (1..30).map(|n| format!("k{n}: &k{n} [*k{0}, *k{0}, *k{0}]\n", n - 1)).collect::<String>();
         let copies = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(1000));
-        for text in ["a".repeat(MAX_BYTES + 1), "[".repeat(65) + &"]".repeat(65), format!("k0: &k0 x\n{laughs}"), copies] {
+        for text in
+            ["a".repeat(MAX_BYTES + 1), "[".repeat(65) + &"]".repeat(65), format!("k0: &k0 x\n{laughs}"), copies]
+        {
             assert!(documents(text.as_bytes()).is_err(), "{text:.40}");
         }
     }

@@ -25,7 +25,8 @@ impl Arguments {
         };
         let query = [("kind", kind), ("namespace", namespace), ("name", name)];
         let mut lines = Vec::new();
-        for Explanation { plugin, object, handlers } in remote::get::<Vec<_>>(&self.address, "/debug/explain", &query)? {
+        for Explanation { plugin, object, handlers } in remote::get::<Vec<_>>(&self.address, "/debug/explain", &query)?
+        {
             lines.push(format!("{object}, in the plugin {plugin}:"));
             for standing in handlers {
                 let verdict = standing.mismatch.map_or("matches".to_owned(), |why| format!("does not match: {why}"));

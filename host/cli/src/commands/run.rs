@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Connection;
-use crate::{plugins::Hosting};
+use crate::plugins::Hosting;
 
 #[derive(clap::Args)]
 pub struct Arguments {

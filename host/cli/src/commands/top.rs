@@ -58,7 +58,8 @@ impl Arguments {
     async fn follow(&self, mut samples: Samples) -> Result<()> {
         let mut heading = Ok(());
         loop {
-            let heading_line = heading.map_or_else(|error| format!("{error:#}"), |()| format!("{}; Ctrl-C ends", self.address));
+            let heading_line =
+                heading.map_or_else(|error| format!("{error:#}"), |()| format!("{}; Ctrl-C ends", self.address));
             let size = rustix::termios::tcgetwinsize(stdout()).ok().filter(|size| size.ws_row > 0);
             let (rows, columns) = size.map_or((24, 120), |size| (size.ws_row.into(), usize::from(size.ws_col)));
             let lines = [heading_line].into_iter().chain(screen(&samples, true)).take(rows);
@@ -95,8 +96,10 @@ fn screen(samples: &Samples, trends: bool) -> Vec<String> {
         format!("{} threads, {} descriptors, {} mappings", process.threads, process.descriptors, process.mappings),
     ];
     let work = plugins.iter().map(|plugin| {
-        let counts = [plugin.objects, plugin.timers, plugin.queued, plugin.instances, plugin.growing_daemons, plugin.failing];
-        let rates = [&["done", "again", "retry", "failed"][..], &["retry", "failed"]].map(|of| rate(samples, plugin, of));
+        let counts =
+            [plugin.objects, plugin.timers, plugin.queued, plugin.instances, plugin.growing_daemons, plugin.failing];
+        let rates =
+            [&["done", "again", "retry", "failed"][..], &["retry", "failed"]].map(|of| rate(samples, plugin, of));
         [plugin.name.clone()].into_iter().chain(counts.map(|count| count.to_string())).chain(rates).collect()
     });
     lines.extend(table("PLUGIN OBJECTS TIMERS QUEUED INSTANCES GROWING FAILING RUNS/S ERRORS/S", work));
@@ -115,7 +118,8 @@ fn troubles(plugins: &[PluginReport]) -> Vec<String> {
     let mut lines = Vec::new();
     for plugin in plugins.iter().filter(|plugin| plugin.failing > 0) {
         let shown = &plugin.survey.troubles;
-        lines.extend([String::new(), format!("In trouble in {} ({} of {}):", plugin.name, shown.len(), plugin.failing)]);
+        lines
+            .extend([String::new(), format!("In trouble in {} ({} of {}):", plugin.name, shown.len(), plugin.failing)]);
         lines.extend(shown.iter().map(|trouble| {
             let state = if trouble.stuck_in_deletion { "is stuck in deletion" } else { "is failing" };
             format!("  {} {state}: {}", trouble.object, trouble.why)
@@ -125,7 +129,8 @@ fn troubles(plugins: &[PluginReport]) -> Vec<String> {
 }
 
 fn largest(plugins: &[PluginReport]) -> Vec<String> {
-    let mut all: Vec<_> = plugins.iter().flat_map(|plugin| plugin.survey.largest.iter().map(move |held| (plugin, held))).collect();
+    let mut all: Vec<_> =
+        plugins.iter().flat_map(|plugin| plugin.survey.largest.iter().map(move |held| (plugin, held))).collect();
     all.sort_by_key(|(_, held)| std::cmp::Reverse(held.bytes.total()));
     let rows = all.into_iter().take(10).map(|(plugin, held)| {
         let mostly = held.bytes.named().into_iter().max_by_key(|(_, bytes)| *bytes).unwrap_or_default().0;

@@ -31,16 +31,19 @@ pub async fn answer(runtime: &Runtime, uri: &Uri) -> Reply {
         "/debug/memory" => json(&memory(runtime).await),
         "/debug/explain" => {
             let query: BTreeMap<_, _> = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).collect();
-            let [kind, namespace, name] = ["kind", "namespace", "name"].map(|key| query.get(key).map_or("", |value| value));
+            let [kind, namespace, name] =
+                ["kind", "namespace", "name"].map(|key| query.get(key).map_or("", |value| value));
             match runtime.explain(kind, namespace, name).await {
                 Ok(explanations) => json(&explanations),
                 Err(error) => plain(StatusCode::NOT_FOUND, error.message),
             }
         }
-        "/debug/pprof/heap" => match tokio::task::spawn_blocking(allocator::profile).await.unwrap_or_else(|error| Err(error.into())) {
-            Ok(profile) => (StatusCode::OK, "application/octet-stream", profile.into()),
-            Err(error) => plain(StatusCode::NOT_FOUND, format!("{error:#}")),
-        },
+        "/debug/pprof/heap" => {
+            match tokio::task::spawn_blocking(allocator::profile).await.unwrap_or_else(|error| Err(error.into())) {
+                Ok(profile) => (StatusCode::OK, "application/octet-stream", profile.into()),
+                Err(error) => plain(StatusCode::NOT_FOUND, format!("{error:#}")),
+            }
+        }
         _ => plain(StatusCode::NOT_FOUND, "try /debug/memory, /debug/explain or /debug/pprof/heap"),
     }
 }

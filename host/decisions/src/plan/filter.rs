@@ -41,7 +41,8 @@ impl Filter {
 
     /// To exclude a namespace also spares the Namespace object, through which a handler could reach all of it.
     pub fn admits_namespace(&self, object: &Object) -> bool {
-        let any = |globs: &[WildMatch], name: Option<&str>| name.is_some_and(|name| globs.iter().any(|g| g.matches(name)));
+        let any =
+            |globs: &[WildMatch], name: Option<&str>| name.is_some_and(|name| globs.iter().any(|g| g.matches(name)));
         (self.namespaces.is_empty() || any(&self.namespaces, object.meta.namespace.as_deref()))
             && !any(&self.excluded, object.home())
     }

@@ -52,7 +52,7 @@ impl Plan {
         if !(1..=MAX_HANDLERS).contains(&manifest.handlers.len()) {
             return Err(format!("it has {} handlers, and must have 1 to {MAX_HANDLERS}", manifest.handlers.len()));
         }
-        let (mut specs, mut ids) = (Vec::new(), BTreeSet::new());
+        let (mut specs, mut ids, load) = (Vec::new(), BTreeSet::new(), Digest::of([module, config]));
         for handler in &manifest.handlers {
             names::check_handler(&handler.id)?;
             if !ids.insert(&handler.id) {
@@ -62,7 +62,7 @@ impl Plan {
             if handler.related.len() > MAX_RELATED {
                 return Err(within(format!("it has more than {MAX_RELATED} mappings")));
             }
-            specs.push(Spec::of_handler(handler, config).map_err(within)?);
+            specs.push(Spec::of_handler(handler, load).map_err(within)?);
             for related in &handler.related {
                 specs.push(Spec::of_mapping(handler, related).map_err(within)?);
             }
@@ -73,7 +73,7 @@ impl Plan {
             name: name.to_owned(),
             permissions: Permissions::of(&manifest)?,
             finalizer: names::finalizer(name),
-            load: Digest::of([module, config]),
+            load,
             manifest,
             specs,
         };

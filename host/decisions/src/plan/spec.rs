@@ -38,16 +38,16 @@ pub enum Stage {
 }
 
 impl Spec {
-    pub(super) fn of_handler(handler: &Handler, config: &str) -> Result<Self, String> {
+    pub(super) fn of_handler(handler: &Handler, load: Digest) -> Result<Self, String> {
         check_options(handler)?;
         let filter = &handler.filter;
-        let config = if filter.when.is_some() { config } else { "" };
+        let load = filter.when.as_ref().map(|_| load.to_string()).unwrap_or_default();
         Ok(Self {
             role: Role::Handler,
             filter: Filter::new(filter)?,
             cron: handler.cron.as_deref().map(parse_cron).transpose()?,
             scope: Scope::of(handler)?,
-            filter_digest: Digest::of([&*filter.labels, &filter.annotations, &filter.fields, &filter.unless, config]),
+            filter_digest: Digest::of([&*filter.labels, &filter.annotations, &filter.fields, &filter.unless, &load]),
             handler: handler.clone(),
         })
     }
@@ -58,7 +58,7 @@ impl Spec {
         handler.kinds = related.kinds.clone();
         handler.filter = related.filter.clone();
         handler.metadata_only = related.metadata_only;
-        Ok(Self { role: Role::Mapping(related.map.clone()), ..Self::of_handler(&handler, "")? })
+        Ok(Self { role: Role::Mapping(related.map.clone()), ..Self::of_handler(&handler, Digest::default())? })
     }
 
     pub fn is(&self, r#type: HandlerType) -> bool {

@@ -3,13 +3,13 @@
 use wopf_contract::{HandlerType, Reason};
 
 use super::{
-    record::{Busy, Notice, Phase},
+    record::{Answer, Busy, Notice, Phase, Slot},
     timers::HOST,
     turn::Turn,
 };
 use crate::{
     Object,
-    plan::Spec,
+    plan::{Spec, Stage},
     state::{Edit, Open, Progress, State},
 };
 
@@ -42,6 +42,7 @@ impl Turn<'_> {
         let Some(matches) = self.matches(object) else { return };
         let state = self.read_state(object);
         for ((slot, spec), matched) in self.specs().zip(matches) {
+            let Some(matched) = matched else { continue };
             let was = std::mem::replace(&mut self.slot(slot).matched, matched);
             if spec.is(HandlerType::Delete) {
                 let slot = self.slot(slot);
@@ -51,6 +52,10 @@ impl Turn<'_> {
             } else {
                 self.follow(slot, object, state.as_ref());
             }
+            self.slot(slot).assessed = true;
+        }
+        if !self.record.slots.iter().any(Slot::is_undecided) {
+            self.stop_asking();
         }
         let mut wanted = self.plan_finalizer(object, state.as_ref());
         wanted.extend(state.as_ref().and_then(|state| self.plan_change(object, state)));
@@ -58,14 +63,14 @@ impl Turn<'_> {
         if !self.record.has_edits() && self.record.error(HOST).is_some() {
             self.clear_setbacks();
         }
-        (self.record.stale, self.record.assessed) = (false, true);
+        self.record.stale = false;
     }
 
     fn may_start(&self, spec: &Spec) -> bool {
         !self.record.deleting || spec.observes() || spec.is(HandlerType::Delete)
     }
 
-    fn matches(&mut self, object: &Object) -> Option<Vec<bool>> {
+    fn matches(&mut self, object: &Object) -> Option<Vec<Option<bool>>> {
         let mut matches = Vec::new();
         for (slot, spec) in self.specs() {
             let declared = spec.filter.matches(object)?;
@@ -74,12 +79,15 @@ impl Turn<'_> {
                 return None;
             }
             self.slot(slot).declared = declared;
-            let answer = self.slot(slot).answer;
-            if in_play && spec.handler.filter.when.is_some() && answer.is_none() {
-                self.record.asking = Some(slot as u8);
-                return None;
+            if in_play && spec.handler.filter.when.is_some() && self.slot(slot).answer == Answer::Unasked {
+                if spec.stage() <= self.stage && self.stage <= Stage::Run {
+                    self.record.asking = Some(slot as u8);
+                    return None;
+                }
+                self.slot(slot).answer = Answer::Postponed;
             }
-            matches.push(declared && answer != Some(false));
+            let slot = self.slot(slot);
+            matches.push((!slot.is_undecided()).then_some(declared && slot.answer != Answer::No));
         }
         Some(matches)
     }
@@ -130,7 +138,7 @@ impl Turn<'_> {
 
     /// A `once` daemon's mark holds across a restart, but not when the object has matched anew.
     fn follow_finished_daemon(&mut self, slot: usize, state_is_writable: bool) {
-        if !state_is_writable || (self.record.existing && !self.record.assessed) {
+        if !state_is_writable || (self.record.existing && !self.slot(slot).assessed) {
             return self.enter(slot, Phase::Done);
         }
         let edit = Edit::finished(&self.spec(slot).handler.id, false);
@@ -144,6 +152,7 @@ impl Turn<'_> {
             self.specs().filter(|(slot, spec)| spec.is_stateful() && self.phase(*slot) != Phase::Off).collect();
         if chain.is_empty()
             || self.record.has_unsaved()
+            || self.specs().any(|(slot, spec)| spec.is_stateful() && self.record.slots[slot].is_undecided())
             || chain.iter().any(|(slot, _)| self.phase(*slot) == Phase::Running)
         {
             return None;
@@ -183,6 +192,9 @@ impl Turn<'_> {
     }
 
     pub fn is_finished(&self, open: &Open) -> bool {
-        !self.specs().any(|(slot, spec)| spec.is_stateful() && self.record.slots[slot].matched && open.awaits(spec))
+        let takes_part = |slot: &Slot| slot.matched || slot.is_undecided();
+        !self
+            .specs()
+            .any(|(slot, spec)| spec.is_stateful() && takes_part(&self.record.slots[slot]) && open.awaits(spec))
     }
 }

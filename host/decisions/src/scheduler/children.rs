@@ -15,6 +15,7 @@ pub(super) struct Children {
     rivals: BTreeSet<(Key, Uid)>,
 }
 
+const MAX_MANAGERS: usize = 64;
 /// Past this, an owner learns that the name is free only when it next tries.
 const MAX_RIVALS: usize = 10_000;
 
@@ -25,8 +26,8 @@ struct Entry {
     watched: Version,
     /// The content last applied, and the version that came of it.
     applied: Option<(Digest, Version)>,
-    /// The field manager that the child names; none once it is being deleted.
-    manager: Option<Digest>,
+    /// The field managers that the child names; none once it is being deleted.
+    managers: Box<[Digest]>,
     epoch: u32,
 }
 
@@ -37,12 +38,16 @@ pub struct KnownChild {
     pub version: Version,
     /// The content last applied, if the child has not changed since.
     pub content: Option<Digest>,
-    manager: Option<Digest>,
+    managers: Box<[Digest]>,
 }
 
 impl KnownChild {
     pub fn was_applied_by(&self, manager: &str) -> bool {
-        self.manager == Some(Digest::of([manager]))
+        self.managers.contains(&Digest::of([manager]))
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.managers.len() > 1
     }
 }
 
@@ -70,10 +75,16 @@ impl Children {
     fn entry(&mut self, owner: Uid, key: Key, child: &Object, epoch: u32) -> &mut Entry {
         self.owners.insert(key, owner);
         let name = || Record::name_of(child.meta.namespace.as_deref(), &child.meta.name).into();
-        let new = || Entry { name: name(), watched: Version::default(), applied: None, manager: None, epoch };
+        let new =
+            || Entry { name: name(), watched: Version::default(), applied: None, managers: Box::default(), epoch };
         let entry = self.by_owner.entry((owner, key)).or_insert_with(new);
-        let manager = child.meta.annotations.get(names::APPLIED_BY).filter(|_| !child.is_deleting());
-        (entry.manager, entry.epoch) = (manager.map(|manager| Digest::of([manager])), epoch);
+        let marks = child
+            .meta
+            .annotations
+            .iter()
+            .filter(|(name, _)| name.starts_with(names::APPLIED_PREFIX) && !child.is_deleting());
+        (entry.managers, entry.epoch) =
+            (marks.map(|(_, manager)| Digest::of([manager])).take(MAX_MANAGERS).collect(), epoch);
         entry
     }
 }
@@ -156,7 +167,7 @@ impl Scheduler {
             reference: ObjectRef::new(&self.tables[key.table.index()].plan.kind, namespace, name, &key.uid.text()),
             version: current.map_or(entry.watched, |(_, version)| version),
             content: current.map(|(content, _)| content),
-            manager: entry.manager,
+            managers: entry.managers.clone(),
         }
     }
 

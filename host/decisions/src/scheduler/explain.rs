@@ -4,8 +4,8 @@ use wopf_contract::{HandlerType, Kind, Millis};
 
 use super::{
     Key, Scheduler, TableId,
-    record::{Last, Phase, Record},
-    timers::HOST,
+    record::{Answer, Last, Phase, Record},
+    timers::{ASK, HOST},
 };
 use crate::{
     Now, Object,
@@ -23,7 +23,9 @@ impl Scheduler {
     pub fn explain(&self, kind: &Kind, object: &Object, now: Now) -> Vec<Standing> {
         let watches = |table: &super::Table| {
             table.plan.kind == *kind
-                && (table.namespace.is_none() || object.meta.namespace.is_none() || table.namespace == object.meta.namespace)
+                && (table.namespace.is_none()
+                    || object.meta.namespace.is_none()
+                    || table.namespace == object.meta.namespace)
         };
         let table = self.tables.iter().position(watches);
         let record = table.and_then(|index| self.records.get(&Key { table: TableId(index as u16), uid: object.uid() }));
@@ -34,7 +36,9 @@ impl Scheduler {
             let mismatch = match known {
                 _ if slot.is_none() => Some("it is not for this kind".to_owned()),
                 _ if table.is_none() => Some("the host does not watch this namespace".to_owned()),
-                Some((record, slot)) if record.slots[slot].answer == Some(false) => Some("its `when` function said no".to_owned()),
+                Some((record, slot)) if record.slots[slot].answer == Answer::No => {
+                    Some("its `when` function said no".to_owned())
+                }
                 _ => spec.filter.explain(&spec.handler.filter, object),
             };
             Standing {
@@ -49,11 +53,17 @@ impl Scheduler {
             }
         };
         let handlers = self.plan.specs.iter().enumerate();
-        handlers.filter(|(_, spec)| spec.role == Role::Handler && !spec.handler.kinds.is_empty()).map(standing).collect()
+        handlers
+            .filter(|(_, spec)| spec.role == Role::Handler && !spec.handler.kinds.is_empty())
+            .map(standing)
+            .collect()
     }
 
     fn next_for(&self, record: &Record, slot: usize, spec: &Spec, now: Now) -> String {
         let (state, r#type) = (&record.slots[slot], spec.handler.r#type);
+        if let Some(error) = record.error(ASK).filter(|_| state.answer == Answer::Failed) {
+            return format!("once it is known whether it matches: {error}");
+        }
         if let (Some(due), Phase::Backoff | Phase::Waiting { .. }) = (state.due, state.phase) {
             let time = jiff::Timestamp::from_second(now.wall.saturating_add_unsigned(due.remaining(now)) / 1000);
             let time = time.map(|time| format!(", at {time}")).unwrap_or_default();

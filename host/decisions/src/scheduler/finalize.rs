@@ -23,6 +23,12 @@ impl Turn<'_> {
         let has_earlier = takes_over && finalizers.iter().any(|name| self.plan.manifest.takes_over.contains(name));
         let wants = !self.record.deleting && self.specs().any(|(slot, spec)| spec.holds_finalizer() && matched(slot));
 
+        // Until it is known whether the finalizer is needed, it neither comes nor goes.
+        if self.specs().any(|(slot, spec)| spec.holds_finalizer() && self.record.slots[slot].is_undecided()) {
+            self.record.gated = !has_own;
+            return Vec::new();
+        }
+
         let mut edits = Vec::new();
         let in_use = self.plan_deletion(object, state, has_own || has_earlier, &mut edits);
         self.record.gated = wants && !has_own;
@@ -51,15 +57,13 @@ impl Turn<'_> {
 
         for (slot, spec) in self.specs().filter(|(_, spec)| spec.is(HandlerType::Delete)) {
             let (id, optional) = (&spec.handler.id, spec.handler.optional);
+            if self.slot(slot).is_undecided() {
+                continue;
+            }
             let matched = self.slot(slot).matched;
             // The filter is the one that matched before the restart, so it is the object that changed.
             let same_filter = state.and_then(|state| state.held.get(id)) == Some(&spec.filter_digest);
-            if spec.handler.on_unmatch
-                && !matched
-                && held_back
-                && same_filter
-                && spec.filter.admits_namespace(object)
-            {
+            if spec.handler.on_unmatch && !matched && held_back && same_filter && spec.filter.admits_namespace(object) {
                 self.slot(slot).owed = true;
             }
             let applies = if matched { deleting && (optional || held_back) } else { self.slot(slot).owed };

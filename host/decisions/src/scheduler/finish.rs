@@ -6,11 +6,10 @@ use super::{
     Lane, Report, Scheduler, Ticket, Verdict,
     job::Purpose,
     record::{Last, Notice, Phase, Record},
-    timers::HOST,
     turn::{SHORTEST_DELAY, Turn},
 };
 use crate::{
-    Digest, Now, Object, Version, backoff,
+    Body, Digest, Now, Object, Version, backoff,
     plan::Role,
     state::{Edit, Open, Scope},
     time::Deadline,
@@ -42,7 +41,9 @@ impl Scheduler {
                     Some(turn.ran(run, report))
                 }
                 _ if turn.record.gone => None,
-                (Purpose::Ask(slot), report) => Some(turn.answered(slot, ticket.version, report)),
+                (Purpose::Ask(slot), report) => {
+                    Some(turn.answered(slot, ticket.version, answer_of(report).and_then(|json| parse(&json))))
+                }
                 (purpose, report) => {
                     let read = turn.host_job_ended(&purpose, ticket.version, report).zip(body);
                     // A live read is the truth, even if versions went backwards, unless a newer event overtook it.
@@ -123,7 +124,7 @@ impl Turn<'_> {
                 self.record.body = None;
             }
             (_, Report::Read(Some(object))) => {
-                if !self.record.has_edits() && self.record.asking.is_none() {
+                if !self.record.has_edits() {
                     self.clear_setbacks();
                 }
                 return Some(object);
@@ -137,25 +138,6 @@ impl Turn<'_> {
         }
         self.set_back();
         None
-    }
-
-    fn answered(&mut self, slot: usize, version: Version, report: Report) -> Verdict {
-        match answer_of(report).and_then(|json| parse::<bool>(&json)) {
-            Ok(answer) => {
-                self.clear_setbacks();
-                if version == self.record.version {
-                    (self.slot(slot).answer, self.record.asking) = (Some(answer), None);
-                }
-                Verdict::Done
-            }
-            Err(message) => {
-                self.set_back();
-                let after = Millis(self.record.paused().map_or(0, |due| due.remaining(self.now)));
-                let message = format!("its `when` function failed: {message}");
-                self.record.set_error(HOST, Some(&message));
-                Verdict::Retry { message, after }
-            }
-        }
     }
 
     fn ran(&mut self, run: Run, report: Report) -> Verdict {
@@ -285,11 +267,16 @@ impl Turn<'_> {
         let spec = self.spec(run.slot);
         let id = &spec.handler.id;
         let done = *verdict == Verdict::Done;
+        let left =
+            (run.change.is_some() || run.essence.is_some()).then(|| self.authored(run.slot, run.version)).flatten();
+        let digest = |scope: &Scope| self.kind.digest(scope, left.as_ref()?).ok();
         if let Some(mut open) = run.change {
             open.ran(id);
             match verdict {
-                Verdict::Done => open.succeeded(id, self.authored(run.slot, run.version, &self.kind.scope)),
-                Verdict::Failed(_) => open.failed(id),
+                Verdict::Done => open.succeeded(id, digest(&self.kind.scope)),
+                Verdict::Failed(_) => {
+                    open.failed(id, left.as_ref().and_then(|left| self.kind.circumstances(self.plan, left).ok()))
+                }
                 _ => {}
             }
             let edit = open.edit(done && self.is_finished(&open));
@@ -297,16 +284,18 @@ impl Turn<'_> {
         } else if done && spec.handler.once {
             self.record.extra().unsaved.push(Edit::finished(id, true));
         } else if done && let Some(essence) = run.essence {
-            self.slot(run.slot).mark = self.authored(run.slot, run.version, &spec.scope).unwrap_or(essence).0;
+            self.slot(run.slot).mark = digest(&spec.scope).unwrap_or(essence).0;
         }
     }
 
-    /// The essence as the handler's own writes left it, if nobody else has written since it started.
-    fn authored(&self, slot: usize, started_on: Version, scope: &Scope) -> Option<Digest> {
+    /// The object as the handler's own writes left it, if nobody else has written since it started.
+    fn authored(&self, slot: usize, started_on: Version) -> Option<Object> {
         let seen = self.record.slots[slot].seen;
-        let body =
-            self.record.body.as_ref().filter(|body| seen != started_on && body.version() == seen && body.is_whole())?;
-        self.kind.digest(scope, &body.parse()).ok()
+        self.record
+            .body
+            .as_ref()
+            .filter(|body| seen != started_on && body.version() == seen && body.is_whole())
+            .map(Body::parse)
     }
 }
 

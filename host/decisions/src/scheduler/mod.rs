@@ -22,6 +22,7 @@ mod survey;
 mod tests;
 mod timers;
 mod turn;
+mod when;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -259,6 +260,7 @@ impl Scheduler {
         let in_use = record.busy.is_some() || record.places.iter().any(Option::is_some);
         let useful = |slot: &record::Slot| match slot.phase {
             Phase::Due | Phase::Running => true,
+            _ if slot.answer == record::Answer::Postponed => true,
             _ => slot.due.is_some_and(|due| due.remaining(now) <= DUE_SOON),
         };
         let keeps = in_use || (record.slots.iter().any(useful) && (self.budget.has_slack() || self.stage < Stage::Run));

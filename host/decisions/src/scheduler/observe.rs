@@ -4,7 +4,7 @@ use wopf_contract::HandlerType;
 
 use super::{
     DaemonId, Effect, Key, Scheduler, TableId,
-    record::{Notice, Phase, Record},
+    record::{Answer, Notice, Phase, Record},
     turn::Turn,
 };
 use crate::{
@@ -52,6 +52,14 @@ impl Scheduler {
             }
         }
         self.advance(now);
+    }
+
+    /// Drops a table's objects: as deleted, or because another table now has them in another version.
+    pub fn empty_table(&mut self, table: TableId, deleted: bool, now: Now) {
+        for key in self.keys_in(table).map(|(key, _)| *key).filter(|_| !deleted).collect::<Vec<_>>() {
+            self.with(key, now, |turn| turn.record.slots.iter_mut().for_each(|slot| slot.matched = false));
+        }
+        [Seen::ListBegan, Seen::ListEnded].iter().for_each(|seen| self.observe(table, seen, now));
     }
 
     /// Takes in what a handler read or wrote, so that no other handler runs on anything older. The result is the
@@ -142,7 +150,7 @@ impl Turn<'_> {
             self.resume();
             (self.record.version, self.record.stale, self.record.asking) = (version, true, None);
             for (slot, spec) in self.specs() {
-                self.slot(slot).answer = None;
+                self.slot(slot).answer = Answer::Unasked;
                 if self.phase(slot) == Phase::Running && spec.is(HandlerType::Daemon) {
                     self.effects.push(Effect::Changed(DaemonId(self.key, slot), version));
                 }
@@ -159,6 +167,7 @@ impl Turn<'_> {
     /// The object is gone. Only those who observe, and optional delete handlers, still have something to do.
     fn bury(&mut self, last: Option<&Object>, body: Option<Body>, crowded: bool) {
         self.clear_setbacks();
+        self.stop_asking();
         let record = &mut *self.record;
         (record.gone, record.deleting, record.stale, record.asking, record.gated) = (true, true, false, None, false);
         (record.extra().unsaved, record.extra().wanted) = (Vec::new(), Vec::new());

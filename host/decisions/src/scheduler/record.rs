@@ -64,7 +64,6 @@ pub(super) struct Record {
     pub stale: bool,
     /// The slot whose `when` function must answer first.
     pub asking: Option<u8>,
-    pub assessed: bool,
     /// It came with the first list.
     pub existing: bool,
     /// Its pending work comes from a list, not from a live change.
@@ -105,6 +104,9 @@ pub(super) struct Extra {
     /// Failures in a row of the host's own jobs, and when the next may start.
     pub setbacks: u32,
     pub paused: Option<Deadline>,
+    /// The same for `when` functions.
+    pub failed_asks: u32,
+    pub next_ask: Option<Deadline>,
     /// The names that each mapping last gave.
     pub targets: Vec<(usize, Vec<Digest>)>,
     /// By slot, the error of a last run that failed.
@@ -126,8 +128,10 @@ pub(super) struct Slot {
     pub since: i64,
     /// Whether the declarative filter holds, what `when` said of this version, and the two together.
     pub declared: bool,
-    pub answer: Option<bool>,
+    pub answer: Answer,
     pub matched: bool,
+    /// It has been found to match, or not to, at least once.
+    pub assessed: bool,
     /// Woken while it ran.
     pub nudged: bool,
     /// Turned off while it ran.
@@ -135,6 +139,24 @@ pub(super) struct Slot {
     /// An `on_unmatch` handler that the object has left.
     pub owed: bool,
     pub last: Option<Last>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Answer {
+    #[default]
+    Unasked,
+    /// Until the handler's stage, since the function may read an index.
+    Postponed,
+    Failed,
+    Yes,
+    No,
+}
+
+impl Slot {
+    /// `matched` is then what it was before.
+    pub fn is_undecided(&self) -> bool {
+        matches!(self.answer, Answer::Postponed | Answer::Failed)
+    }
 }
 
 /// How a slot's last run ended.
@@ -216,8 +238,13 @@ impl Record {
 
     pub fn trim(&mut self) {
         let has_edits = self.has_edits();
-        self.extra
-            .take_if(|extra| !has_edits && extra.odd_uid.is_none() && extra.setbacks == 0 && extra.targets.is_empty() && extra.errors.is_empty());
+        self.extra.take_if(|extra| {
+            !has_edits
+                && extra.odd_uid.is_none()
+                && extra.setbacks == 0
+                && extra.targets.is_empty()
+                && extra.errors.is_empty()
+        });
     }
 
     pub fn is_needed(&self) -> bool {

@@ -2,7 +2,10 @@
 
 use wopf_contract::HandlerType;
 
-use super::{Key, Lane, Scheduler, Table, TableId, record::Phase};
+use super::{
+    Key, Lane, Scheduler, Table, TableId,
+    record::{Answer, Phase},
+};
 use crate::{Now, plan::Stage};
 
 impl Scheduler {
@@ -31,7 +34,9 @@ impl Scheduler {
         for key in self.records.keys().copied().collect::<Vec<_>>() {
             self.with(key, now, |turn| {
                 for (slot, spec) in turn.specs() {
-                    if spec.is(HandlerType::Daemon) || (spec.is(HandlerType::Cleanup) && !started) {
+                    // A daemon that has returned keeps that standing, or it would count as matching anew.
+                    let may_run = spec.is(HandlerType::Daemon) && turn.phase(slot) != Phase::Done;
+                    if may_run || (spec.is(HandlerType::Cleanup) && !started) {
                         turn.turn_off(slot);
                     }
                 }
@@ -48,7 +53,7 @@ impl Scheduler {
             let waiting: Vec<_> =
                 if idle || next > Stage::Run { vec![Key::PLUGIN] } else { self.records.keys().copied().collect() };
             for key in waiting {
-                self.with(key, now, |_| ());
+                self.with(key, now, |turn| turn.ask_again(Answer::Postponed));
             }
         }
     }

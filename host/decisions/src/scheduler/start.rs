@@ -63,7 +63,10 @@ impl Scheduler {
         }
         self.jobs += 1;
         self.backlog_jobs += usize::from(backlog);
-        Some(Job { task, ticket: Ticket { key, kind, waited, lane, backlog, version, started: now.monotonic, purpose } })
+        Some(Job {
+            task,
+            ticket: Ticket { key, kind, waited, lane, backlog, version, started: now.monotonic, purpose },
+        })
     }
 }
 

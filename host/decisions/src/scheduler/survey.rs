@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 use super::{
     Key, Scheduler,
     record::{Extra, Phase, Record, Slot},
-    timers::HOST,
+    timers::{ASK, HOST},
     turn::Turn,
 };
 use crate::{
@@ -35,20 +35,29 @@ impl Turn<'_> {
         let record = &*self.record;
         let held_up = |slot: usize| record.error(slot).is_some() || matches!(self.phase(slot), Phase::Waiting { .. });
         let holds = || self.specs().any(|(slot, spec)| spec.holds_finalizer() && held_up(slot));
-        if record.deleting && !record.gone && (holds() || record.error(HOST).is_some()) {
+        if record.deleting && !record.gone && (holds() || record.host_error().is_some()) {
             return Health::Stuck;
         }
         let has_error = record.extra.as_ref().is_some_and(|extra| !extra.errors.is_empty());
-        if has_error || record.slots.iter().any(|slot| slot.phase == Phase::Failed) { Health::Failing } else { Health::Well }
+        if has_error || record.slots.iter().any(|slot| slot.phase == Phase::Failed) {
+            Health::Failing
+        } else {
+            Health::Well
+        }
     }
 }
 
 impl Record {
+    pub(super) fn host_error(&self) -> Option<&str> {
+        self.error(HOST).or(self.error(ASK))
+    }
+
     fn bytes(&self) -> usize {
         let extra = |extra: &Extra| {
             let targets = extra.targets.iter().map(|(_, names)| names.len() * size_of::<Digest>());
             let edits = extra.unsaved.iter().chain(&extra.wanted).map(|edit| edit.bytes());
-            size_of::<Extra>() + targets.chain(edits).chain(extra.errors.iter().map(|(_, error)| error.len())).sum::<usize>()
+            size_of::<Extra>()
+                + targets.chain(edits).chain(extra.errors.iter().map(|(_, error)| error.len())).sum::<usize>()
         };
         let own = size_of::<Self>() + self.name.len() + self.slots.len() * size_of::<Slot>();
         in_tree::<(Key, Box<Self>)>(1) + own + self.extra.as_deref().map_or(0, extra)
@@ -88,7 +97,10 @@ impl Scheduler {
                 queue: self.queue.bytes(),
                 instances: instances.values().sum(),
             },
-            largest: largest.into_iter().map(|(_, (key, bytes))| Holding { object: self.name_of(key), bytes }).collect(),
+            largest: largest
+                .into_iter()
+                .map(|(_, (key, bytes))| Holding { object: self.name_of(key), bytes })
+                .collect(),
             troubles: troubles.into_iter().map(|(_, key)| self.trouble(key)).collect(),
         }
     }
@@ -113,7 +125,7 @@ impl Scheduler {
             };
             Some(format!("{}: {why}", spec.handler.id))
         });
-        let why = record.error(HOST).map(str::to_owned).into_iter().chain(handlers).collect::<Vec<_>>().join("; ");
+        let why = record.host_error().map(str::to_owned).into_iter().chain(handlers).collect::<Vec<_>>().join("; ");
         Trouble { object: self.name_of(key), stuck_in_deletion, why }
     }
 }

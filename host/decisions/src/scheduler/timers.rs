@@ -7,6 +7,8 @@ use crate::{Now, time::Deadline};
 
 /// Stands for the host's own jobs on a record, in place of a slot.
 pub(super) const HOST: usize = u8::MAX as usize;
+/// And for asking a `when` function again.
+pub(super) const ASK: usize = HOST - 1;
 /// The wall clock can jump, so a wall deadline is looked at again at least this often.
 const WALL_RECHECK: u64 = 30_000;
 
@@ -22,7 +24,13 @@ impl Timers {
     }
 
     pub fn clear(&mut self, key: Key, record: &Record) {
-        for (slot, mut held) in record.slots.iter().map(|slot| slot.due).enumerate().chain([(HOST, record.paused())]) {
+        for (slot, mut held) in record
+            .slots
+            .iter()
+            .map(|slot| slot.due)
+            .enumerate()
+            .chain([(HOST, record.paused()), (ASK, record.extra.as_ref().and_then(|extra| extra.next_ask))])
+        {
             self.set(key, slot, &mut held, None);
         }
     }

@@ -5,8 +5,8 @@ use wopf_contract::{HandlerType, Millis};
 use super::{
     DaemonId, Effect, Key,
     index::Indexes,
-    record::{Notice, Phase, Record, Slot},
-    timers::{HOST, Timers},
+    record::{Answer, Notice, Phase, Record, Slot},
+    timers::{ASK, HOST, Timers},
 };
 use crate::{
     Digest, Now, backoff,
@@ -18,7 +18,7 @@ use crate::{
 pub(super) const SHORTEST_DELAY: u64 = 50;
 const DEFAULT_DEBOUNCE: Millis = Millis(1000);
 /// The backoff of the host's own reads and writes, and of `when` functions.
-const SETBACK: (u64, u64) = (500, 60_000);
+pub(super) const SETBACK: (u64, u64) = (500, 60_000);
 
 /// One record, and all else that a change to it may touch.
 pub(super) struct Turn<'a> {
@@ -79,7 +79,11 @@ impl<'a> Turn<'a> {
     }
 
     pub fn timer_fired(&mut self, slot: usize) {
-        if slot == HOST { self.resume() } else { self.enter(slot, Phase::Due) }
+        match slot {
+            HOST => self.resume(),
+            ASK => self.ask_again(Answer::Failed),
+            _ => self.enter(slot, Phase::Due),
+        }
     }
 
     pub fn begin_plugin(&mut self) {
@@ -97,7 +101,9 @@ impl<'a> Turn<'a> {
                 self.await_next_period(slot, delay.unwrap_or_default().0)
             }
             (Some(delay), _) => self.wait_until(slot, self.after(delay.0)),
-            (_, HandlerType::Resume) if !self.record.existing || self.record.assessed => self.enter(slot, Phase::Done),
+            (_, HandlerType::Resume) if !self.record.existing || self.record.slots[slot].assessed => {
+                self.enter(slot, Phase::Done)
+            }
             _ => self.start_over(slot),
         }
     }

@@ -60,6 +60,12 @@ impl KindPlan {
     pub(crate) fn digest(&self, scope: &Scope, object: &Object) -> Result<Digest, String> {
         Ok(self.snapshot(scope, object)?.digest(&object.meta.uid))
     }
+
+    /// All that must stay the same for a failure to stand.
+    pub(crate) fn circumstances(&self, plan: &Plan, object: &Object) -> Result<Digest, String> {
+        let [everything, essence] = [&Scope::everything(), &self.scope].map(|scope| self.digest(scope, object));
+        Ok(Digest::of([plan.load, everything?, essence?].map(String::from)))
+    }
 }
 
 impl Progress {
@@ -92,7 +98,6 @@ impl Progress {
                 authored: BTreeMap::new(),
             },
         };
-        let everything = kind.digest(&Scope::everything(), object)?;
         let target = stored.target.enriched(&live, salt);
         let mut open = Open {
             reason: match state.handled {
@@ -101,12 +106,13 @@ impl Progress {
             },
             fields: state.handled.as_ref().map_or_else(Vec::new, |old| fields(old, &target, &state.recheck, salt)),
             drift: target.diff(&live, salt).into_iter().map(|field| field.path).collect(),
-            circumstances: Digest::of([plan.load, everything, live_digest].map(String::from)),
+            circumstances: kind.circumstances(plan, object)?,
             definition: kind.definition,
             stored,
         };
         // An update that failed for good would fail again on its old content, so the next one takes its paths over.
-        if open.reason == Reason::Changed && !open.stored.failed.is_empty() && !open.drift.is_empty() {
+        let outdated = open.stored.failed.values().any(|failed_on| *failed_on != open.circumstances);
+        if open.reason == Reason::Changed && outdated && !open.drift.is_empty() {
             open.recheck(open.fields.iter().map(|field| field.path.clone()).collect());
             return Ok(Self::Write(open.edit(true)));
         }
@@ -157,8 +163,9 @@ impl Open {
         }
     }
 
-    pub fn failed(&mut self, id: &str) {
-        self.stored.failed.insert(id.to_owned(), self.circumstances);
+    /// `left` are the circumstances as the handler's own writes left them, if nobody else wrote meanwhile.
+    pub fn failed(&mut self, id: &str, left: Option<Digest>) {
+        self.stored.failed.insert(id.to_owned(), left.unwrap_or(self.circumstances));
     }
 
     fn recheck(&mut self, paths: Vec<Path>) {

@@ -206,6 +206,22 @@ pub fn patch<'a>(
     Ok(metadata_patch(object, annotations, finalizers))
 }
 
+/// Admission can undo a part of a write, which the server then still answers with 200.
+pub fn check_stored(patch: &Value, stored: &Object) -> Result<(), CallError> {
+    let mut annotations = patch["metadata"]["annotations"].as_object().into_iter().flatten();
+    let mut finalizers = patch["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let lost = (annotations
+        .find(|(name, value)| stored.meta.annotations.get(*name).map(String::as_str) != value.as_str()))
+    .map(|(name, _)| name.as_str())
+    .or_else(|| {
+        finalizers.find(|name| {
+            name.starts_with(&names::finalizer("")) && !stored.meta.finalizers.iter().any(|kept| kept == name)
+        })
+    });
+    let message = |name| format!("the server accepted {name} and did not store it; an admission rule may remove it");
+    lost.map_or(Ok(()), |name| Err(CallError::new(CallError::FORBIDDEN, message(name))))
+}
+
 /// A merge patch that removes a plugin's finalizer and state; `None` if the object has neither.
 pub fn release(plugin: &str, object: &Object) -> Option<Value> {
     let (prefix, finalizer) = (names::state_prefix(plugin), names::finalizer(plugin));

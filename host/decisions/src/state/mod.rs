@@ -17,7 +17,7 @@ use wopf_contract::{Path, Reason};
 use self::snapshot::Snapshot;
 pub use self::{
     change::StoredChange,
-    edit::{Edit, patch, release},
+    edit::{Edit, check_stored, patch, release},
 };
 pub(crate) use self::{
     change::{Open, Progress},

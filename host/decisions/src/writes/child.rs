@@ -34,7 +34,7 @@ impl Child {
         }
         let metadata = json!({"metadata": {
             "namespace": child.namespace,
-            "annotations": {names::APPLIED_BY: manager},
+            "annotations": {names::applied_by(manager): manager},
             "ownerReferences": [{
                 "apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid, "controller": true,
             }],

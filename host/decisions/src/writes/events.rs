@@ -38,7 +38,8 @@ impl EventQueue {
         event.once = event.once.map(|key| Digest::of([key]).to_string());
         let flavour = format!("{}{:?}", event.warning, event.once);
         let content = Digest::of([&object.to_string(), &object.uid, &flavour, &event.reason, &event.message]);
-        let is_known = || self.sent.contains_key(&content) || self.waiting.iter().any(|waiting| waiting.content == content);
+        let is_known =
+            || self.sent.contains_key(&content) || self.waiting.iter().any(|waiting| waiting.content == content);
         if event.once.is_some() && is_known() {
             return true;
         }

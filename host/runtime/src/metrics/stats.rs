@@ -98,7 +98,11 @@ impl Stats {
             ("wopf_growing_daemons", "Live daemons whose memory keeps growing.", self.growing_daemons.get() as usize),
             ("wopf_objects", "Records.", counts.records),
             ("wopf_failing_objects", "Objects on which the last run or write failed.", counts.failing),
-            ("wopf_stuck_deletions", "Objects that the finalizer holds while their cleanup does not finish.", counts.stuck),
+            (
+                "wopf_stuck_deletions",
+                "Objects that the finalizer holds while their cleanup does not finish.",
+                counts.stuck,
+            ),
             ("wopf_timers", "Timers.", counts.timers),
             ("wopf_workers", "Handlers, reads and writes in progress, daemons apart.", counts.workers),
             ("wopf_queued_objects", "Objects that wait for a worker.", counts.queued),
@@ -112,21 +116,40 @@ impl Stats {
         for (name, help, counter) in [
             ("wopf_events_dropped", "Events that were not sent.", &self.events_dropped),
             ("wopf_log_lines_dropped", "Log lines past the rate limit.", &self.log_lines_dropped),
-            ("wopf_writes_slowed", "Writes held back because their object is rewritten without end.", &self.writes_slowed),
+            (
+                "wopf_writes_slowed",
+                "Writes held back because their object is rewritten without end.",
+                &self.writes_slowed,
+            ),
         ] {
             sink.add(name, help, &[], count(counter.get()));
         }
         sink.add("wopf_queue_wait_seconds", "From due to started.", &[], Value::Histogram(self.queue_wait.clone()));
         for (handler, (counters, durations)) in &self.runs {
             let handler = ("handler", handler.as_str());
-            sink.add("wopf_handler_duration_seconds", "Wall time of runs.", &[handler], Value::Histogram(durations.clone()));
+            sink.add(
+                "wopf_handler_duration_seconds",
+                "Wall time of runs.",
+                &[handler],
+                Value::Histogram(durations.clone()),
+            );
             for (outcome, counter) in OUTCOMES.iter().zip(counters) {
-                sink.add("wopf_handler_runs", "Runs that ended.", &[handler, ("outcome", outcome)], count(counter.get()));
+                sink.add(
+                    "wopf_handler_runs",
+                    "Runs that ended.",
+                    &[handler, ("outcome", outcome)],
+                    count(counter.get()),
+                );
             }
         }
         for (verb, [all, failed]) in lock(&self.requests).iter() {
             let labels = [("verb", &*verb.to_string())];
-            sink.add("wopf_api_requests", "Requests to the API server, watches and Events apart.", &labels, count(*all));
+            sink.add(
+                "wopf_api_requests",
+                "Requests to the API server, watches and Events apart.",
+                &labels,
+                count(*all),
+            );
             sink.add("wopf_api_errors", "Those that failed, not found and conflicts apart.", &labels, count(*failed));
         }
         self.own.collect(sink);

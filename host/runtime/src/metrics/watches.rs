@@ -33,7 +33,9 @@ impl Watches {
         match seen {
             Seen::Unavailable(_) => return,
             Seen::ListBegan => return position.version = Version::default(),
-            Seen::Listed(object) | Seen::Changed(object) | Seen::Deleted(object) if position.version.is_before(object.version()) => {
+            Seen::Listed(object) | Seen::Changed(object) | Seen::Deleted(object)
+                if position.version.is_before(object.version()) =>
+            {
                 position.version = object.version();
             }
             _ => {}

@@ -1,7 +1,8 @@
 //! Objects that the handler's object owns.
 
+use serde_json::json;
 use wopf_contract::{ApplyOptions, CallError, ObjectRef, PatchType, Request, Verb};
-use wopf_decisions::{Digest, plan::covers, writes::Child};
+use wopf_decisions::{Digest, plan::covers, scheduler::KnownChild, writes::Child};
 use wopf_sandbox::HostResult;
 
 use super::Session;
@@ -86,13 +87,29 @@ impl Session {
             {
                 continue;
             }
-            let mut request = Request::about(Verb::Delete, &child.reference);
-            (request.if_uid, request.if_version) = (Some(child.reference.uid), child.version.text());
-            match self.plugin.send(Verb::Delete, self.plugin.cluster.request(&request, None)).await {
+            let (request, body) = self.withdrawal(&child);
+            match self.plugin.send(request.verb, self.plugin.cluster.request(&request, body)).await {
                 Err(error) if !error.is(CallError::NOT_FOUND) => return Err(error),
                 _ => {}
             }
         }
         Ok(())
+    }
+
+    /// A child that another handler applies too only loses this one's fields.
+    fn withdrawal(&self, child: &KnownChild) -> (Request, Option<String>) {
+        let (object, version) = (&child.reference, child.version.text());
+        if !child.is_shared() {
+            let mut request = Request::about(Verb::Delete, object);
+            (request.if_uid, request.if_version) = (Some(object.uid.clone()), version);
+            return (request, None);
+        }
+        let mut request = Request::about(Verb::Patch, object);
+        (request.patch_type, request.field_manager) = (PatchType::Apply, Some(self.field_manager()));
+        let metadata = json!({"name": object.name, "uid": object.uid, "resourceVersion": version});
+        (
+            request,
+            Some(json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": metadata}).to_string()),
+        )
     }
 }

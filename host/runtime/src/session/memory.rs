@@ -26,9 +26,13 @@ impl Session {
     /// The write is made at once, so that what a guest was told is stored survives a crash.
     pub(super) async fn edit_state(&mut self, edits: Vec<Edit>) -> HostResult<()> {
         let (plan, kind) = (self.plugin.plan.clone(), self.kind.clone());
-        let make =
-            |object: &_| Ok(state::patch(&plan, &kind.annotation, object, &edits)?.map(|patch| patch.to_string()));
-        self.patch_own(None, false, make).await.map(drop)
+        let mut sent = None;
+        let make = |object: &_| {
+            sent = state::patch(&plan, &kind.annotation, object, &edits)?;
+            Ok(sent.as_ref().map(Value::to_string))
+        };
+        let stored = self.patch_own(None, false, make).await?;
+        sent.zip(stored).map_or(Ok(()), |(sent, stored)| state::check_stored(&sent, &stored.parse()))
     }
 
     fn change_id(&self) -> HostResult<String> {
