@@ -135,7 +135,11 @@ impl Scene {
     }
 
     pub fn list(&self, kind: &str) -> Vec<Value> {
-        self.send("GET", &self.path(kind), None)["items"].as_array().cloned().unwrap_or_default()
+        let mut items = self.send("GET", &self.path(kind), None)["items"].as_array().cloned().unwrap_or_default();
+        // The items of a built-in kind's list do not name it.
+        let (api_version, kind) = kind.rsplit_once('/').unwrap();
+        items.iter_mut().for_each(|item| (item["apiVersion"], item["kind"]) = (api_version.into(), kind.into()));
+        items
     }
 
     pub fn names(&self, kind: &str) -> Vec<String> {
