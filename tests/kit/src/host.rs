@@ -156,7 +156,7 @@ impl Host {
         self.get("/debug/memory").1.parse().unwrap()
     }
 
-    /// As Linux counts them.
+    /// As Linux counts them. The shell that guards the process is its child, and is left out.
     pub fn resources(&self) -> Resources {
         let process = std::path::PathBuf::from(format!("/proc/{}", self.id()));
         let entries = |name| fs::read_dir(process.join(name)).unwrap().flatten();
@@ -164,7 +164,7 @@ impl Host {
         Resources {
             descriptors: entries("fd").count() as u64,
             threads: entries("task").count() as u64,
-            children: children.map(|ids| ids.split_whitespace().count() as u64).sum(),
+            children: children.map(|ids| ids.split_whitespace().count() as u64).sum::<u64>().saturating_sub(1),
             mappings: fs::read_to_string(process.join("maps")).unwrap().lines().count() as u64,
         }
     }

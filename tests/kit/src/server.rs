@@ -148,7 +148,7 @@ impl Server {
         format!("http://{}{path}", self.address)
     }
 
-    /// For every request that has each word of the pattern as its method, or in its path or body.
+    /// For every request that has each word of the pattern as its method, or in its path or body. The newest rule goes first.
     pub fn always(&self, pattern: &str, fault: Fault) -> Rule {
         self.next(usize::MAX, pattern, fault)
     }
@@ -193,7 +193,7 @@ impl Shared {
         let springs = |trap: &&Arc<Trap>| {
             !*trap.lifted.borrow() && request.matches(&trap.pattern) && trap.hits.fetch_add(1, SeqCst) < trap.most
         };
-        let trap = self.traps.lock().unwrap().iter().find(springs).cloned();
+        let trap = self.traps.lock().unwrap().iter().rev().find(springs).cloned();
         let whole =
             |code, text: String| Response::builder().status(code).body(Full::from(text).map_err(Error::from).boxed());
         match trap.as_ref().map(|trap| (&trap.fault, trap.lifted.subscribe())) {
