@@ -116,3 +116,13 @@ fn a_plugin_cannot_forge_a_line_of_the_text_log() {
     assert_contains(&line, r"first\nERROR forged \u{1b}[2J");
     assert_contains(&line, &format!("object=Thing/{}/a", scene.namespace));
 }
+
+#[test]
+fn an_undeclared_write_to_its_own_object() {
+    let scene = Scene::default();
+    scene.create(CONFIG_MAP, "a", json!({}));
+    let script = json!([{"try": {"status": {"a": 1}}}, {"try": {"write": ["store", "k", 1]}}]);
+    let said = scene.wopf().probe_with(json!({"enable": ["slim"], "scripts": {"slim": script}})).start().await_said(2);
+    assert_contains(&said[0]["error"], "add uses(ConfigMap.status(patch))");
+    assert_contains(&said[1]["error"], "add uses(ConfigMap(patch))");
+}

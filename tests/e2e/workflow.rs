@@ -11,7 +11,7 @@ fn job_step(name: &str) -> Value {
 }
 
 /// There is no kubelet, so the test ends the Job.
-fn end_job(scene: &Scene, name: &str, succeeded: bool) {
+pub fn end_job(scene: &Scene, name: &str, succeeded: bool) {
     let time = "2026-01-01T00:00:00Z";
     let types = if succeeded { ["SuccessCriteriaMet", "Complete"] } else { ["FailureTarget", "Failed"] };
     let conditions = types.map(|name| json!({"type": name, "status": "True", "message": "exit code 3"}));

@@ -64,7 +64,7 @@ impl Limits {
 }
 
 /// As in Kubernetes: `64Mi`, `1.5Gi`, `500M`, or plain bytes.
-fn size(text: &str) -> Result<usize, String> {
+pub fn size(text: &str) -> Result<usize, String> {
     const UNITS: [(&str, u64); 7] = [
         ("", 1),
         ("k", 1000),

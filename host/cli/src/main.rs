@@ -4,10 +4,14 @@ mod allocator;
 mod commands;
 mod endpoints;
 mod files;
+mod hosting;
 mod limits;
 mod logging;
+mod operator;
 mod plugins;
 mod process;
+mod reaper;
+mod registry;
 mod signals;
 
 use std::process::ExitCode;
@@ -53,6 +57,7 @@ fn run(command: commands::Command) -> anyhow::Result<()> {
         .max_blocking_threads(16)
         .enable_all()
         .build()?;
+    runtime.spawn(reaper::reap_orphans());
     let result = runtime.block_on(command.run());
     // A name lookup that hangs must not keep the process.
     runtime.shutdown_background();

@@ -1,22 +1,18 @@
-//! Credentials, deadlines, retries and errors: what all requests share.
+//! Identity, deadlines, retries and errors: what all requests share.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, StatusCode, header};
 use http_body_util::BodyExt;
-use kube::{
-    client::Body,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::client::Body;
 use serde_json::Value;
 use tokio::time::timeout;
 use wopf_contract::CallError;
 use wopf_decisions::text;
 
-use crate::{discovery::Discovery, hub::Hub};
+use crate::{ConnectError, Target, connection::Connection, discovery::Discovery, hub::Hub, lease::Fence};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For the headers of a reply, and between pieces of its body. Admission webhooks may take 30 s.
 pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(35);
 /// For one object, and for one reply that is held whole. JSON escapes can make a 1.5 MiB object six times as long.
@@ -25,25 +21,13 @@ pub(crate) const MAX_REPLY: usize = 16 * 1024 * 1024;
 const ATTEMPTS: u32 = 4;
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(10);
 
-/// Which cluster. By default: `KUBECONFIG`, `~/.kube/config`, and then the pod's own account.
-#[derive(Clone, Debug, Default)]
-pub struct Target {
-    pub kubeconfig: Option<PathBuf>,
-    pub context: Option<String>,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum ConnectError {
-    #[error("cannot use the kubeconfig: {0}; name one with --kubeconfig or KUBECONFIG, or try `wopf dev`")]
-    Kubeconfig(String),
-    #[error("cannot make a client for {0}: {1}")]
-    Client(String, String),
-}
-
+/// Clones share their connections, their watches and their identity.
 #[derive(Clone)]
 pub struct Cluster {
-    client: kube::Client,
-    server: Arc<str>,
+    pub(crate) connection: Arc<Connection>,
+    /// Whom every request impersonates.
+    pub(crate) user: Option<Arc<str>>,
+    pub(crate) fence: Option<Arc<Fence>>,
     pub(crate) discovery: Arc<Discovery>,
     pub(crate) hub: Arc<Hub>,
 }
@@ -65,24 +49,31 @@ impl Wire {
 impl Cluster {
     /// Reads the config. Nothing is sent yet.
     pub async fn connect(target: &Target) -> Result<Self, ConnectError> {
-        let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
-        let from_file = match target.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
-            Ok(kubeconfig) => kube::Config::from_custom_kubeconfig(kubeconfig, &options).await,
-            Err(error) => Err(error),
-        };
-        let named = target.kubeconfig.is_some() || target.context.is_some() || std::env::var_os("KUBECONFIG").is_some();
-        let in_pod = |error| if named { Err(error) } else { kube::Config::incluster().or(Err(error)) };
-        let mut config = from_file.or_else(in_pod).map_err(|error| ConnectError::Kubeconfig(first_line(&error)))?;
-        // kube's own retries would repeat a create.
-        (config.default_retry, config.connect_timeout) = (false, Some(CONNECT_TIMEOUT));
-        let server = config.cluster_url.to_string();
-        let client =
-            kube::Client::try_from(config).map_err(|error| ConnectError::Client(server.clone(), first_line(&error)))?;
-        Ok(Self { client, server: server.into(), discovery: Arc::default(), hub: Arc::default() })
+        let connection = Arc::new(Connection::open(target).await?);
+        Ok(Self { connection, user: None, fence: None, discovery: Arc::default(), hub: Arc::default() })
     }
 
     pub fn server(&self) -> &str {
-        &self.server
+        &self.connection.server
+    }
+
+    /// That of the pod, or of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        &self.connection.default_namespace
+    }
+
+    pub fn impersonating(&self, user: &str) -> Self {
+        Self { user: Some(user.into()), ..self.clone() }
+    }
+
+    /// Fails while a host that contends for a Lease does not hold it.
+    pub fn may_write(&self) -> Result<(), CallError> {
+        match &self.fence {
+            Some(fence) if fence.left().is_none() => {
+                Err(CallError::new(CallError::STOPPING, "this host does not hold the Lease"))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The body of a successful reply, not read yet.
@@ -108,14 +99,22 @@ impl Cluster {
     }
 
     async fn send(&self, wire: &Wire) -> Result<http::Response<Body>, CallError> {
+        if wire.method != Method::GET {
+            self.may_write()?;
+        }
         let request = http::Request::builder().method(&wire.method).uri(&wire.path).header(header::ACCEPT, wire.accept);
         let request = request.header(header::USER_AGENT, concat!("wopf/", env!("CARGO_PKG_VERSION")));
+        let request = self.user.iter().fold(request, |request, user| request.header("impersonate-user", &**user));
         let request = match &wire.body {
             Some((content_type, body)) => request.header(header::CONTENT_TYPE, *content_type).body(body.clone().into()),
             None => request.body(Body::empty()),
         };
         let request = request.map_err(|error| CallError::bad_call(error.to_string()))?;
-        self.within(REPLY_TIMEOUT, self.client.send(request)).await
+        let response = self.within(REPLY_TIMEOUT, self.connection.client().send(request)).await;
+        if !response.as_ref().is_ok_and(|response| response.status() != StatusCode::UNAUTHORIZED) {
+            self.connection.reread().await;
+        }
+        response
     }
 
     /// The next piece of a body, or `None` at its end.
@@ -145,12 +144,12 @@ impl Cluster {
         };
         Err(CallError::new(
             CallError::UNREACHABLE,
-            format!("cannot reach the API server at {}: {}", self.server, why.unwrap_or_default()),
+            format!("cannot reach the API server at {}: {}", self.server(), why.unwrap_or_default()),
         ))
     }
 }
 
-fn first_line(error: &(impl ToString + ?Sized)) -> String {
+pub(crate) fn first_line(error: &(impl ToString + ?Sized)) -> String {
     error.to_string().lines().next().unwrap_or_default().to_owned()
 }
 

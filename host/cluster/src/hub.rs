@@ -1,4 +1,4 @@
-//! Plugins that watch the same thing share one watch.
+//! Plugins of one identity that watch the same thing share one watch.
 
 use std::{
     collections::HashMap,
@@ -44,20 +44,24 @@ impl Drop for Shared {
     }
 }
 
+/// Who watches what.
+type Topic = (Option<Arc<str>>, WatchKey);
+
 #[derive(Default)]
-pub(crate) struct Hub(Mutex<HashMap<WatchKey, Weak<Shared>>>);
+pub(crate) struct Hub(Mutex<HashMap<Topic, Weak<Shared>>>);
 
 impl Cluster {
     /// Sends a list and then every change. A full channel holds the watch back, so nothing piles up.
     pub fn watch(&self, key: WatchKey, table: TableId, sender: mpsc::Sender<(TableId, Seen)>) -> Subscription {
         let mut watches = self.hub.0.lock().unwrap_or_else(PoisonError::into_inner);
         watches.retain(|_, shared| shared.strong_count() > 0);
-        let shared = watches.get(&key).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let topic = (self.user.clone(), key.clone());
+        let shared = watches.get(&topic).and_then(Weak::upgrade).unwrap_or_else(|| {
             let (joins, joined) = mpsc::unbounded_channel();
-            let task = tokio::spawn(Watch::new(self.clone(), key.clone()).run(joined)).abort_handle();
+            let task = tokio::spawn(Watch::new(self.clone(), key).run(joined)).abort_handle();
             Arc::new(Shared { joins, task })
         });
-        watches.insert(key, Arc::downgrade(&shared));
+        watches.insert(topic, Arc::downgrade(&shared));
         // The receiver lives as long as `shared` does.
         _ = shared.joins.send(Subscriber { table, sender });
         Subscription { _shared: shared }

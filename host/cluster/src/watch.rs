@@ -72,6 +72,7 @@ impl Watch {
     pub async fn run(mut self, mut joined: mpsc::UnboundedReceiver<Subscriber>) {
         let mut newcomer = joined.recv().await;
         while let Some(subscriber) = newcomer {
+            self.subscribers.retain(|subscriber| !subscriber.sender.is_closed());
             self.subscribers.push(subscriber);
             self.version = None;
             newcomer = tokio::select! {

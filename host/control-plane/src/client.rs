@@ -7,8 +7,8 @@ use ureq::{
     tls::{Certificate, RootCerts, TlsConfig},
 };
 
-/// ureq has no TLS provider of its own here.
-pub(crate) fn install_tls_provider() {
+/// ureq and reqwest are built without a TLS provider of their own.
+pub fn install_tls_provider() {
     // rustls deprecates ring for its lack of post-quantum key exchange.
     #[allow(deprecated)]
     let _already_installed = rustls::crypto::ring::default_provider().install_default();

@@ -19,7 +19,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 pub use self::{
-    client::Client,
+    client::{Client, install_tls_provider},
     process::Guarded,
     programs::{Programs, Search, cache_directory},
 };

@@ -42,17 +42,19 @@ impl Plugin {
     /// Holds one of the plugin's connections while a request runs.
     pub async fn send<T>(
         &self,
-        verb: Verb,
-        request: impl Future<Output = Result<T, CallError>>,
+        request: &Request,
+        answer: impl Future<Output = Result<T, CallError>>,
     ) -> Result<T, CallError> {
         let _connection = self.api.requests.acquire().await;
-        self.stats.count_request(verb);
-        Box::pin(request).await.inspect_err(|error| self.stats.count_error(verb, error))
+        self.stats.count_request(request.verb);
+        let answer = Box::pin(answer).await.inspect_err(|error| self.stats.count_error(request.verb, error));
+        self.note_answer(request, answer.as_ref().err());
+        answer
     }
 
     /// For requests whose reply is the object.
     pub async fn object(&self, request: &Request, body: Option<String>) -> Result<Object, CallError> {
-        let send = self.send(request.verb, self.cluster.object(request, body));
+        let send = self.send(request, self.cluster.object(request, body));
         let Some(name) = request.name.as_deref().filter(|_| !request.verb.reads() && !request.dry_run) else {
             return send.await;
         };

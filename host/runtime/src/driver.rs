@@ -10,7 +10,7 @@ use tokio::{
 use wopf_decisions::{
     Seen,
     plan::Stage,
-    scheduler::{DaemonId, Effect, Lane, Scheduler, TableId, Task},
+    scheduler::{DaemonId, Effect, Handover, Lane, Scheduler, TableId, Task},
 };
 
 use crate::{
@@ -31,19 +31,21 @@ const ASKS: usize = 64;
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 const FLUSH_EVENTS: Duration = Duration::from_secs(2);
 
-pub fn start(runtime: &Runtime, loaded: Loaded, deployment: Deployment) -> Result<Running, String> {
-    let Loaded { module, mut plan, config } = loaded;
-    // Their schemas can be large, and a running plugin has no use for them.
-    plan.manifest.crds = Vec::new();
-    let plan = Arc::new(plan);
+pub fn start(
+    runtime: &Runtime,
+    Loaded { module, plan, config }: Loaded,
+    deployment: Deployment,
+    handover: Handover,
+) -> Running {
     let admission = Admission::new(&runtime.shares, &deployment.settings);
     let (stop, stopping) = watch::channel(false);
     let (asks, asked) = mpsc::channel(ASKS);
     let plugin = Arc::new(Plugin {
-        cluster: deployment.cluster,
+        cluster: deployment.cluster.clone(),
+        health: Default::default(),
         settings: deployment.settings,
         daemon_bytes: Default::default(),
-        http: Arc::new(Outbound::new(&plan.name, deployment.allowed_hosts)?),
+        http: Arc::new(Outbound::new(&plan.name, deployment.allowed_hosts, deployment.cluster.clone())),
         stats: Arc::new(Stats::new(&plan, admission.clone())),
         plan: plan.clone(),
         module,
@@ -56,11 +58,11 @@ pub fn start(runtime: &Runtime, loaded: Loaded, deployment: Deployment) -> Resul
     });
     runtime.register(&plugin);
     let mut scheduler = Scheduler::new(plan.clone(), runtime.bodies.for_plugin(), fastrand::u64(..), clock::now());
+    scheduler.inherit(handover);
     let (watches, seen) = Watches::new(&plugin, deployment.namespaces, &mut scheduler);
-    let (readiness, ready) = watch::channel(watches.readiness(&scheduler));
-    let driver =
-        Driver { plugin, scheduler, watches, admission, jobs: JoinSet::new(), daemons: BTreeMap::new(), readiness };
-    Ok(Running { name: plan.name.clone(), readiness: ready, stop, driver: tokio::spawn(driver.run(seen, asked)) })
+    let (name, health, stats) = (plan.name.clone(), plugin.health.subscribe(), plugin.stats.clone());
+    let driver = Driver { plugin, scheduler, watches, admission, jobs: JoinSet::new(), daemons: BTreeMap::new() };
+    Running { name, health, stats, stop, driver: tokio::spawn(driver.run(seen, asked)) }
 }
 
 struct Driver {
@@ -70,7 +72,6 @@ struct Driver {
     admission: Arc<Admission>,
     jobs: JoinSet<Finished>,
     daemons: BTreeMap<DaemonId, watch::Sender<Signal>>,
-    readiness: watch::Sender<Readiness>,
 }
 
 /// A wait for an instance. It is kept across turns of the loop, so that it keeps its place in line.
@@ -92,7 +93,7 @@ impl Admitting {
 }
 
 impl Driver {
-    async fn run(mut self, seen: mpsc::Receiver<(TableId, Seen)>, asked: mpsc::Receiver<Ask>) {
+    async fn run(mut self, seen: mpsc::Receiver<(TableId, Seen)>, asked: mpsc::Receiver<Ask>) -> Handover {
         let plugin = self.plugin.clone();
         let mut helpers = JoinSet::new();
         helpers.spawn(plugin.clone().sweep_limiter());
@@ -106,10 +107,13 @@ impl Driver {
         let mut events = JoinSet::new();
         events.spawn(plugin.clone().send_events(last_called));
 
+        self.publish();
         self.drive(seen, asked, discovered).await;
         self.jobs.shutdown().await;
         drop(last_call);
         _ = timeout(FLUSH_EVENTS, events.join_next()).await;
+        tokio::join!(events.shutdown(), helpers.shutdown());
+        self.scheduler.into_handover()
     }
 
     async fn drive(
@@ -205,7 +209,9 @@ impl Driver {
                 stats.ready.set(1);
                 tracing::info!(plugin = self.plugin.plan.name, objects = counts.records, "ready");
             }
-            self.readiness.send_replace(readiness);
+            self.plugin
+                .health
+                .send_if_modified(|health| std::mem::replace(&mut health.readiness, readiness.clone()) != readiness);
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use tokio::sync::Notify;
-use wopf_contract::{CallError, Event, Kind, ObjectRef, PatchType, Request, Verb};
+use wopf_contract::{CallError, Event, ObjectRef};
 use wopf_decisions::writes::{EventQueue, PendingEvent};
 
 use crate::{
@@ -64,14 +64,12 @@ impl Plugin {
     }
 
     async fn deliver(&self, event: &PendingEvent) -> Result<(), CallError> {
-        let name = &self.plan.name;
-        let mut request =
-            Request::new(Verb::Patch, Kind::new("v1", "Event"), Some(event.namespace()), Some(&event.name(name)));
-        (request.patch_type, request.force, request.metadata_only) = (PatchType::Apply, true, true);
-        request.field_manager = Some(format!("wopf/{name}"));
+        let (request, body) = event.request(&self.plan.name);
         let mut attempt = 1;
         loop {
-            match self.cluster.request(&request, Some(event.body(name).to_string())).await {
+            let sent = self.cluster.request(&request, Some(body.clone())).await;
+            self.note_answer(&request, sent.as_ref().err());
+            match sent {
                 Err(error) if error.is(CallError::UNREACHABLE) && attempt < ATTEMPTS => attempt += 1,
                 sent => return sent.map(drop),
             }

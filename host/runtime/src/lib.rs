@@ -9,6 +9,7 @@ mod clock;
 mod debug;
 mod driver;
 mod events;
+mod health;
 mod http;
 mod jobs;
 mod load;
@@ -24,14 +25,20 @@ use std::sync::{Arc, Mutex, Weak};
 
 use tokio::{sync::watch, task::JoinHandle};
 use wopf_cluster::Cluster;
-use wopf_decisions::BodyBudget;
+use wopf_decisions::{
+    BodyBudget,
+    scheduler::{Counts, Handover},
+};
 
 use self::{
     admission::Shares,
+    metrics::Stats,
     plugin::{Plugin, lock},
 };
 pub use self::{
+    clock::now,
     debug::{Explanation, PluginReport},
+    health::{Health, Problem, Readiness},
     http::AllowedHost,
     load::{Described, LoadError, Loaded},
     release::{Released, release},
@@ -56,19 +63,12 @@ pub struct Deployment {
     pub allowed_hosts: Vec<AllowedHost>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Readiness {
-    /// With what it waits for.
-    Waiting(String),
-    /// Its first lists are done, and its handlers run.
-    Ready,
-}
-
 pub struct Running {
     pub name: String,
-    pub readiness: watch::Receiver<Readiness>,
+    pub health: watch::Receiver<Health>,
+    stats: Arc<Stats>,
     stop: watch::Sender<bool>,
-    driver: JoinHandle<()>,
+    driver: JoinHandle<Handover>,
 }
 
 impl Runtime {
@@ -80,8 +80,9 @@ impl Runtime {
         })
     }
 
-    pub fn start(&self, loaded: Loaded, deployment: Deployment) -> Result<Running, String> {
-        driver::start(self, loaded, deployment)
+    /// `handover` is what the version before left, if it ran in this host until now.
+    pub fn start(&self, loaded: Loaded, deployment: Deployment, handover: Handover) -> Running {
+        driver::start(self, loaded, deployment, handover)
     }
 
     /// The OpenMetrics text, with more gauges (name, help, value) that only the caller knows.
@@ -105,8 +106,13 @@ impl Runtime {
 
 impl Running {
     /// Asks the plugin to stop at once. The future ends when its cleanup handlers have run.
-    pub fn stop(self) -> impl Future<Output = ()> {
+    pub fn stop(self) -> impl Future<Output = Handover> {
         self.stop.send_replace(true);
-        async move { _ = self.driver.await }
+        async move { self.driver.await.unwrap_or_default() }
+    }
+
+    /// With the number of live instances.
+    pub fn counts(&self) -> (Counts, usize) {
+        (*lock(&self.stats.counts), self.stats.instances.get() as usize)
     }
 }

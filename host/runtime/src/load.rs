@@ -33,10 +33,23 @@ pub struct Described {
 }
 
 /// A plugin that is ready to start.
+#[derive(Clone)]
 pub struct Loaded {
-    pub module: Module,
-    pub plan: Plan,
-    pub(crate) config: String,
+    pub module: Arc<Module>,
+    pub plan: Arc<Plan>,
+    pub(crate) config: Arc<str>,
+}
+
+impl Loaded {
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.plan.name == other.plan.name && self.module.digest == other.module.digest && self.config == other.config
+    }
+
+    /// Their schemas can be large, and a running plugin has no use for them.
+    pub fn without_crds(mut self) -> Self {
+        Arc::make_mut(&mut self.plan).manifest.crds = Vec::new();
+        self
+    }
 }
 
 struct Describing(String);
@@ -63,7 +76,11 @@ impl Described {
         let manifest = describe(&module, Entry::Manifest(&config), &config, settings).await?;
         let plan =
             Plan::read_manifest(&manifest).and_then(|manifest| Plan::new(name, manifest, &module.digest, &config));
-        Ok(Loaded { plan: plan.map_err(LoadError::Manifest)?, module, config })
+        Ok(Loaded {
+            plan: Arc::new(plan.map_err(LoadError::Manifest)?),
+            module: Arc::new(module),
+            config: config.into(),
+        })
     }
 }
 

@@ -15,7 +15,7 @@ use wopf_decisions::{
 };
 use wopf_sandbox::{Http, Module};
 
-use crate::{Settings, api::Api, events::Events, log::LogRate, metrics::Stats};
+use crate::{Health, Settings, api::Api, events::Events, log::LogRate, metrics::Stats};
 
 pub type Ask = Box<dyn FnOnce(&mut Scheduler, Now) + Send>;
 
@@ -23,8 +23,8 @@ pub struct Plugin {
     pub cluster: Cluster,
     pub settings: Settings,
     pub plan: Arc<Plan>,
-    pub module: Module,
-    pub config: String,
+    pub module: Arc<Module>,
+    pub config: Arc<str>,
     pub api: Api,
     pub events: Events,
     pub http: Arc<dyn Http>,
@@ -32,6 +32,7 @@ pub struct Plugin {
     pub stats: Arc<Stats>,
     /// The memory of each daemon at its last wait, by object and spec.
     pub daemon_bytes: Mutex<BTreeMap<(Key, usize), usize>>,
+    pub health: watch::Sender<Health>,
     pub asks: mpsc::Sender<Ask>,
     pub stopping: watch::Receiver<bool>,
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use tokio::sync::mpsc;
-use wopf_cluster::{Cluster, Resource, Subscription, WatchKey};
+use wopf_cluster::{Resource, Subscription, WatchKey};
 use wopf_contract::{CallError, Kind};
 use wopf_decisions::{
     Now, Seen,
@@ -15,7 +15,7 @@ use wopf_decisions::{
     scheduler::{Scheduler, TableId},
 };
 
-use crate::{Readiness, metrics::Stats, plugin::Plugin};
+use crate::{Problem, Readiness, health, plugin::Plugin};
 
 /// Objects between the watches and the driver.
 const IN_TRANSIT: usize = 16;
@@ -29,14 +29,12 @@ const SETTLING: Duration = Duration::from_secs(1);
 pub type Discovered = (Vec<Kind>, bool);
 
 pub struct Watches {
-    cluster: Cluster,
-    stats: Arc<Stats>,
+    plugin: Arc<Plugin>,
     namespaces: Vec<Option<String>>,
     sender: mpsc::Sender<(TableId, Seen)>,
     named: Vec<Kind>,
     /// A kind that goes keeps its tables, in case it comes back.
     kinds: BTreeMap<Kind, Vec<Source>>,
-    problems: BTreeMap<TableId, Arc<str>>,
 }
 
 struct Source {
@@ -47,7 +45,7 @@ struct Source {
 
 impl Watches {
     pub fn new(
-        plugin: &Plugin,
+        plugin: &Arc<Plugin>,
         namespaces: Vec<String>,
         scheduler: &mut Scheduler,
     ) -> (Self, mpsc::Receiver<(TableId, Seen)>) {
@@ -57,15 +55,8 @@ impl Watches {
             namespaces.push(None);
         }
         let named: Vec<_> = plugin.plan.watched_kinds().into_iter().filter(|kind| !kind.is_all()).cloned().collect();
-        let mut watches = Self {
-            cluster: plugin.cluster.clone(),
-            stats: plugin.stats.clone(),
-            namespaces,
-            sender,
-            named: named.clone(),
-            kinds: BTreeMap::new(),
-            problems: BTreeMap::new(),
-        };
+        let mut watches =
+            Self { plugin: plugin.clone(), namespaces, sender, named: named.clone(), kinds: BTreeMap::new() };
         named.iter().for_each(|kind| watches.subscribe(kind, scheduler));
         (watches, receiver)
     }
@@ -86,10 +77,10 @@ impl Watches {
             .entry(kind.clone())
             .or_insert_with(|| self.namespaces.iter().enumerate().filter_map(source).collect());
         for source in sources {
-            self.stats.watches.add(source.table, &source.key);
-            source
-                .subscription
-                .get_or_insert_with(|| self.cluster.watch(source.key.clone(), source.table, self.sender.clone()));
+            self.plugin.stats.watches.add(source.table, &source.key);
+            source.subscription.get_or_insert_with(|| {
+                self.plugin.cluster.watch(source.key.clone(), source.table, self.sender.clone())
+            });
         }
     }
 
@@ -99,7 +90,8 @@ impl Watches {
             self.kinds.iter_mut().filter(|(kind, _)| complete && !kinds.contains(kind) && !self.named.contains(kind));
         for source in vanished.flat_map(|(_, sources)| sources).filter(|source| source.subscription.is_some()) {
             source.subscription = None;
-            self.stats.watches.remove(source.table);
+            self.plugin.stats.watches.remove(source.table);
+            self.plugin.set_problem(health::Source::Watch(source.table), None);
             scheduler.empty_table(source.table, !covers(&kinds, &source.key.kind), now);
         }
         for kind in &kinds {
@@ -116,22 +108,30 @@ impl Watches {
     }
 
     pub fn note(&mut self, table: TableId, seen: &Seen) {
-        self.stats.watches.note(table, seen);
-        match seen {
-            Seen::Unavailable(problem) => drop(self.problems.insert(table, problem.clone())),
-            Seen::ListEnded => drop(self.problems.remove(&table)),
-            _ => {}
-        }
+        self.plugin.stats.watches.note(table, seen);
+        let is_named = |kind: &Kind| {
+            self.kinds.get(kind).is_some_and(|sources| sources.iter().any(|source| source.table == table))
+        };
+        let problem = match seen {
+            Seen::Unavailable(why) => Some(Problem::new(why, !self.named.iter().any(is_named))),
+            Seen::Alive => None,
+            _ => return,
+        };
+        self.plugin.set_problem(health::Source::Watch(table), problem);
     }
 
     /// A kind that was merely discovered, and cannot be listed, holds nothing up.
     pub fn readiness(&self, scheduler: &Scheduler) -> Readiness {
+        if let Some(error) = scheduler.startup_failure() {
+            return Readiness::StartFailed(format!("a startup handler fails: {error}"));
+        }
         for (kind, sources) in &self.kinds {
             let done =
                 |table| if self.named.contains(kind) { scheduler.is_listed(table) } else { scheduler.is_tried(table) };
             if let Some(source) = sources.iter().find(|source| !done(source.table)) {
+                let health = self.plugin.health.borrow();
                 let problem =
-                    self.problems.get(&source.table).map(|problem| format!(": {problem}")).unwrap_or_default();
+                    health.problem_of(source.table).map(|problem| format!(": {}", problem.message)).unwrap_or_default();
                 return Readiness::Waiting(format!("waiting for the first list of {kind}{problem}"));
             }
         }

@@ -101,7 +101,7 @@ async fn run(compiler: &Compiler, component: &[u8], to: &Path) -> Result<(), Loa
 }
 
 /// Removes the least recently used files. One that is loaded stays mapped.
-fn trim(directory: &Path, limit: u64) -> io::Result<()> {
+pub fn trim(directory: &Path, limit: u64) -> io::Result<()> {
     let describe = |entry: fs::DirEntry| {
         Some((entry.metadata().ok()?.modified().ok()?, entry.metadata().ok()?.len(), entry.path()))
     };

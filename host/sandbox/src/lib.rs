@@ -16,7 +16,7 @@ mod output;
 mod ticker;
 
 pub use self::{
-    cache::{Compiler, compile},
+    cache::{Compiler, compile, trim},
     call::{Entry, Reply},
     fault::Fault,
     host::{Host, HostResult, Level, Log, Setting},

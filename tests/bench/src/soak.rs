@@ -78,7 +78,14 @@ impl Soak {
     }
 
     /// Twenty objects, each with a timer of 50 ms. Memory and resources are compared while nothing runs.
-    fn repeat(&mut self, title: &str, host: &Host, (scene, web): (&Scene, &Server), kind: &str, object: impl Fn(usize) -> Value) {
+    fn repeat(
+        &mut self,
+        title: &str,
+        host: &Host,
+        (scene, web): (&Scene, &Server),
+        kind: &str,
+        object: impl Fn(usize) -> Value,
+    ) {
         let round = |runs: u64| {
             let target = host.metric("wopf_handler_runs_total") + runs;
             (0..20).for_each(|n| drop(scene.create(kind, &format!("o{n}"), object(n))));

@@ -44,7 +44,7 @@ pub struct Run {
 
 impl Host {
     #[track_caller]
-    pub(crate) fn spawn(command: Command, directory: TempDir) -> Self {
+    pub fn spawn(command: Command, directory: TempDir) -> Self {
         let process = Mutex::new(Guarded::spawn(command, &directory.path().join("wopf.log")).unwrap());
         let mut host = Self { process, directory, address: String::new() };
         let line = host.await_log("address");
@@ -57,8 +57,16 @@ impl Host {
         self.process.lock().unwrap().id()
     }
 
-    pub fn signal(&self, signal: Signal) -> ExitStatus {
+    pub fn send(&self, signal: Signal) {
         kill_process(Pid::from_raw(self.id() as i32).unwrap(), signal).unwrap();
+    }
+
+    pub fn signal(&self, signal: Signal) -> ExitStatus {
+        self.send(signal);
+        self.await_exit()
+    }
+
+    pub fn await_exit(&self) -> ExitStatus {
         eventually("the host to exit", || self.process.lock().unwrap().exit_status())
     }
 

@@ -61,6 +61,8 @@ impl Launch {
         let mut kubeconfig: Value = serde_json::from_slice(&fs::read(plane().kubeconfig()).unwrap()).unwrap();
         if let Some(server) = &self.server {
             kubeconfig["clusters"][0]["cluster"] = json!({"server": server});
+            // The proxy adds the token of whichever server it leads to.
+            kubeconfig["users"][0]["user"] = json!({});
         }
         let write = |name: &str, content: &Value| {
             fs::write(directory.path().join(name), content.to_string()).unwrap();

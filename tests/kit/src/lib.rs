@@ -4,6 +4,7 @@
 //! Every function here fails the test, by panicking, when its step fails.
 
 mod host;
+mod installation;
 mod kopf;
 mod launch;
 mod programs;
@@ -15,6 +16,7 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     host::{Host, Resources, Run},
+    installation::{Installation, OPERATOR, kubectl, kubectl_apply},
     kopf::Kopf,
     launch::Launch,
     programs::{cache, plugin, printed, repository, scratch, wopf},

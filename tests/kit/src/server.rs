@@ -206,7 +206,7 @@ impl Shared {
             return Ok(whole(200, "ok".to_owned())?);
         };
         parts.uri = format!("{}{}", server.server, request.path).parse()?;
-        parts.headers.insert("authorization", format!("Bearer {}", server.token).parse()?);
+        parts.headers.entry("authorization").or_insert(format!("Bearer {}", server.token).parse()?);
         let response = upstream.request(hyper::Request::from_parts(parts, Full::new(body))).await?;
         if trap.is_some_and(|trap| matches!(trap.fault, Fault::DropReply)) {
             return Err("the reply is dropped".into());

@@ -16,7 +16,7 @@ use wopf_control_plane::ControlPlane;
 use wopf_decisions::{Digest, Seen, scheduler::TableId, text};
 
 use super::build::build;
-use crate::{files, plugins::Hosting};
+use crate::{files, hosting::Hosting, plugins};
 
 /// How long a new CRD may take to be served.
 const ESTABLISHING: Duration = Duration::from_secs(30);
@@ -38,7 +38,7 @@ impl Arguments {
         let samples = self.directories.iter().map(|directory| samples(directory)).collect::<Result<Vec<_>>>()?.concat();
         tracing::info!("starting a local control plane");
         let plane = tokio::task::spawn_blocking(ControlPlane::start);
-        let (plugins, plane) = (self.hosting.load(&files).await?, plane.await??);
+        let (plugins, plane) = (self.hosting.load(&plugins::sandbox()?, &files).await?, plane.await??);
 
         let cluster = Cluster::connect(&Target { kubeconfig: Some(plane.kubeconfig()), context: None }).await?;
         let crds: Vec<_> = plugins.iter().flat_map(|plugin| plugin.plan.manifest.crds.clone()).collect();
@@ -63,7 +63,7 @@ impl Arguments {
             Ok(())
         };
         let beside = async { tokio::try_join!(show_statuses(&cluster, kinds), apply_samples).map(drop) };
-        self.hosting.host(cluster.clone(), plugins, listener, beside).await
+        self.hosting.host((cluster.clone(), None), tokio::sync::watch::channel(plugins).1, listener, beside).await
     }
 }
 

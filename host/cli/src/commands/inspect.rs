@@ -31,10 +31,7 @@ impl Plugin {
     }
 
     pub async fn crds(self) -> Result<()> {
-        for crd in &self.load().await?.0.plan.manifest.crds {
-            super::print(&format!("---\n{}", serde_saphyr::to_string(crd)?))?;
-        }
-        Ok(())
+        super::print_documents(&self.load().await?.0.plan.manifest.crds)
     }
 
     pub async fn inspect(self, as_json: bool) -> Result<()> {
@@ -49,7 +46,7 @@ impl Plugin {
             .iter()
             .map(|(grant, verbs)| json!({"kind": grant.kind, "subresource": grant.subresource, "verbs": verbs}));
         (all["permissions"], all["digest"], all["configSchema"]) =
-            (permissions.collect(), plugin.module.digest.into(), schema);
+            (permissions.collect(), plugin.module.digest.clone().into(), schema);
         super::print(&format!("{all:#}\n"))
     }
 }

@@ -2,8 +2,11 @@ mod build;
 mod dev;
 mod explain;
 mod inspect;
+mod manifests;
+mod push;
 mod release;
 mod run;
+mod serve;
 mod top;
 
 use std::{
@@ -32,6 +35,12 @@ pub enum Command {
     Run(run::Arguments),
     /// Build plugins and run them, with their samples, on a throwaway local control plane
     Dev(dev::Arguments),
+    /// Run the WasmOperators of one namespace, as the active host or a standby
+    Serve(serve::Arguments),
+    /// Print the CRDs, ServiceAccount, RBAC and WasmOperator that a plugin needs, as YAML
+    Manifests(manifests::Arguments),
+    /// Upload a plugin to an OCI registry, and print its reference by digest
+    Push(push::Arguments),
     /// Show who holds a running host's memory, what it does, and which objects are in trouble
     Top(top::Arguments),
     /// Ask a running host which handlers match an object, how their last runs ended, and when they run next
@@ -41,6 +50,12 @@ pub enum Command {
     /// The host runs this in a child process, with the component on stdin
     #[command(hide = true)]
     CompileModule { to: PathBuf },
+    /// The host runs this in a child process, with what to pull on stdin
+    #[command(hide = true)]
+    DownloadModule,
+    /// Print deploy/crd.yaml
+    #[command(hide = true)]
+    OperatorCrd,
 }
 
 impl Command {
@@ -51,6 +66,11 @@ impl Command {
             Self::Crds(plugin) => plugin.crds().await,
             Self::Run(arguments) => arguments.run().await,
             Self::Dev(arguments) => arguments.run().await,
+            Self::Serve(arguments) => arguments.run().await,
+            Self::Manifests(arguments) => arguments.run().await,
+            Self::Push(arguments) => arguments.run().await,
+            Self::DownloadModule => print(&crate::registry::download(serde_json::from_reader(io::stdin())?).await?),
+            Self::OperatorCrd => print_documents(&[crate::operator::crd()]),
             Self::Top(arguments) => arguments.run().await,
             Self::Explain(arguments) => arguments.run(),
             Self::Release(arguments) => arguments.run().await,
@@ -77,6 +97,10 @@ impl Connection {
     async fn connect(&self) -> Result<Cluster> {
         Ok(Cluster::connect(&Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }).await?)
     }
+}
+
+fn print_documents(documents: &[serde_json::Value]) -> Result<()> {
+    documents.iter().try_for_each(|document| print(&format!("---\n{}", serde_saphyr::to_string(document)?)))
 }
 
 /// Text from objects and plugins stays on its line, and cannot steer the terminal.

@@ -1,15 +1,22 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use tokio::sync::watch;
+use wopf_cluster::Lease;
+use wopf_runtime::Loaded;
 
 use super::Connection;
-use crate::plugins::Hosting;
+use crate::{hosting::Hosting, plugins};
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The plugins. NAME, unique in the cluster, names a plugin's finalizer and state; by default it is the plugin's own
     #[arg(value_name = "[NAME=]FILE", required = true)]
     plugins: Vec<String>,
+    /// Run the plugins only while holding this Lease, so that other replicas can stand by [default: wopf-<first plugin>,
+    /// in the context's namespace]
+    #[arg(long, value_name = "NAMESPACE/NAME", require_equals = true)]
+    lease: Option<Option<String>>,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
@@ -20,8 +27,19 @@ impl Arguments {
     pub async fn run(self) -> Result<()> {
         let files: Vec<_> = self.plugins.iter().map(|argument| split_name(argument)).collect();
         let listener = self.hosting.endpoints.bind().await?;
-        let plugins = self.hosting.load(&files).await?;
-        self.hosting.host(self.connection.connect().await?, plugins, listener, std::future::pending()).await
+        let plugins = self.hosting.load(&plugins::sandbox()?, &files).await?;
+        let (plugins, mut cluster) =
+            (Vec::from_iter(plugins.into_iter().map(Loaded::without_crds)), self.connection.connect().await?);
+        let contend = |lease: &Option<String>| {
+            let (own, name) = (
+                cluster.default_namespace().to_owned(),
+                lease.clone().unwrap_or_else(|| format!("wopf-{}", plugins[0].plan.name)),
+            );
+            let (namespace, name) = name.split_once('/').unwrap_or((&own, &name));
+            Lease::contend(&mut cluster, namespace, name)
+        };
+        let lease = self.lease.as_ref().map(contend).transpose()?;
+        self.hosting.host((cluster, lease), watch::channel(plugins).1, listener, std::future::pending()).await
     }
 }
 

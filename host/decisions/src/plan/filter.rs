@@ -6,7 +6,7 @@ use wopf_contract::{Path, Selector};
 use crate::Object;
 
 /// The declarative part of a handler's filter.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Filter {
     namespaces: Vec<WildMatch>,
     excluded: Vec<WildMatch>,

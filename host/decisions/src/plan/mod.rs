@@ -2,6 +2,7 @@
 
 mod filter;
 mod permissions;
+mod rights;
 mod spec;
 
 use std::collections::BTreeSet;
@@ -19,7 +20,7 @@ const MAX_HANDLERS: usize = 32;
 const MAX_RELATED: usize = 4;
 const MAX_KINDS: usize = 256;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Plan {
     /// The deployed name.
     pub name: String,
@@ -51,6 +52,14 @@ impl Plan {
         names::check_plugin(name)?;
         if !(1..=MAX_HANDLERS).contains(&manifest.handlers.len()) {
             return Err(format!("it has {} handlers, and must have 1 to {MAX_HANDLERS}", manifest.handlers.len()));
+        }
+        // They are printed for a cluster's administrator to apply.
+        if manifest.crds.iter().any(|crd| {
+            crd["apiVersion"] != "apiextensions.k8s.io/v1"
+                || crd["kind"] != "CustomResourceDefinition"
+                || crd.get("items").is_some()
+        }) {
+            return Err("one of its CRDs is another kind of object".to_owned());
         }
         let (mut specs, mut ids, load) = (Vec::new(), BTreeSet::new(), Digest::of([module, config]));
         for handler in &manifest.handlers {
@@ -87,6 +96,11 @@ impl Plan {
         handlers.flat_map(|handler| handler.kinds.iter().chain(&handler.owns).chain(&handler.watches)).collect()
     }
 
+    /// Whether it puts finalizers or state on objects without being asked to by a handler.
+    pub fn marks_objects(&self) -> bool {
+        self.specs.iter().any(Spec::marks_objects)
+    }
+
     fn check_kinds(&self) -> Result<(), String> {
         let kinds: Vec<_> = self.watched_kinds().into_iter().filter(|kind| !kind.is_all()).collect();
         if kinds.len() > MAX_KINDS {
@@ -118,6 +132,7 @@ impl Plan {
         let scope = Scope::union(updates().map(|spec| &spec.scope));
         KindPlan {
             annotation: names::state_annotation(&self.name, &kind.kind),
+            marked: own().any(Spec::marks_objects),
             watch_whole: own().any(|spec| spec.needs_whole() && !spec.filter.is_selective()),
             fetch_whole: own().any(Spec::needs_whole),
             handled: own().any(|spec| spec.stage() == Stage::Run),
@@ -151,6 +166,8 @@ pub struct KindPlan {
     pub watch_whole: bool,
     /// Whether any handler needs more than metadata.
     pub fetch_whole: bool,
+    /// Whether the host writes finalizers or state to it in any case.
+    pub marked: bool,
     /// Positions in [`Plan::specs`]. A record has one slot for each.
     pub(crate) specs: Vec<usize>,
     /// It has handlers other than indexes and mappings.

@@ -2,12 +2,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wopf_contract::{CallError, HandlerType, Kind, Manifest, Request, Verb};
 
+use super::rights::crd_of;
+
 /// These hand out a stream or another server's replies, which a request and its reply cannot carry.
 const STREAMING: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
 
 /// The requests that a plugin's handlers may make: those declared, reads of what it watches, and writes to the
-/// kinds that it owns.
-#[derive(Debug)]
+/// kinds that it owns and to the status of its own custom resources.
+#[derive(Clone, Debug)]
 pub struct Permissions(BTreeMap<Grant, BTreeSet<Verb>>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +30,8 @@ impl Permissions {
             for kind in handler.kinds.iter().chain(&handler.watches).chain(&handler.owns).chain(related) {
                 grant(kind, None, &[Verb::Get, Verb::List]);
             }
-            for kind in handler.kinds.iter().filter(|_| handler.r#type != HandlerType::Index) {
+            let is_own = |kind: &&Kind| handler.r#type != HandlerType::Index && crd_of(manifest, kind).is_some();
+            for kind in handler.kinds.iter().filter(is_own) {
                 grant(kind, Some("status"), &[Verb::Patch]);
             }
             for kind in &handler.owns {
@@ -68,7 +71,11 @@ impl Permissions {
             return Ok(());
         }
         let subresource = request.subresource.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
-        let message = format!("the plugin's manifest declares no permission to {verb} {}{subresource}", request.kind);
+        let (kind, hint) = (&request.kind, subresource.replace('/', "."));
+        let message = format!(
+            "the plugin's manifest declares no permission to {verb} {kind}{subresource}; add uses({}{hint}({verb}))",
+            kind.kind
+        );
         Err(CallError::new(CallError::UNDECLARED, message))
     }
 }

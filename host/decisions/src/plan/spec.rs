@@ -6,7 +6,7 @@ use super::filter::Filter;
 use crate::{Digest, state::Scope};
 
 /// A handler, or one of its mappings, ready to be scheduled.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Spec {
     /// A mapping carries the id of the handler that it wakes.
     pub handler: Handler,
@@ -84,6 +84,10 @@ impl Spec {
         matches!(self.handler.r#type, HandlerType::Create | HandlerType::Update | HandlerType::Delete)
             || self.handler.finalizer
             || self.handler.once
+    }
+
+    pub(crate) fn marks_objects(&self) -> bool {
+        self.is_stateful() || self.holds_finalizer() || self.handler.once
     }
 
     pub(crate) fn holds_finalizer(&self) -> bool {

@@ -9,6 +9,7 @@ mod children;
 mod explain;
 mod finalize;
 mod finish;
+mod handover;
 mod index;
 mod job;
 mod memo;
@@ -42,6 +43,7 @@ use self::{
 };
 pub use self::{
     children::KnownChild,
+    handover::Handover,
     job::{Call, Job, Report, Task, Ticket, Verdict},
     memo::Memo,
     queue::Lane,
@@ -120,6 +122,8 @@ pub struct Scheduler {
     indexes: Indexes,
     children: Children,
     pub memo: Memo,
+    /// Until the tables that it is for are there.
+    handover: Handover,
     effects: Vec<Effect>,
     rng: fastrand::Rng,
 }
@@ -144,6 +148,7 @@ impl Scheduler {
             indexes: Indexes::default(),
             children: Children::default(),
             memo: Memo::default(),
+            handover: Handover::default(),
             effects: Vec::new(),
             rng: fastrand::Rng::with_seed(seed),
         };
@@ -157,7 +162,9 @@ impl Scheduler {
     /// Makes room for the objects of one watch. `None` past 65,535 watches.
     pub fn add_table(&mut self, kind: &Kind, namespace: Option<&str>) -> Option<(TableId, Arc<KindPlan>)> {
         let id = TableId(self.tables.len().try_into().ok()?);
-        Some((id, self.push_table(Some(kind), namespace)))
+        let plan = self.push_table(Some(kind), namespace);
+        self.restore(id);
+        Some((id, plan))
     }
 
     fn push_table(&mut self, kind: Option<&Kind>, namespace: Option<&str>) -> Arc<KindPlan> {

@@ -15,8 +15,14 @@ impl Scheduler {
 
     /// Says that every kind known at start has its table.
     pub fn tables_complete(&mut self, now: Now) {
-        self.tables_complete = true;
+        (self.tables_complete, self.handover) = (true, Default::default());
         self.advance(now);
+    }
+
+    /// The error of a startup handler that has failed for good, or three times.
+    pub fn startup_failure(&self) -> Option<&str> {
+        let record = self.records.get(&Key::PLUGIN).filter(|_| self.stage == Stage::Startup)?;
+        record.error(record.slots.iter().position(|slot| slot.phase == Phase::Failed || slot.failures >= 3)?)
     }
 
     pub fn is_listed(&self, table: TableId) -> bool {

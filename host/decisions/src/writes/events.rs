@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Value, json};
-use wopf_contract::{Event, ObjectRef};
+use wopf_contract::{Event, Kind, ObjectRef, PatchType, Request, Verb};
 
 use crate::{Digest, Now, text};
 
@@ -78,12 +78,12 @@ impl EventQueue {
 
 impl PendingEvent {
     /// Events about cluster-scoped objects live in `default`.
-    pub fn namespace(&self) -> &str {
+    fn namespace(&self) -> &str {
         self.object.namespace.as_deref().unwrap_or("default")
     }
 
     /// Object names may hold characters that an Event's name may not, such as the colons in a ClusterRole's.
-    pub fn name(&self, plugin: &str) -> String {
+    fn name(&self, plugin: &str) -> String {
         let plain = self.object.name.chars().filter(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || *c == '-');
         let plain: String = plain.take(100).collect();
         let series = if self.event.once.is_some() { 0 } else { self.first };
@@ -91,8 +91,16 @@ impl PendingEvent {
         format!("{}.{unique}", Some(plain.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("event"))
     }
 
-    /// The whole Event. Applying it creates it or raises its count, and may be repeated.
-    pub fn body(&self, plugin: &str) -> Value {
+    /// An apply of the whole Event. It creates it or raises its count, and may be repeated.
+    pub fn request(&self, plugin: &str) -> (Request, String) {
+        let mut request =
+            Request::new(Verb::Patch, Kind::new("v1", "Event"), Some(self.namespace()), Some(&self.name(plugin)));
+        (request.patch_type, request.force, request.metadata_only) = (PatchType::Apply, true, true);
+        request.field_manager = Some(format!("wopf/{plugin}"));
+        (request, self.body(plugin).to_string())
+    }
+
+    fn body(&self, plugin: &str) -> Value {
         let time = |millis: i64| jiff::Timestamp::from_second(millis / 1000).ok();
         json!({
             "apiVersion": "v1",
@@ -113,8 +121,6 @@ impl PendingEvent {
 
 #[cfg(test)]
 mod tests {
-    use wopf_contract::Kind;
-
     use super::*;
 
     fn object(name: &str) -> ObjectRef {

@@ -88,7 +88,7 @@ impl Session {
                 continue;
             }
             let (request, body) = self.withdrawal(&child);
-            match self.plugin.send(request.verb, self.plugin.cluster.request(&request, body)).await {
+            match self.plugin.send(&request, self.plugin.cluster.request(&request, body)).await {
                 Err(error) if !error.is(CallError::NOT_FOUND) => return Err(error),
                 _ => {}
             }

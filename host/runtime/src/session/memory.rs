@@ -25,6 +25,9 @@ impl Session {
 
     /// The write is made at once, so that what a guest was told is stored survives a crash.
     pub(super) async fn edit_state(&mut self, edits: Vec<Edit>) -> HostResult<()> {
+        if !self.kind.marked {
+            self.may_patch(None)?;
+        }
         let (plan, kind) = (self.plugin.plan.clone(), self.kind.clone());
         let mut sent = None;
         let make = |object: &_| {

@@ -117,7 +117,7 @@ impl Host for Session {
     }
 
     fn config(&mut self) -> String {
-        self.plugin.config.clone()
+        self.plugin.config.to_string()
     }
 
     fn take_object(&mut self) -> Option<String> {

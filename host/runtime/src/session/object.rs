@@ -101,8 +101,15 @@ impl Session {
         }
     }
 
+    pub(super) fn may_patch(&self, subresource: Option<&str>) -> HostResult<()> {
+        let mut request = Request::about(Verb::Patch, self.own()?);
+        request.subresource = subresource.map(str::to_owned);
+        self.plugin.plan.permissions.check(&request)
+    }
+
     pub(super) async fn write_status(&mut self, update: StatusUpdate) -> HostResult<()> {
         let object = self.own()?.clone();
+        self.may_patch(Some("status"))?;
         // Without the subresource the status is part of the object. With it, the object's endpoint ignores it.
         let subresource = self.plugin.cluster.resolve(&self.kind.kind).await?.has_status.then_some("status");
         let (generation, mut sent) = (self.generation, None);

@@ -32,9 +32,9 @@ impl Session {
     async fn forward(&self, request: &Request, body: Option<String>) -> HostResult<String> {
         let (plugin, cluster) = (&self.plugin, &self.plugin.cluster);
         match request.verb {
-            Verb::List => plugin.send(Verb::List, cluster.page_text(request)).await,
+            Verb::List => plugin.send(request, cluster.page_text(request)).await,
             _ if replies_with_object(request) => Ok(String::from(&*plugin.object(request, body).await?.text)),
-            verb => plugin.send(verb, cluster.request(request, body)).await,
+            _ => plugin.send(request, cluster.request(request, body)).await,
         }
     }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use wopf::{
     k8s_openapi::api::core::v1::{ConfigMap, Secret},
-    manifest::Manifest,
+    manifest::{Manifest, Permission, Verb},
     prelude::*,
     serde_json,
 };
@@ -158,6 +158,13 @@ fn choose(config: &Config, manifest: &mut Manifest) -> Result<()> {
     }
     if !config.enable.iter().any(|id| id == "requests") {
         manifest.permissions.clear();
+    }
+    let writers = manifest
+        .handlers
+        .iter()
+        .filter(|handler| !["strict", "slim", "everything", "by_key"].contains(&handler.id.as_str()));
+    for patch in writers.flat_map(|handler| &handler.kinds).map(|kind| Permission::new(kind.clone(), [Verb::Patch])) {
+        manifest.permissions.extend([patch.clone().on_subresource("status"), patch]);
     }
     Ok(())
 }

@@ -1,18 +1,18 @@
 //! Outbound HTTP, to what the deployer allows and nowhere else.
 
+mod allowed;
+
 use std::{
     io,
     net::{IpAddr, SocketAddr},
-    path::PathBuf,
     pin::Pin,
-    str::FromStr,
-    sync::{Arc, Mutex},
+    sync::{Arc, Mutex, OnceLock},
     task::{Context, Poll, ready},
     time::Duration,
 };
 
 use bytes::Bytes;
-use http::{Request, Response, Uri, uri::Scheme};
+use http::{Request, Response};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -23,14 +23,14 @@ use hyper_util::{
     },
     rt::{TokioExecutor, TokioTimer},
 };
-use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
     time::{Instant, Sleep, sleep_until, timeout_at},
 };
-use wildmatch::WildMatch;
+use wopf_cluster::Cluster;
 use wopf_sandbox::{Http, HttpBody, HttpError};
 
+pub use self::allowed::AllowedHost;
 use crate::plugin::lock;
 
 /// From the start of a request to the end of its response.
@@ -39,98 +39,42 @@ const MAX_REQUEST: u64 = 8 * 1024 * 1024;
 const MAX_RESPONSE: u64 = 16 * 1024 * 1024;
 const REQUESTS_AT_ONCE: usize = 32;
 
-/// `HOST[:PORT][,ca=FILE][,rate=N]`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct AllowedHost {
-    /// A glob over names, or one IP address.
-    host: String,
-    /// The scheme's own port by default.
-    port: Option<u16>,
-    /// PEM certificates to trust in place of the system's.
-    ca: Option<PathBuf>,
-    /// Requests a second.
-    rate: Option<f64>,
-}
-
-impl FromStr for AllowedHost {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let invalid = || format!("{text:?} is not HOST[:PORT][,ca=FILE][,rate=N], such as *.example.com:8443");
-        let mut parts = text.split(',');
-        let address = parts.next().unwrap_or_default();
-        let (host, port) = match address.rsplit_once(':').filter(|_| !address.ends_with(']')) {
-            Some((host, port)) => (host, Some(port.parse().map_err(|_| invalid())?)),
-            None => (address, None),
-        };
-        let is_glob = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.*".contains(c));
-        if !(is_glob || (host.starts_with('[') && address_of(host).is_some())) {
-            return Err(invalid());
-        }
-        let mut allowed = Self { host: host.to_ascii_lowercase(), port, ca: None, rate: None };
-        for option in parts {
-            match option.split_once('=') {
-                Some(("ca", file)) => allowed.ca = Some(file.into()),
-                Some(("rate", rate)) => {
-                    allowed.rate =
-                        Some(rate.parse().ok().filter(|rate| (0.001..=1e6).contains(rate)).ok_or_else(invalid)?)
-                }
-                _ => return Err(invalid()),
-            }
-        }
-        Ok(allowed)
-    }
-}
-
-fn address_of(host: &str) -> Option<IpAddr> {
-    host.trim_matches(['[', ']']).parse().ok()
-}
-
-impl AllowedHost {
-    /// A glob never matches an address, so `*` does not open the node's or the cloud's own endpoints.
-    fn allows(&self, uri: &Uri) -> bool {
-        let default_port = if uri.scheme() == Some(&Scheme::HTTP) { 80 } else { 443 };
-        let host = uri.host().unwrap_or_default().to_ascii_lowercase();
-        self.port.unwrap_or(default_port) == uri.port_u16().unwrap_or(default_port)
-            && match address_of(&host) {
-                Some(address) => address_of(&self.host) == Some(address),
-                None => WildMatch::new(&self.host).matches(&host),
-            }
-    }
-}
-
 pub struct Outbound {
     plugin: String,
     routes: Vec<Route>,
     requests: Arc<Semaphore>,
+    /// A host that lost its Lease acts on nothing outside, either.
+    cluster: Cluster,
 }
+
+type Pool = Client<HttpsConnector<HttpConnector<Resolver>>, Bounded<HttpBody>>;
 
 struct Route {
     allowed: AllowedHost,
-    client: Client<HttpsConnector<HttpConnector<Resolver>>, Bounded<HttpBody>>,
+    /// Made on first use, since the system's roots are large.
+    client: OnceLock<Pool>,
     next_turn: Mutex<Instant>,
 }
 
 impl Outbound {
-    pub fn new(plugin: &str, allowed: Vec<AllowedHost>) -> Result<Self, String> {
-        let routes = allowed.into_iter().map(Route::new).collect::<Result<_, _>>()?;
-        Ok(Self { plugin: plugin.to_owned(), routes, requests: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)) })
+    pub fn new(plugin: &str, allowed: Vec<AllowedHost>, cluster: Cluster) -> Self {
+        let routes = allowed.into_iter().map(|allowed| Route {
+            allowed,
+            client: OnceLock::new(),
+            next_turn: Mutex::new(Instant::now()),
+        });
+        Self {
+            plugin: plugin.to_owned(),
+            routes: routes.collect(),
+            requests: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            cluster,
+        }
     }
 }
 
 impl Route {
-    fn new(allowed: AllowedHost) -> Result<Self, String> {
-        let mut roots = rustls::RootCertStore::empty();
-        if let Some(file) = &allowed.ca {
-            let certificates = CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-            let certificates =
-                certificates.map_err(|error| format!("cannot read the CA {}: {error}", file.display()))?;
-            if roots.add_parsable_certificates(certificates).0 == 0 {
-                return Err(format!("the CA {} holds no PEM certificate", file.display()));
-            }
-        } else {
-            roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-        }
+    fn connect(&self) -> Pool {
+        let (allowed, roots) = (&self.allowed, self.allowed.roots());
         // This takes the one provider that is built in, as kube does.
         #[allow(deprecated)]
         let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
@@ -139,11 +83,7 @@ impl Route {
         tcp.set_nodelay(true);
         let connector =
             HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_max_idle_per_host(4)
-            .build(connector);
-        Ok(Self { allowed, client, next_turn: Mutex::new(Instant::now()) })
+        Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_max_idle_per_host(4).build(connector)
     }
 
     /// When the rate allows the next request, unless that is too late.
@@ -174,9 +114,15 @@ impl Http for Outbound {
         let sent = timeout_at(deadline, async {
             let permit = self.requests.clone().acquire_owned().await.ok();
             sleep_until(route.take_turn(deadline).ok_or(HttpError::Timeout)?).await;
+            self.cluster.may_write().map_err(|error| HttpError::Failed(error.message))?;
             let request =
                 request.map(|body| Bounded::new(body, deadline, MAX_REQUEST, HttpError::RequestTooLarge, None));
-            let response = route.client.request(request).await.map_err(|error| describe(&error))?;
+            let response = route
+                .client
+                .get_or_init(|| route.connect())
+                .request(request)
+                .await
+                .map_err(|error| describe(&error))?;
             let bounded = |body| Bounded::new(body, deadline, MAX_RESPONSE, HttpError::ResponseTooLarge, permit);
             Ok(response.map(|body| bounded(body.map_err(|error| describe(&error))).boxed_unsync()))
         });
@@ -268,35 +214,5 @@ impl<B: Body<Data = Bytes, Error = HttpError> + Unpin> Body for Bounded<B> {
 
     fn is_end_stream(&self) -> bool {
         self.body.is_end_stream()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_entry_allows_its_hosts_and_its_port_alone() {
-        for (entry, url, allowed) in [
-            ("example.com", "https://EXAMPLE.com/x", true),
-            ("example.com", "http://example.com", true),
-            ("example.com", "https://example.com:8443", false),
-            ("example.com", "http://example.com:443", false),
-            ("example.com", "https://example.com@evil.test", false),
-            ("*.example.com:8443", "https://a.example.com:8443", true),
-            ("*.example.com", "https://example.com.evil.test", false),
-            ("*", "http://192.0.2.1", false),
-            ("192.0.2.1", "http://192.0.2.1", true),
-            ("[::1]:81", "http://[0::1]:81", true),
-        ] {
-            assert_eq!(entry.parse::<AllowedHost>().unwrap().allows(&url.parse().unwrap()), allowed, "{entry} {url}");
-        }
-    }
-
-    #[test]
-    fn malformed_entries_are_refused() {
-        for entry in ["", "https://example.com", "a:b", "a:99999", "a/b", "a,rate=0", "a,speed=1", "::1"] {
-            assert!(entry.parse::<AllowedHost>().is_err(), "{entry}");
-        }
     }
 }

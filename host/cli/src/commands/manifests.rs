@@ -1,0 +1,112 @@
+//! All that one operator needs in a cluster.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use anyhow::{Result, anyhow};
+use serde_json::{Value, json};
+use wopf_decisions::plan::Plan;
+use wopf_runtime::AllowedHost;
+
+use crate::{
+    files,
+    limits::Limits,
+    operator::{self, Module, Spec},
+    plugins,
+};
+
+const RBAC: &str = "rbac.authorization.k8s.io";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The plugin, as `wopf build` made it
+    file: PathBuf,
+    /// Where the host finds it: oci://example.com/team/plugin:v1, or file:///path on a mounted volume
+    #[arg(long, value_name = "REF")]
+    module: String,
+    /// Its config. It stands in the WasmOperator, so put credentials in spec.configFrom instead
+    #[arg(long, value_name = "YAML_FILE")]
+    config: Option<PathBuf>,
+    /// Let it make HTTP requests to HOST; may be repeated. Append ,ca=PEM_FILE or ,rate=N as for `wopf run`
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow_host: Vec<AllowedHost>,
+    /// Leave out its CustomResourceDefinitions
+    #[arg(long)]
+    no_crds: bool,
+    /// Its name in the cluster [default: the plugin's own]
+    #[arg(long)]
+    name: Option<String>,
+    /// The host's namespace
+    #[arg(short, long, default_value = "wopf-system")]
+    namespace: String,
+    /// Watch, and grant rights in, this namespace in place of all; may be repeated
+    #[arg(long, value_name = "NAMESPACE")]
+    watch_namespace: Vec<String>,
+    /// A Secret of the host's namespace with the login for the registry
+    #[arg(long, value_name = "NAME")]
+    pull_secret: Option<String>,
+}
+
+impl Arguments {
+    pub async fn run(self) -> Result<()> {
+        let module = if self.module.contains("://") { self.module.clone() } else { format!("oci://{}", self.module) };
+        module.parse::<Module>()?;
+        let settings = Limits::defaults();
+        let plugin = plugins::describe(&plugins::sandbox()?, &self.file, &settings).await?;
+        let name = self.name.clone().unwrap_or_else(|| plugin.name.clone());
+        let plan = plugins::configure(plugin, &self.file, &name, self.config.as_deref(), &settings).await?.plan;
+        let account = format!("wopf-{name}");
+        let spec = Spec {
+            module,
+            service_account_name: account.clone(),
+            config: serde_json::from_value(files::config(self.config.as_deref())?)
+                .map_err(|_| anyhow!("a config is a map"))?,
+            namespaces: self.watch_namespace.clone(),
+            allowed_hosts: self.allow_host.iter().map(Into::into).collect(),
+            pull_secret: self.pull_secret.clone(),
+            ..Spec::default()
+        };
+        let metadata = |name: &str| json!({"name": name, "namespace": self.namespace});
+        let mut documents = if self.no_crds { Vec::new() } else { plan.manifest.crds.clone() };
+        documents.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(&account), "automountServiceAccountToken": false}));
+        documents.extend(self.rbac(&plan, &account));
+        let kind = operator::kind();
+        documents.push(
+            json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata(&name), "spec": spec}),
+        );
+        super::print_documents(&documents)
+    }
+
+    /// A role for the whole cluster, and one for each watched namespace, each with its binding.
+    fn rbac(&self, plan: &Plan, account: &str) -> Vec<Value> {
+        let (name, everywhere) = (format!("wopf:{}:{}", self.namespace, plan.name), self.watch_namespace.is_empty());
+        let mut documents = Vec::new();
+        for namespace in [None].into_iter().chain(self.watch_namespace.iter().map(Some)) {
+            let mut rules = BTreeMap::<_, Vec<_>>::new();
+            for (resource, verbs) in plan.rights() {
+                if namespace.is_none() == (everywhere || resource.cluster_scoped) {
+                    rules.entry((resource.group, verbs)).or_default().push(resource.name);
+                }
+            }
+            if rules.is_empty() {
+                continue;
+            }
+            let rules = rules
+                .into_iter()
+                .map(|((group, verbs), names)| json!({"apiGroups": [group], "resources": names, "verbs": verbs}));
+            let (role, metadata) = match namespace {
+                Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+                None => ("ClusterRole", json!({"name": name})),
+            };
+            let api_version = format!("{RBAC}/v1");
+            documents.push(json!({"apiVersion": api_version, "kind": role, "metadata": metadata, "rules": rules.collect::<Vec<_>>()}));
+            documents.push(json!({
+                "apiVersion": api_version,
+                "kind": format!("{role}Binding"),
+                "metadata": metadata,
+                "roleRef": {"apiGroup": RBAC, "kind": role, "name": name},
+                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.namespace}],
+            }));
+        }
+        documents
+    }
+}

@@ -1,0 +1,82 @@
+//! The kubeconfig or the pod's own account, and a client that follows their rotation.
+
+use std::{
+    path::PathBuf,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use kube::config::{KubeConfigOptions, Kubeconfig};
+
+use crate::client::first_line;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The least time between two readings of the credentials.
+const REREAD: Duration = Duration::from_secs(2);
+
+/// Which cluster. By default: `KUBECONFIG`, `~/.kube/config`, and then the pod's own account.
+#[derive(Clone, Debug, Default)]
+pub struct Target {
+    pub kubeconfig: Option<PathBuf>,
+    pub context: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConnectError {
+    #[error("cannot use the kubeconfig: {0}; name one with --kubeconfig or KUBECONFIG, or try `wopf dev`")]
+    Kubeconfig(String),
+    #[error("cannot make a client for {0}: {1}")]
+    Client(String, String),
+}
+
+pub(crate) struct Connection {
+    /// With the context that was current at the start, so that `kubectl config use-context` does not move the host.
+    pub target: Target,
+    pub server: String,
+    pub default_namespace: String,
+    client: Mutex<(kube::Client, Instant)>,
+}
+
+impl Connection {
+    pub async fn open(target: &Target) -> Result<Self, ConnectError> {
+        let mut target = target.clone();
+        let named = target.kubeconfig.is_some() || target.context.is_some() || std::env::var_os("KUBECONFIG").is_some();
+        let from_file = match target.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from) {
+            Ok(kubeconfig) => {
+                target.context = target.context.or(kubeconfig.current_context.clone());
+                let options = KubeConfigOptions { context: target.context.clone(), ..KubeConfigOptions::default() };
+                kube::Config::from_custom_kubeconfig(kubeconfig, &options).await
+            }
+            Err(error) => Err(error),
+        };
+        let in_pod = |error| if named { Err(error) } else { kube::Config::incluster().or(Err(error)) };
+        let mut config = from_file.or_else(in_pod).map_err(|error| ConnectError::Kubeconfig(first_line(&error)))?;
+        // kube's own retries would repeat a create.
+        (config.default_retry, config.connect_timeout) = (false, Some(CONNECT_TIMEOUT));
+        let (server, default_namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
+        let client =
+            kube::Client::try_from(config).map_err(|error| ConnectError::Client(server.clone(), first_line(&error)))?;
+        Ok(Self { target, server, default_namespace, client: Mutex::new((client, Instant::now())) })
+    }
+
+    fn current(&self) -> MutexGuard<'_, (kube::Client, Instant)> {
+        self.client.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn client(&self) -> kube::Client {
+        self.current().0.clone()
+    }
+
+    /// After a 401 or a failed connection, since the token or the CA may have been replaced.
+    pub async fn reread(&self) {
+        if self.current().1.elapsed() < REREAD {
+            return;
+        }
+        self.current().1 = Instant::now();
+        if let Ok(fresh) = Box::pin(Self::open(&self.target)).await
+            && fresh.server == self.server
+        {
+            self.current().0 = fresh.client();
+        }
+    }
+}

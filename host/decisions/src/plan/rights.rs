@@ -1,0 +1,100 @@
+//! The RBAC rules that a plugin needs, from its manifest alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use wopf_contract::{Kind, Manifest};
+
+use super::Plan;
+
+/// Built-in kinds without a namespace, for when the rules are bound in some namespaces only.
+const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
+    CustomResourceDefinition DeviceClass FlowSchema IPAddress IngressClass MutatingWebhookConfiguration Namespace Node \
+    PersistentVolume PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass \
+    ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment \
+    VolumeAttributesClass";
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Resource {
+    pub group: String,
+    /// The plural name, with the subresource.
+    pub name: String,
+    pub cluster_scoped: bool,
+}
+
+impl Plan {
+    /// What its handlers may do, and what the host does for them.
+    pub fn rights(&self) -> BTreeMap<Resource, BTreeSet<String>> {
+        let mut rights = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut need = |kind: &Kind, subresource: Option<&str>, verb: &str| {
+            // Without the subresource, the status is written with the object.
+            let has_status = |crd: &Value| {
+                crd["spec"]["versions"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .any(|version| version["subresources"]["status"].is_object())
+            };
+            let subresource =
+                subresource.filter(|name| *name != "status" || crd_of(&self.manifest, kind).is_none_or(has_status));
+            for mut resource in resources(&self.manifest, kind) {
+                resource.name += &subresource.map(|name| format!("/{name}")).unwrap_or_default();
+                rights.entry(resource).or_default().insert(verb.to_owned());
+            }
+        };
+        for (grant, verbs) in self.permissions.iter() {
+            verbs.iter().for_each(|verb| need(&grant.kind, grant.subresource.as_deref(), &verb.to_string()));
+        }
+        for kind in self.watched_kinds() {
+            need(kind, None, "watch");
+            for verb in ["list", "watch"].into_iter().filter(|_| kind.is_all()) {
+                need(&Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"), None, verb);
+            }
+        }
+        for spec in self.specs.iter().filter(|spec| spec.marks_objects()) {
+            spec.handler.kinds.iter().for_each(|kind| need(kind, None, "patch"));
+        }
+        ["create", "patch"].iter().for_each(|verb| need(&Kind::new("v1", "Event"), None, verb));
+        rights
+    }
+}
+
+pub(super) fn crd_of<'a>(manifest: &'a Manifest, kind: &Kind) -> Option<&'a Value> {
+    manifest.crds.iter().find(|crd| crd["spec"]["group"] == kind.group() && crd["spec"]["names"]["kind"] == *kind.kind)
+}
+
+fn resources(manifest: &Manifest, kind: &Kind) -> Vec<Resource> {
+    let resource = |name: &str, group: &str, cluster_scoped| Resource {
+        group: group.to_owned(),
+        name: name.to_owned(),
+        cluster_scoped,
+    };
+    if kind.is_all() {
+        let named = manifest.all_kinds.resources.iter().map(|name| name.split_once('.').unwrap_or((name, "*")));
+        let named: Vec<_> = named.map(|(name, group)| resource(name, group, false)).collect();
+        return if named.is_empty() { vec![resource("*", "*", false)] } else { named };
+    }
+    vec![match crd_of(manifest, kind).map(|crd| &crd["spec"]) {
+        Some(spec) => {
+            resource(spec["names"]["plural"].as_str().unwrap_or_default(), kind.group(), spec["scope"] == "Cluster")
+        }
+        None => resource(&plural(&kind.kind), kind.group(), CLUSTER_SCOPED.split(' ').any(|name| name == kind.kind)),
+    }]
+}
+
+/// As the tools that generate CRDs do it. A kind with an irregular plural shows as a missing right.
+fn plural(kind: &str) -> String {
+    let name = kind.to_ascii_lowercase();
+    match name.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'i', 'o', 'u'])) {
+        Some(stem) => format!("{stem}ies"),
+        None if name == "endpoints" => name,
+        None if ["s", "x", "z", "ch", "sh"].iter().any(|end| name.ends_with(end)) => name + "es",
+        None => name + "s",
+    }
+}
+
+#[test]
+fn plurals_follow_the_usual_rules() {
+    let kinds = ["Pod", "Ingress", "NetworkPolicy", "Gateway", "Endpoints"];
+    assert_eq!(kinds.map(plural), ["pods", "ingresses", "networkpolicies", "gateways", "endpoints"]);
+}

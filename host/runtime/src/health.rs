@@ -1,0 +1,94 @@
+//! What a deployer should know of a running plugin.
+
+use std::collections::BTreeMap;
+
+use wopf_contract::{CallError, Kind, Request, Verb};
+use wopf_decisions::{scheduler::TableId, text};
+
+use crate::plugin::Plugin;
+
+const MAX_PROBLEMS: usize = 64;
+const MAX_MESSAGE: usize = 512;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Readiness {
+    /// With what it waits for.
+    Waiting(String),
+    /// A startup handler has failed several times, or for good.
+    StartFailed(String),
+    /// Its first lists are done, and its handlers run.
+    Ready,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Source {
+    Watch(TableId),
+    Request(Verb, Kind, Option<String>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    /// For a missing right, only the verb and the resource.
+    pub message: String,
+    pub is_missing_right: bool,
+    /// It concerns a kind that was merely discovered.
+    pub is_minor: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Health {
+    pub readiness: Readiness,
+    /// Each lasts until the same watch or request succeeds.
+    problems: BTreeMap<Source, Problem>,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        Self { readiness: Readiness::Waiting("starting".to_owned()), problems: BTreeMap::new() }
+    }
+}
+
+impl Health {
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.problems.values()
+    }
+
+    pub(crate) fn problem_of(&self, table: TableId) -> Option<&Problem> {
+        self.problems.get(&Source::Watch(table))
+    }
+}
+
+impl Problem {
+    pub(crate) fn new(message: &str, is_minor: bool) -> Self {
+        // RBAC says: `<what> is forbidden: User "<who>" cannot <verb> resource "<name>" in API group ...`.
+        let right =
+            message.split_once("\" cannot ").map(|(_, right)| right).filter(|right| right.contains(" resource \""));
+        let message = right.map_or_else(|| message.to_owned(), |right| format!("cannot {right}"));
+        Self { message: text::shorten(&message, MAX_MESSAGE).into_owned(), is_missing_right: right.is_some(), is_minor }
+    }
+}
+
+impl Plugin {
+    pub fn set_problem(&self, source: Source, problem: Option<Problem>) {
+        self.health.send_if_modified(|Health { problems, .. }| match problem {
+            None => problems.remove(&source).is_some(),
+            Some(problem) if problems.len() >= MAX_PROBLEMS && !problems.contains_key(&source) && problem.is_minor => {
+                false
+            }
+            Some(problem) => {
+                problems.len() < 2 * MAX_PROBLEMS && problems.insert(source, problem.clone()) != Some(problem)
+            }
+        });
+    }
+
+    /// Any answer but RBAC's refusal shows that the right is there.
+    pub fn note_answer(&self, request: &Request, error: Option<&CallError>) {
+        let refusal =
+            error.filter(|error| error.is(CallError::FORBIDDEN)).map(|error| Problem::new(&error.message, false));
+        let refusal = refusal.filter(|problem| problem.is_missing_right);
+        let unanswered = error.is_some_and(|error| error.status.is_none());
+        if !unanswered && (refusal.is_some() || !self.health.borrow().problems.is_empty()) {
+            self.set_problem(Source::Request(request.verb, request.kind.clone(), request.subresource.clone()), refusal);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! One entry of the deployer's list of hosts.
+
+use std::{net::IpAddr, str::FromStr};
+
+use http::{Uri, uri::Scheme};
+use rustls::{
+    RootCertStore,
+    pki_types::{CertificateDer, pem::PemObject},
+};
+use wildmatch::WildMatch;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct AllowedHost {
+    /// A glob over names, or one IP address.
+    pub host: String,
+    /// The scheme's own port by default.
+    pub port: Option<u16>,
+    /// PEM certificates to trust in place of the system's.
+    pub ca: Option<String>,
+    /// Requests a second.
+    pub rate: Option<f64>,
+}
+
+/// `HOST[:PORT][,ca=FILE][,rate=N]`.
+impl FromStr for AllowedHost {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let invalid = || format!("{text:?} is not HOST[:PORT][,ca=FILE][,rate=N], such as *.example.com:8443");
+        let mut parts = text.split(',');
+        let address = parts.next().unwrap_or_default();
+        let (host, port) = match address.rsplit_once(':').filter(|_| !address.ends_with(']')) {
+            Some((host, port)) => (host, Some(port.parse().map_err(|_| invalid())?)),
+            None => (address, None),
+        };
+        let mut allowed = Self { host: host.to_owned(), port, ca: None, rate: None };
+        for option in parts {
+            match option.split_once('=') {
+                Some(("ca", file)) => {
+                    allowed.ca = Some(
+                        std::fs::read_to_string(file).map_err(|error| format!("cannot read the CA {file}: {error}"))?,
+                    )
+                }
+                Some(("rate", rate)) => allowed.rate = Some(rate.parse().map_err(|_| invalid())?),
+                _ => return Err(invalid()),
+            }
+        }
+        allowed.checked()
+    }
+}
+
+fn address_of(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+impl AllowedHost {
+    pub fn checked(self) -> Result<Self, String> {
+        let host = self.host.to_ascii_lowercase();
+        let is_glob = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.*".contains(c));
+        if !(is_glob || (host.starts_with('[') && address_of(&host).is_some())) {
+            return Err(format!("{host:?} is not a host name, a glob such as *.example.com, or an address"));
+        }
+        if self.rate.is_some_and(|rate| !(0.001..=1e6).contains(&rate)) {
+            return Err(format!("the rate for {host} must be from 0.001 to 1000000 requests a second"));
+        }
+        if self.ca.is_some() && self.roots().is_empty() {
+            return Err(format!("the CA for {host} holds no PEM certificate"));
+        }
+        Ok(Self { host, ..self })
+    }
+
+    pub(super) fn roots(&self) -> RootCertStore {
+        let mut roots = RootCertStore::empty();
+        match &self.ca {
+            Some(pem) => {
+                roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok))
+            }
+            None => roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
+        };
+        roots
+    }
+
+    /// A glob never matches an address, so `*` does not open the node's or the cloud's own endpoints.
+    pub(super) fn allows(&self, uri: &Uri) -> bool {
+        let default_port = if uri.scheme() == Some(&Scheme::HTTP) { 80 } else { 443 };
+        let host = uri.host().unwrap_or_default().to_ascii_lowercase();
+        self.port.unwrap_or(default_port) == uri.port_u16().unwrap_or(default_port)
+            && match address_of(&host) {
+                Some(address) => address_of(&self.host) == Some(address),
+                None => WildMatch::new(&self.host).matches(&host),
+            }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_allows_its_hosts_and_its_port_alone() {
+        for (entry, url, allowed) in [
+            ("example.com", "https://EXAMPLE.com/x", true),
+            ("example.com", "http://example.com", true),
+            ("example.com", "https://example.com:8443", false),
+            ("example.com", "http://example.com:443", false),
+            ("example.com", "https://example.com@evil.test", false),
+            ("*.example.com:8443", "https://a.example.com:8443", true),
+            ("*.example.com", "https://example.com.evil.test", false),
+            ("*", "http://192.0.2.1", false),
+            ("192.0.2.1", "http://192.0.2.1", true),
+            ("[::1]:81", "http://[0::1]:81", true),
+        ] {
+            assert_eq!(entry.parse::<AllowedHost>().unwrap().allows(&url.parse().unwrap()), allowed, "{entry} {url}");
+        }
+    }
+
+    #[test]
+    fn malformed_entries_are_refused() {
+        for entry in ["", "https://example.com", "a:b", "a:99999", "a/b", "a,rate=0", "a,speed=1", "::1"] {
+            assert!(entry.parse::<AllowedHost>().is_err(), "{entry}");
+        }
+    }
+}
