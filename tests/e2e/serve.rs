@@ -239,7 +239,7 @@ fn a_missing_right_is_named_and_when_it_is_granted_the_operator_recovers_alone()
 fn a_plugin_without_rights_sees_nothing_of_what_its_neighbour_watches() {
     let scene = Scene::default();
     scene.create(CONFIG_MAP, "m", json!({"data": {"key": "private"}}));
-    let scripts = json!({"startup": [{"try": {"api": ["get", CONFIG_MAP, "m", null]}}], "whole": [{"lookUp": null}]});
+    let scripts = json!({"whole": [{"lookUp": "key"}]});
     let config = json!({"enable": ["by_key", "slim", "whole"], "scripts": scripts});
     let installation = install(&scene, "trusted", "probe", config.clone());
     add(&installation, &scene, "other", "probe", config);
