@@ -12,6 +12,24 @@ use crate::{
 
 /// Requests about one kind. Reads are live. The plugin must have declared each verb, in `uses(...)` or by watching
 /// or owning the kind.
+///
+/// ```
+/// # use wopf::{k8s_openapi::api::core::v1::Pod, prelude::*, testing::Test};
+/// #[wopf::timer(interval = "1h", uses(Pod(list, delete)))]
+/// fn sweep(cx: &Context) -> Result<()> {
+///     let pods = cx.api::<Pod>().namespace("default");
+///     for pod in pods.clone().labels("scratch").fields("status.phase=Failed").list() {
+///         pods.delete(&pod?.name_any())?;
+///     }
+///     Ok(())
+/// }
+/// # let pod = |name: &str, phase: &str| json!({
+/// #     "apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "labels": {"scratch": ""}}, "status": {"phase": phase},
+/// # });
+/// # let test = Test::of_plugin();
+/// # sweep(&test.given(pod("a", "Failed")).given(pod("b", "Running")).cx()).unwrap();
+/// # assert_eq!(test.writes().iter().map(|write| write.request.name.as_deref()).collect::<Vec<_>>(), [Some("a")]);
+/// ```
 pub struct Api<'a, K> {
     request: Request,
     kind: PhantomData<(&'a Context, K)>,

@@ -60,9 +60,9 @@ impl Context {
         self.cause().attempt
     }
 
-    /// The time.
+    /// The time. Unlike `Timestamp::now`, it follows the virtual clock of a unit test.
     pub fn now(&self) -> Timestamp {
-        Timestamp::now()
+        host::now()
     }
 }
 
@@ -79,6 +79,15 @@ impl Context {
     }
 
     /// Sets one condition, with `observedGeneration`, and a transition time that moves only with its status.
+    ///
+    /// ```
+    /// # use wopf::{prelude::*, testing::Test};
+    /// # let test = Test::of(json!({"metadata": {"name": "a"}}));
+    /// # let cx = &test.cx();
+    /// cx.set_condition(Condition::new("Ready", false, "Waiting", "the Secret is missing"))?;
+    /// # assert_eq!(test.status()["conditions"][0]["status"], "False");
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn set_condition(&self, condition: Condition) -> Result<()> {
         self.update_status(&serde_json::Map::new(), [condition])
     }
@@ -128,6 +137,16 @@ impl Context {
     }
 
     /// Waits until the object, or an owned or mapped one, has changed since the daemon last looked.
+    ///
+    /// ```
+    /// # use wopf::{prelude::*, testing::Test};
+    /// # let test = Test::of(json!({"metadata": {"name": "a"}}));
+    /// # let cx = &test.on_wait(json!({"metadata": {"name": "a"}, "spec": {"approved": true}})).cx();
+    /// while cx.latest::<Object>()?["spec"]["approved"] != true {
+    ///     cx.wait_for_change()?;
+    /// }
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn wait_for_change(&self) -> Result<()> {
         checked(host::waits::wait_for_change(None)).map(drop)
     }
@@ -197,6 +216,18 @@ impl Context {
     ///
     /// For create, update and delete handlers. The result is stored on the object, so keep it small and not secret.
     /// A crash between the work and that write runs the work again.
+    ///
+    /// ```
+    /// # use wopf::{prelude::*, testing::Test};
+    /// fn provision(cx: &Context) -> Result<()> {
+    ///     let id: String = cx.step("bucket", || cx.http("POST", "https://example.com/buckets").send()?.ok()?.json())?;
+    ///     cx.patch_status(&json!({"bucket": id}))
+    /// }
+    /// # let test = Test::of(json!({"metadata": {"name": "a"}}));
+    /// # test.http_reply(200, r#""b1""#);
+    /// # provision(&test.cx()).and(provision(&test.cx())).unwrap();
+    /// # assert_eq!((test.http_requests().len(), test.status()), (1, json!({"bucket": "b1"})));
+    /// ```
     pub fn step<T: Serialize + DeserializeOwned>(&self, name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
         if let Some(result) = checked(host::memory::step_get(name))? {
             return decode(&result);

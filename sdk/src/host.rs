@@ -2,12 +2,21 @@
 
 use wopf_contract::CallError;
 
-pub use self::bindings::wopf::plugin::{context, kubernetes, memory, object, types, waits};
+pub use self::bindings::wopf::plugin::types;
+#[cfg(target_arch = "wasm32")]
+pub use self::bindings::wopf::plugin::{context, kubernetes, memory, object, waits};
 use crate::Error;
+#[cfg(not(target_arch = "wasm32"))]
+pub use crate::testing::calls::{context, kubernetes, memory, now, object, waits};
 
 #[allow(missing_docs, unsafe_code, clippy::all, clippy::restriction)]
 pub mod bindings {
     wit_bindgen::generate!({ path: "wit", world: "plugin", pub_export_macro: true });
+}
+
+#[cfg(target_arch = "wasm32")]
+pub fn now() -> jiff::Timestamp {
+    jiff::Timestamp::now()
 }
 
 /// The result of a call to the host, with its error as the SDK's.

@@ -79,6 +79,11 @@ impl DerefMut for Object {
 }
 
 /// The last that is known of an object that may be gone. Event handlers and optional delete handlers take this.
+///
+/// ```compile_fail,E0277
+/// #[wopf::delete(optional)]
+/// fn gone(map: wopf::k8s_openapi::api::core::v1::ConfigMap) {}
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Last<K> {
@@ -86,6 +91,13 @@ pub struct Last<K> {
     pub identity: ObjectRef,
     /// `None` if the object is gone and the host did not have its content.
     pub object: Option<K>,
+}
+
+impl<K> Last<K> {
+    /// For unit tests.
+    pub fn new(identity: ObjectRef, object: Option<K>) -> Self {
+        Self { identity, object }
+    }
 }
 
 #[diagnostic::on_unimplemented(

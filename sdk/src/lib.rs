@@ -23,7 +23,7 @@
 //! ```
 //!
 //! Each call runs in a fresh instance, so statics do not last; [`Context`] has what does. The handler reference,
-//! `docs/handlers.md` in the repository, lists every handler type and option.
+//! `docs/handlers.md` beside the SDK's folder, lists every handler type and option. [`testing`] tests a plugin.
 #![deny(missing_docs)]
 
 mod api;
@@ -36,6 +36,8 @@ pub mod http;
 mod input;
 mod memory;
 mod next;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
 
 pub use jiff;
 pub use k8s_openapi;
@@ -46,7 +48,7 @@ pub use serde;
 pub use serde_json;
 pub use wopf_contract::{
     CallError, Change, Condition, Event, FieldChange, FieldValue, IndexEntry, Kind, ObjectRef, Path, Propagation,
-    Reason, Target,
+    Reason, Request, Target, Verb,
 };
 pub use wopf_macros::{
     cleanup, config, create, daemon, data, delete, event, index, plugin, reconcile, resource, resume, startup, timer,

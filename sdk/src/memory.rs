@@ -16,6 +16,18 @@ use crate::{
 };
 
 /// Volatile key-value memory.
+///
+/// ```
+/// # use wopf::{prelude::*, testing::Test};
+/// # let test = Test::of_plugin();
+/// # let cx = &test.cx();
+/// let lock = cx.plugin_memo().expiring(Duration::from_secs(60));
+/// assert!(lock.compare_and_swap("migration", None, Some(&true))?);
+/// assert!(!lock.compare_and_swap("migration", None, Some(&true))?);
+/// # test.advance(Duration::from_secs(60));
+/// # assert_eq!(lock.get::<bool>("migration")?, None);
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Memo<'a> {
     scope: MemoScope,

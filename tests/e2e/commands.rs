@@ -62,8 +62,11 @@ fn a_config_is_checked_before_anything_starts() {
     let file = scratch();
     let file = file.path().join("config.yaml");
     for (config, why) in [
-        ("ulr: http://example.com", "ulr"),
-        ("kinds: 3", "/kinds"),
+        (
+            "\u{feff}# note\r\nkinds: []\r\nulr: x",
+            "config.yaml:3: its config is not valid: ulr: there is no such key; did you mean url?",
+        ),
+        ("kinds:\n  - v1/Pod\n  - 3", "config.yaml:3: its config is not valid: kinds[1]: value is not of type"),
         ("kinds: [Pod]", "\"Pod\" is not a kind"),
         ("kinds: []", "names no kinds"),
         ("url: example.com", "http://"),

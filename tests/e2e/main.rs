@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod audit;
+mod authors;
 mod certs;
 mod changes;
 mod children;

@@ -2,7 +2,7 @@
 //! confined as its pod confines it.
 #![allow(clippy::unwrap_used)]
 
-use std::{fs, net::TcpListener, path::Path, process::Command};
+use std::{fs, net::TcpListener, os::unix::fs::DirBuilderExt, path::Path, process::Command};
 
 use base64::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};
@@ -73,6 +73,20 @@ fn start_pod(installation: &Installation) -> Host {
     Host::spawn(command, scratch())
 }
 
+/// A debug build compiles slowly, so the confined host is left to compile only the smallest plugin itself.
+fn seed_cache(installation: &Installation) {
+    let modules = installation.file("cache/modules");
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&modules).unwrap();
+    for name in PLUGINS.into_iter().filter(|name| *name != "ttl") {
+        let described: Value = printed(wopf().args(["inspect", "--json"]).arg(plugin(name))).parse().unwrap();
+        for file in fs::read_dir(cache().join("modules")).unwrap().flatten() {
+            if file.file_name().to_string_lossy().starts_with(&text(&described["digest"])["sha256:".len()..]) {
+                fs::copy(file.path(), modules.join(file.file_name())).unwrap();
+            }
+        }
+    }
+}
+
 fn children(id: &str) -> Vec<String> {
     let tasks = fs::read_dir(format!("/proc/{id}/task")).unwrap().flatten();
     let lists: Vec<_> =
@@ -110,6 +124,7 @@ fn all_six_plugins_run_from_a_registry_on_their_generated_rights() {
         json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": login}}),
     );
 
+    seed_cache(&installation);
     let host = start_pod(&installation);
     host.await_ready();
     for name in PLUGINS {
@@ -152,10 +167,22 @@ fn all_six_plugins_run_from_a_registry_on_their_generated_rights() {
     scene.await_gone(SECRET, "m");
     assert!(target.names(SECRET).is_empty() && host.lines_with("forbidden").is_empty());
 
-    // bubblewrap's child is the host, which has reaped its compilers and downloaders.
-    let id = children(&host.id().to_string()).remove(0);
-    assert!(fs::read_to_string(format!("/proc/{id}/status")).unwrap().contains(&format!("NSpid:\t{id}\t1\n")));
-    assert!(children(&id).is_empty() && fs::write(format!("/proc/{id}/root/file"), "").is_err());
+    let is_pid_1 =
+        |id: &String| fs::read_to_string(format!("/proc/{id}/status")).unwrap().contains(&format!("NSpid:\t{id}\t1\n"));
+    let id = children(&host.id().to_string()).into_iter().find(is_pid_1).unwrap();
+    assert!(fs::write(format!("/proc/{id}/root/file"), "").is_err());
+    // It reaps its compilers and downloaders, and an orphan such as `kubectl exec` leaves.
+    printed(Command::new("nsenter").args([
+        "--target",
+        &id,
+        "--user",
+        "--pid",
+        "--preserve-credentials",
+        "sh",
+        "-c",
+        "sleep 0.1 &",
+    ]));
+    eventually("every child to be reaped", || children(&id).is_empty().then_some(()));
     kill_process(Pid::from_raw(id.parse().unwrap()).unwrap(), Signal::TERM).unwrap();
     assert!(host.await_exit().success());
 

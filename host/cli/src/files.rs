@@ -29,3 +29,7 @@ pub fn config(path: Option<&Path>) -> Result<Value> {
         Err(documents) => bail!("{} holds {} documents, and a config is one", path.display(), documents.len()),
     }
 }
+
+pub fn line_of(file: &Path, path: &[String]) -> Option<u64> {
+    crate::lines::line_of(&yaml::text(&read(file, yaml::MAX_BYTES as u64).ok()?).ok()?, path)
+}

@@ -27,7 +27,7 @@ pub struct Hosting {
     allow_host: Vec<(String, AllowedHost)>,
     /// Watch this namespace in place of all; may be repeated
     #[arg(short, long)]
-    namespace: Vec<String>,
+    pub namespace: Vec<String>,
     #[command(flatten)]
     pub endpoints: endpoints::Options,
     #[command(flatten)]
@@ -40,6 +40,10 @@ fn named<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T),
 }
 
 impl Hosting {
+    pub fn config_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.config.iter().map(|(_, file)| file.clone())
+    }
+
     /// Every plugin is loaded and checked before any starts.
     pub async fn load(&self, sandbox: &Sandbox, files: &[(Option<String>, PathBuf)]) -> Result<Vec<Loaded>> {
         let (settings, mut plugins) = (self.limits.settings(), Vec::<Loaded>::new());
@@ -64,7 +68,7 @@ impl Hosting {
         Ok(plugins)
     }
 
-    /// Runs the latest `plugins`, while this host holds the Lease if there is one, until a signal or an error of `beside`.
+    /// Runs the latest `plugins`, while this host holds the Lease if there is one, until a signal or the end of `beside`.
     pub async fn host(
         &self,
         (cluster, lease): (Cluster, Option<Lease>),
@@ -82,7 +86,6 @@ impl Hosting {
         );
 
         let (mut running, mut beside) = (Vec::<(Loaded, Role, Running)>::new(), std::pin::pin!(beside));
-        let mut beside_ended = false;
         let result = loop {
             let (now, wanted) = (role.borrow_and_update().clone(), plugins.borrow_and_update().clone());
             let stays = |old: &Loaded, then: &Role| *then == now && wanted.iter().any(|new| new.is_same(old));
@@ -105,10 +108,7 @@ impl Hosting {
                 () = signals.next() => break Ok(()),
                 Ok(()) = role.changed() => {}
                 Ok(()) = plugins.changed() => {}
-                ended = &mut beside, if !beside_ended => match ended {
-                    Ok(()) => beside_ended = true,
-                    failed => break failed,
-                },
+                ended = &mut beside => break ended,
             }
         };
         tracing::info!("stopping");

@@ -22,6 +22,18 @@ enum Format {
     Json,
 }
 
+/// Someone at a terminal knows the date.
+struct Clock {
+    short: bool,
+}
+
+impl fmt::time::FormatTime for Clock {
+    fn format_time(&self, writer: &mut fmt::format::Writer<'_>) -> std::fmt::Result {
+        let now = format!("{:.3}", jiff::Timestamp::now());
+        writer.write_str(if self.short { now.split_once('T').map_or(&now, |(_, time)| time) } else { &now })
+    }
+}
+
 impl Options {
     pub fn install(&self) {
         // Libraries would repeat errors that the host reports with more context, and may log what guests send.
@@ -36,7 +48,11 @@ impl Options {
                     name => write!(writer, "{name}={}", text::one_line(&format!("{value:?}"))),
                 });
                 let colours = stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-                registry.with(layer.with_ansi(colours).fmt_fields(fields.delimited(" "))).init();
+                registry
+                    .with(
+                        layer.with_ansi(colours).with_timer(Clock { short: colours }).fmt_fields(fields.delimited(" ")),
+                    )
+                    .init();
             }
         }
     }

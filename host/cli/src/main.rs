@@ -6,6 +6,7 @@ mod endpoints;
 mod files;
 mod hosting;
 mod limits;
+mod lines;
 mod logging;
 mod operator;
 mod plugins;
@@ -24,7 +25,7 @@ const MAX_THREADS: usize = 8;
 
 /// Runs Kubernetes operators as WebAssembly plugins.
 #[derive(Parser)]
-#[command(name = "wopf", version)]
+#[command(name = "wopf", version, after_help = "To start: wopf new hello && cd hello && wopf dev .")]
 struct Arguments {
     #[command(subcommand)]
     command: commands::Command,

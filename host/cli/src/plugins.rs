@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use wopf_runtime::{Described, Loaded, Settings};
+use wopf_runtime::{Described, LoadError, Loaded, Settings};
 use wopf_sandbox::{Compiler, MAX_MODULE_BYTES, Sandbox};
 
 use crate::files;
@@ -29,8 +29,14 @@ pub async fn configure(
     config: Option<&Path>,
     settings: &Settings,
 ) -> Result<Loaded> {
-    let with = config.map(|config| format!(" with {}", config.display())).unwrap_or_default();
-    plugin.configure(name, &files::config(config)?, settings).await.with_context(|| cannot_load(file) + &with)
+    plugin.configure(name, &files::config(config)?, settings).await.map_err(|error| {
+        let line = match (&error, config) {
+            (LoadError::Config(_, path), Some(config)) => files::line_of(config, path).map(|line| format!(":{line}")),
+            _ => None,
+        };
+        let with = config.map(|config| format!(" with {}{}", config.display(), line.unwrap_or_default()));
+        anyhow::Error::new(error).context(cannot_load(file) + &with.unwrap_or_default())
+    })
 }
 
 fn cannot_load(file: &Path) -> String {

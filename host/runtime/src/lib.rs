@@ -6,6 +6,7 @@
 mod admission;
 mod api;
 mod clock;
+mod config;
 mod debug;
 mod driver;
 mod events;

@@ -6,7 +6,7 @@ use serde_json::Value;
 use wopf_decisions::{plan::Plan, text};
 use wopf_sandbox::{Entry, Fault, Host, Limits, Module, Reply, Sandbox, Setting};
 
-use crate::Settings;
+use crate::{Settings, config};
 
 const MAX_MESSAGE: usize = 1024;
 
@@ -18,8 +18,9 @@ pub enum LoadError {
     Start(Fault),
     #[error("its config schema is not valid: {}", text::shorten(.0, MAX_MESSAGE))]
     Schema(String),
+    /// With the place in the config, if that is known.
     #[error("its config is not valid: {}", text::shorten(.0, MAX_MESSAGE))]
-    Config(String),
+    Config(String, Vec<String>),
     #[error("{}", text::shorten(.0, MAX_MESSAGE))]
     Manifest(String),
 }
@@ -71,7 +72,7 @@ impl Described {
 
     /// `name` is the one that it is deployed under.
     pub async fn configure(self, name: &str, config: &Value, settings: &Settings) -> Result<Loaded, LoadError> {
-        check_config(&self.config_schema, config)?;
+        config::check(&self.config_schema, config)?;
         let (module, config) = (self.module, config.to_string());
         let manifest = describe(&module, Entry::Manifest(&config), &config, settings).await?;
         let plan =
@@ -92,23 +93,8 @@ async fn describe(module: &Module, entry: Entry<'_>, config: &str, settings: &Se
         .call(entry, Describing(config.to_owned()), Setting { limits, log, http: None }, std::future::pending())
         .await
     {
-        Ok((Reply::Json(reply), _)) => reply.map_err(LoadError::Config),
+        Ok((Reply::Json(reply), _)) => reply.map_err(|message| LoadError::Config(message, Vec::new())),
         Ok((Reply::Outcome(_), _)) => Err(LoadError::Manifest("it gave an outcome in place of JSON".to_owned())),
         Err((fault, _)) => Err(LoadError::Start(fault)),
     }
-}
-
-fn check_config(schema: &Value, config: &Value) -> Result<(), LoadError> {
-    // The validator's meta-schemas stay in memory for good, which a host without any config need not pay for.
-    let demands_more =
-        ["required", "$ref", "allOf", "anyOf", "oneOf", "minProperties"].iter().any(|key| schema.get(key).is_some());
-    if !demands_more && config.as_object().is_some_and(|config| config.is_empty()) {
-        return Ok(());
-    }
-    let validator = jsonschema::validator_for(schema).map_err(|error| LoadError::Schema(error.to_string()))?;
-    // Values are masked, since a config may hold credentials.
-    validator.validate(config).map_err(|error| match error.instance_path().as_str() {
-        "" => LoadError::Config(error.masked().to_string()),
-        path => LoadError::Config(format!("at {path}: {}", error.masked())),
-    })
 }

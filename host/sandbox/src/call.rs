@@ -7,7 +7,7 @@ use wasmtime::{Store, UpdateDeadline};
 use wopf_contract::Outcome;
 
 use crate::{
-    Fault, Host, Module, Setting,
+    Fault, Host, Level, Module, Setting,
     bindings::PluginPre,
     host::Guest,
     limits::{MAX_HANDLES, MAX_TRANSFER},
@@ -61,7 +61,7 @@ impl Module {
         });
         let pre = slot.as_ref().map_or(&self.on_demand, |(pooled, ..)| pooled);
         let guest = Guest::new(host, setting);
-        let meter = guest.meter.clone();
+        let (meter, log) = (guest.meter.clone(), guest.log.clone());
         let mut store = new_store(pre, guest);
         let reply = {
             let mut call = Box::pin(enter(pre, &mut store, entry));
@@ -69,7 +69,10 @@ impl Module {
             let metered = poll_fn(|context| {
                 let before = thread_cpu_time();
                 match self.shared.ticker.while_running(|| call.as_mut().poll(context)) {
-                    Poll::Ready(reply) => Poll::Ready(reply.map_err(|error| Fault::of(&error))),
+                    Poll::Ready(reply) => Poll::Ready(reply.map_err(|error| {
+                        Fault::backtrace(&error).into_iter().for_each(|line| log(Level::Warn, &line));
+                        Fault::of(&error)
+                    })),
                     Poll::Pending if meter.add_cpu(thread_cpu_time() - before) > limits.cpu => {
                         Poll::Ready(Err(Fault::Cpu(limits.cpu)))
                     }

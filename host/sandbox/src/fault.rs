@@ -42,6 +42,19 @@ fn mebibytes(bytes: usize) -> String {
 }
 
 impl Fault {
+    /// The guest's innermost functions, without those that only report a panic or a failed allocation.
+    pub(crate) fn backtrace(error: &wasmtime::Error) -> Option<String> {
+        let frames = error.downcast_ref::<WasmBacktrace>()?.frames().iter().filter_map(|frame| frame.func_name());
+        let is_noise = |name: &str| {
+            ["panicking", "rust_begin_unwind", "short_backtrace", "wopf::host::", "abort", "wopf:plugin"]
+                .iter()
+                .any(|part| name.contains(part))
+        };
+        let mut names: Vec<_> = frames.map(demangled).skip_while(|name| is_noise(name)).collect();
+        names.dedup();
+        (!names.is_empty()).then(|| format!("backtrace: {}", names.join(" < ")))
+    }
+
     pub(crate) fn of(error: &wasmtime::Error) -> Self {
         if let Some(fault) = error.downcast_ref::<Self>() {
             return fault.clone();
@@ -54,11 +67,7 @@ impl Fault {
             // wasmtime keeps the types of these two errors private.
             _ if cause.contains("fuel allocated for hostcalls") => Self::Transfer,
             _ if cause.contains("handle limit exceeded") => Self::Handles,
-            _ => {
-                let frames = error.downcast_ref::<WasmBacktrace>().into_iter().flat_map(WasmBacktrace::frames);
-                let names: Vec<_> = frames.filter_map(|frame| frame.func_name()).take(8).map(demangled).collect();
-                Self::Crashed(if names.is_empty() { cause } else { format!("{cause}, in {}", names.join(" < ")) })
-            }
+            _ => Self::Crashed(cause),
         }
     }
 }

@@ -83,3 +83,6 @@ fn choose_kinds(config: &Config, manifest: &mut Manifest) -> Result<()> {
 }
 
 wopf::plugin! { handlers: [created, updated, deleted], config: Config, manifest: choose_kinds }
+
+#[cfg(test)]
+mod tests;

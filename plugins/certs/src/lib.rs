@@ -95,3 +95,6 @@ fn keep_fresh(spec: &Spec, cx: &Context) -> Result<Timestamp> {
 }
 
 wopf::plugin! { handlers: [rotate], crds: [Certificate] }
+
+#[cfg(test)]
+mod tests;

@@ -78,3 +78,6 @@ fn consents(namespace: &Metadata<Namespace>) -> bool {
 }
 
 wopf::plugin! { handlers: [by_target, mirror, remove_copies] }
+
+#[cfg(test)]
+mod tests;

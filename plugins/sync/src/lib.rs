@@ -105,3 +105,6 @@ fn own_kinds(config: &Config, manifest: &mut Manifest) -> Result<()> {
 }
 
 wopf::plugin! { handlers: [sync], crds: [Stack], config: Config, manifest: own_kinds }
+
+#[cfg(test)]
+mod tests;

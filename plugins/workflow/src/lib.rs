@@ -116,3 +116,6 @@ impl Step {
 }
 
 wopf::plugin! { handlers: [run], crds: [Workflow] }
+
+#[cfg(test)]
+mod tests;

@@ -82,6 +82,7 @@ impl Launch {
     pub fn dev(folders: &[&str]) -> Host {
         let mut command = guarded_wopf();
         command.env("KUBEBUILDER_ASSETS", plane().programs.api_server.parent().unwrap());
+        command.env("CARGO_TARGET_DIR", crate::target_directory()).env("WOPF_LOG_FORMAT", "text");
         command.args(["dev", "--listen", "127.0.0.1:0"]).args(folders);
         Host::spawn(command, scratch())
     }

@@ -19,7 +19,7 @@ pub use self::{
     installation::{Installation, OPERATOR, kubectl, kubectl_apply},
     kopf::Kopf,
     launch::Launch,
-    programs::{cache, plugin, printed, repository, scratch, wopf},
+    programs::{cache, plugin, printed, python_tool, repository, scratch, target_directory, wopf},
     scene::{Scene, install_crd, plane},
     server::{Fault, Request, Rule, Server},
     wait::{eventually, in_parallel, now_millis},

@@ -14,8 +14,20 @@ pub fn repository() -> &'static Path {
 }
 
 /// `target/debug` or `target/release`.
-pub(crate) fn profile_directory() -> PathBuf {
+fn profile_directory() -> PathBuf {
     std::env::current_exe().unwrap().ancestors().skip(1).find(|folder| !folder.ends_with("deps")).unwrap().to_owned()
+}
+
+pub fn target_directory() -> PathBuf {
+    profile_directory().parent().unwrap().to_owned()
+}
+
+/// A program from a folder's `requirements.txt`, installed in a virtual environment of its own.
+pub fn python_tool(folder: &Path, name: &str) -> PathBuf {
+    let environment = profile_directory().join(name);
+    printed(Command::new("python3").args(["-m", "venv"]).arg(&environment));
+    printed(Command::new(environment.join("bin/pip")).args(["install", "-qr"]).arg(folder.join("requirements.txt")));
+    environment.join("bin").join(name)
 }
 
 /// The only place where a host under test writes.
@@ -30,9 +42,7 @@ pub fn scratch() -> tempfile::TempDir {
 /// No test may find the user's own cluster.
 fn isolated(mut command: Command) -> Command {
     command.env("WOPF_CACHE_DIR", cache()).env("KUBECONFIG", "/nonexistent/kubeconfig");
-    for name in ["WOPF_LOG_FORMAT", "WOPF_LOG_LEVEL", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
-        command.env_remove(name);
-    }
+    command.env_remove("WOPF_LOG_FORMAT").env_remove("WOPF_LOG_LEVEL").env("NO_PROXY", "127.0.0.1,localhost");
     command.current_dir(repository());
     command
 }

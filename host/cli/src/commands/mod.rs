@@ -3,6 +3,7 @@ mod dev;
 mod explain;
 mod inspect;
 mod manifests;
+mod new;
 mod push;
 mod release;
 mod run;
@@ -19,9 +20,14 @@ use wopf_cluster::{Cluster, Target};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Make a new plugin project, with a sample and tests
+    #[command(after_help = "Examples:\n  wopf new hello && cd hello && wopf dev .")]
+    New(new::Arguments),
     /// Build a plugin, and print the path of its file
+    #[command(after_help = "Examples:\n  wopf build . -o hello.wasm")]
     Build(build::Arguments),
     /// Show a plugin's handlers, permissions and config
+    #[command(after_help = "Examples:\n  wopf inspect audit.wasm --config audit.yaml")]
     Inspect {
         #[command(flatten)]
         plugin: inspect::Plugin,
@@ -30,23 +36,39 @@ pub enum Command {
         json: bool,
     },
     /// Print a plugin's CustomResourceDefinitions as YAML
+    #[command(after_help = "Examples:\n  wopf crds hello.wasm | kubectl apply -f -")]
     Crds(inspect::Plugin),
     /// Run plugins against the cluster of the current kubeconfig
+    #[command(
+        after_help = "Examples:\n  wopf run hello.wasm --namespace team-a\n  wopf run audit.wasm --config audit=audit.yaml --allow-host audit=hooks.example.com"
+    )]
     Run(run::Arguments),
-    /// Build plugins and run them, with their samples, on a throwaway local control plane
+    /// Build plugins and run them, with their samples, on a throwaway local control plane; reload on save
+    #[command(after_help = "Examples:\n  wopf dev .\n  wopf dev . --context staging --namespace scratch")]
     Dev(dev::Arguments),
     /// Run the WasmOperators of one namespace, as the active host or a standby
+    #[command(after_help = "Examples:\n  wopf serve --namespace wopf-system --module-dir /modules")]
     Serve(serve::Arguments),
     /// Print the CRDs, ServiceAccount, RBAC and WasmOperator that a plugin needs, as YAML
+    #[command(
+        after_help = "Examples:\n  wopf manifests hello.wasm --module oci://example.com/team/hello:v1 | kubectl apply -f -"
+    )]
     Manifests(manifests::Arguments),
     /// Upload a plugin to an OCI registry, and print its reference by digest
+    #[command(after_help = "Examples:\n  wopf push hello.wasm example.com/team/hello:v1")]
     Push(push::Arguments),
     /// Show who holds a running host's memory, what it does, and which objects are in trouble
+    #[command(after_help = "Examples:\n  wopf top 127.0.0.1:9673 --once")]
     Top(top::Arguments),
     /// Ask a running host which handlers match an object, how their last runs ended, and when they run next
+    #[command(after_help = "Examples:\n  wopf explain configmap/settings -n team-a")]
     Explain(explain::Arguments),
     /// Remove a retired plugin's finalizers and state from every object
+    #[command(after_help = "Examples:\n  wopf release hello --dry-run")]
     Release(release::Arguments),
+    /// Print a script that completes commands and flags
+    #[command(after_help = "Examples:\n  wopf completions bash > ~/.local/share/bash-completion/completions/wopf")]
+    Completions { shell: clap_complete::Shell },
     /// The host runs this in a child process, with the component on stdin
     #[command(hide = true)]
     CompileModule { to: PathBuf },
@@ -61,6 +83,17 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
+            Self::New(arguments) => arguments.run(),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(
+                    shell,
+                    &mut <crate::Arguments as clap::CommandFactory>::command(),
+                    "wopf",
+                    &mut script,
+                );
+                print(&String::from_utf8_lossy(&script))
+            }
             Self::Build(arguments) => arguments.run(),
             Self::Inspect { plugin, json } => plugin.inspect(json).await,
             Self::Crds(plugin) => plugin.crds().await,
@@ -94,6 +127,10 @@ struct Connection {
 }
 
 impl Connection {
+    fn is_named(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
     async fn connect(&self) -> Result<Cluster> {
         Ok(Cluster::connect(&Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }).await?)
     }

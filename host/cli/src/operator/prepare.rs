@@ -96,7 +96,7 @@ impl Host {
                 .await
         };
         let loaded = load.await.map_err(|error| {
-            refusal(if matches!(error, LoadError::Config(_)) { "InvalidConfig" } else { "InvalidModule" })(error)
+            refusal(if matches!(error, LoadError::Config(..)) { "InvalidConfig" } else { "InvalidModule" })(error)
         })?;
         let deployment = Deployment {
             cluster: self.cluster.impersonating(&user),

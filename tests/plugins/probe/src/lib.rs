@@ -1,6 +1,7 @@
 //! Every handler type and option, for the end-to-end tests. The config picks the handlers, and each run logs what it
 //! was told and then plays a script.
 
+mod foreign;
 mod hostile;
 mod script;
 
@@ -174,7 +175,7 @@ wopf::plugin! {
         reconcile, second_reconcile, requests, mapped, filtered, placed, chosen, limited, capped, hurried, timed, narrow,
         periodic, daemon, once, holding, timer, steady, delayed, quiet, cron, create, second_create, update,
         second_update, resized, inclusive, stateless, coarse, delete, unmatch, resume, event, optional, typed, slim,
-        several, everything, strict, by_key, whole, whole_timer, startup, cleanup,
+        several, everything, strict, by_key, whole, whole_timer, startup, cleanup, foreign::derived, foreign::generated,
     ],
     config: Config,
     manifest: choose,

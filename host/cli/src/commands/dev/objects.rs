@@ -1,0 +1,116 @@
+//! What `wopf dev` puts in the cluster, and shows of it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use tokio::sync::{mpsc, watch};
+use wopf_cluster::{Cluster, WatchKey};
+use wopf_contract::{CallError, Kind, ObjectRef, PatchType, Request, Verb};
+use wopf_decisions::{Digest, Seen, scheduler::TableId, text};
+use wopf_runtime::Loaded;
+
+use crate::files;
+
+/// How long a new CRD may take to be served.
+const ESTABLISHING: Duration = Duration::from_secs(30);
+
+pub fn custom_kinds(plugins: &[Loaded]) -> Vec<Kind> {
+    let stored = |crd: &Value| {
+        let spec = &crd["spec"];
+        let version = spec["versions"].as_array()?.iter().find(|version| version["storage"] == true)?;
+        Some(Kind::new(
+            format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?),
+            spec["names"]["kind"].as_str()?,
+        ))
+    };
+    plugins.iter().flat_map(|plugin| &plugin.plan.manifest.crds).filter_map(stored).collect()
+}
+
+pub async fn install_crds(cluster: &Cluster, plugins: &[Loaded]) -> Result<()> {
+    for crd in plugins.iter().flat_map(|plugin| &plugin.plan.manifest.crds) {
+        apply(cluster, crd, "").await.context("cannot install a CRD")?;
+    }
+    let began = Instant::now();
+    for kind in custom_kinds(plugins) {
+        while let Err(error) = cluster.resolve(&kind).await {
+            anyhow::ensure!(error.is(CallError::UNKNOWN_KIND) && began.elapsed() < ESTABLISHING, error);
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+    Ok(())
+}
+
+/// The documents that were applied. One is applied again only when it is edited, so that a save undoes no experiment.
+#[derive(Default)]
+pub struct Samples(BTreeMap<PathBuf, BTreeSet<Digest>>);
+
+impl Samples {
+    pub async fn apply(&mut self, cluster: &Cluster, directory: &Path, namespace: &str) -> Result<()> {
+        let entries = fs::read_dir(directory.join("samples")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_sample =
+            |path: &PathBuf| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
+        for path in entries.filter(is_sample).collect::<BTreeSet<_>>() {
+            let (documents, applied) = (files::documents(&path)?, self.0.entry(path.clone()).or_default());
+            let digests: Vec<_> = documents.iter().map(|document| Digest::of([document.to_string()])).collect();
+            applied.retain(|digest| digests.contains(digest));
+            for (position, (document, digest)) in documents.iter().zip(digests).enumerate() {
+                if !applied.contains(&digest) {
+                    let failed = || format!("cannot apply object {} of {}", position + 1, path.display());
+                    let object = apply(cluster, document, namespace).await.with_context(failed)?;
+                    tracing::info!(%object, "applied a sample");
+                    applied.insert(digest);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn apply(cluster: &Cluster, object: &Value, namespace: &str) -> Result<ObjectRef> {
+    let text = |pointer: &str| {
+        object
+            .pointer(pointer)
+            .and_then(Value::as_str)
+            .with_context(|| format!("it lacks {}", pointer[1..].replace('/', ".")))
+    };
+    let (kind, name) = (Kind::new(text("/apiVersion")?, text("/kind")?), text("/metadata/name")?);
+    let mut request =
+        Request::new(Verb::Patch, kind, Some(text("/metadata/namespace").unwrap_or(namespace)), Some(name));
+    (request.patch_type, request.force, request.field_manager) = (PatchType::Apply, true, Some("wopf-dev".to_owned()));
+    Ok(cluster.object(&request, Some(object.to_string())).await?.reference(&request.kind))
+}
+
+/// Logs each change to the status of the plugins' custom resources.
+pub async fn show_statuses(cluster: &Cluster, mut plugins: watch::Receiver<Vec<Loaded>>, namespace: Option<&String>) {
+    let ((sender, mut receiver), mut watched, mut shown) = (mpsc::channel(16), BTreeMap::new(), BTreeMap::new());
+    plugins.mark_changed();
+    loop {
+        let seen = tokio::select! {
+            Some((_, seen)) = receiver.recv() => seen,
+            Ok(()) = plugins.changed() => {
+                for kind in custom_kinds(&plugins.borrow()) {
+                    let key = WatchKey { kind: kind.clone(), namespace: namespace.cloned(), cluster_scoped: true, whole: true };
+                    watched.entry(kind).or_insert_with(|| cluster.watch(key, TableId::NONE, sender.clone()));
+                }
+                continue;
+            }
+        };
+        match &seen {
+            Seen::Listed(object) | Seen::Changed(object) => {
+                let Some(status) = object.field(&["status"]) else { continue };
+                if shown.insert(object.uid(), Digest::of([status])) != Some(Digest::of([status])) {
+                    let kind = Kind::new("", object.field(&["kind"]).unwrap_or_default().trim_matches('"'));
+                    tracing::info!("{} has the status {}", object.reference(&kind), text::shorten(status, 400));
+                }
+            }
+            Seen::Deleted(object) => drop(shown.remove(&object.uid())),
+            _ => {}
+        }
+    }
+}
