@@ -1,6 +1,7 @@
 //! `cargo run --release -p wopf-bench -- NAME`. docs/performance.md has each method. It fails if a target is missed.
 
 mod chart;
+mod cluster;
 mod finished;
 mod soak;
 
@@ -13,6 +14,7 @@ fn main() -> ExitCode {
     let benchmark: fn(&[String]) -> bool = match arguments.first().map(String::as_str) {
         _ if cfg!(debug_assertions) => return usage(),
         Some("finished") => |_| finished::run(),
+        Some("cluster") => |_| cluster::run(),
         Some("soak") => soak::run,
         _ => return usage(),
     };
@@ -21,7 +23,12 @@ fn main() -> ExitCode {
     ExitCode::from(u8::from(!(built.unwrap().success() && benchmark(&arguments[1..]))))
 }
 
+fn check(holds: bool, figure: String) -> bool {
+    println!("{} {figure}", if holds { "ok    " } else { "MISSED" });
+    holds
+}
+
 fn usage() -> ExitCode {
-    eprintln!("usage: cargo run --release -p wopf-bench -- finished | soak [ttl|certs|sync|leak|churn]...");
+    eprintln!("usage: cargo run --release -p wopf-bench -- finished | cluster | soak [ttl|certs|sync|leak|churn]...");
     ExitCode::FAILURE
 }

@@ -21,6 +21,8 @@ const TTL: &str = "k8s-ttl-controller.twin.sh/ttl";
 /// Long enough for the allocator to give its pages back.
 const QUIET: Duration = Duration::from_secs(12);
 
+type Part = fn(&mut Soak);
+
 #[derive(Default)]
 struct Soak {
     panels: Vec<Panel>,
@@ -30,8 +32,7 @@ struct Soak {
 pub fn run(chosen: &[String]) -> bool {
     let mut soak = Soak::default();
     // ttl watches the whole cluster, and its objects stay, so it goes last.
-    let all: [(&str, fn(&mut Soak)); 5] =
-        [("certs", certs), ("sync", sync), ("leak", leak), ("churn", churn), ("ttl", ttl)];
+    let all: [(&str, Part); 5] = [("certs", certs), ("sync", sync), ("leak", leak), ("churn", churn), ("ttl", ttl)];
     for (_, part) in all.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name)) {
         part(&mut soak);
     }
@@ -43,8 +44,7 @@ pub fn run(chosen: &[String]) -> bool {
 
 impl Soak {
     fn check(&mut self, holds: bool, figure: String) {
-        println!("{} {figure}", if holds { "ok    " } else { "MISSED" });
-        self.missed |= !holds;
+        self.missed |= !crate::check(holds, figure);
     }
 
     /// Charts the host's memory during `load` and the quiet after it.

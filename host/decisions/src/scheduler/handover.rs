@@ -19,9 +19,12 @@ pub struct Handover(Vec<Left>);
 struct Left {
     kind: Kind,
     namespace: Option<String>,
-    /// Each with its name, and for each handler that matched, its identity and its mark.
-    objects: Vec<(Uid, Box<str>, Vec<(Digest, u64)>)>,
+    /// Each with its name.
+    objects: Vec<(Uid, Box<str>, Marks)>,
 }
+
+/// For each handler that matched, its identity and its mark.
+type Marks = Vec<(Digest, u64)>;
 
 /// A mark means the same to a handler of the same identity.
 fn identity(spec: &Spec) -> Option<Digest> {

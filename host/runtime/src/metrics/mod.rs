@@ -17,6 +17,7 @@ pub use self::stats::Stats;
 use crate::plugin::Plugin;
 
 type Labels = Vec<(String, String)>;
+type Series = Vec<(Labels, Value)>;
 
 #[derive(Debug)]
 enum Value {
@@ -27,7 +28,7 @@ enum Value {
 
 /// By name: the help text, and the series.
 #[derive(Debug, Default)]
-struct Families(BTreeMap<String, (&'static str, Vec<(Labels, Value)>)>);
+struct Families(BTreeMap<String, (&'static str, Series)>);
 
 /// Takes the series of one plugin, or of the host.
 struct Sink<'a> {
