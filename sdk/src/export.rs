@@ -2,7 +2,7 @@
 #![allow(missing_docs)]
 
 use serde::{Deserialize, Serialize};
-use wopf_contract::{Handler, Manifest, Millis, Permission, Related, Target};
+use wopf_contract::{Handler, HandlerType, Manifest, Millis, Related, Target};
 
 use crate::{
     Context, Error, Next, Result,
@@ -18,7 +18,7 @@ use crate::{
 pub trait Definition {
     const ID: &'static str;
     const HAS_OBJECT: bool;
-    fn describe(permissions: &mut Vec<Permission>) -> Handler;
+    fn describe(manifest: &mut Manifest);
     fn handle(cx: &Context) -> Result<Next>;
     /// With `None`, the handler itself as an index.
     fn query(position: Option<usize>, cx: &Context) -> Result<String>;
@@ -27,7 +27,7 @@ pub trait Definition {
 pub struct Entry {
     id: &'static str,
     has_object: bool,
-    describe: fn(&mut Vec<Permission>) -> Handler,
+    describe: fn(&mut Manifest),
     handle: fn(&Context) -> Result<Next>,
     query: fn(Option<usize>, &Context) -> Result<String>,
 }
@@ -100,6 +100,28 @@ pub fn map<K: Typed>(function: fn(&K, &Context) -> Result<Vec<Target>>, cx: &Con
     Ok(serde_json::to_string(&function(&input(cx)?, cx)?)?)
 }
 
+/// `refers_to` is an index of the names that each object refers to, and a mapping that looks a name up in it.
+pub fn index_of_names(handler: &Handler, id: &str) -> Handler {
+    let mut index = Handler::new(id, HandlerType::Index);
+    (index.kinds, index.filter, index.metadata_only) =
+        (handler.kinds.clone(), handler.filter.clone(), handler.metadata_only);
+    index.filter.when = None;
+    index
+}
+
+pub fn names<K: Typed, N: IntoIterator<Item = String>>(function: fn(&K) -> N, cx: &Context) -> Result<String> {
+    entries(Ok(function(&input(cx)?).into_iter().map(|name| (name, ())).collect()))
+}
+
+pub fn referrers(index: &str, cx: &Context) -> Result<String> {
+    let named = cx.identity().cloned().unwrap_or_default();
+    let all = cx.index(index).get::<()>(&named.name)?.into_iter().map(|entry| Target::from(entry.object));
+    let near = all.filter(|target| {
+        named.namespace.is_none() || target.namespace.is_none() || target.namespace == named.namespace
+    });
+    Ok(serde_json::to_string(&near.collect::<Vec<_>>())?)
+}
+
 pub fn entries<V: Serialize>(entries: Result<Vec<(String, V)>>) -> Result<String> {
     Ok(serde_json::to_string(&entries?)?)
 }
@@ -112,6 +134,12 @@ pub fn crd_of<K: kube::CustomResourceExt>() -> serde_json::Value {
     serde_json::json!(K::crd())
 }
 
+/// A handler's `when`, mapping and `refers_to` functions are named `<id>--<position>`.
+fn split(function: &str) -> (&str, Option<usize>) {
+    let numbered = function.rsplit_once("--").and_then(|(id, position)| Some((id, Some(position.parse().ok()?))));
+    numbered.unwrap_or((function, None))
+}
+
 fn entry<P: Plugin>(id: &str) -> Result<&'static Entry> {
     P::HANDLERS
         .iter()
@@ -121,10 +149,10 @@ fn entry<P: Plugin>(id: &str) -> Result<&'static Entry> {
 
 fn manifest<P: Plugin>(config: &str) -> Result<String> {
     let mut manifest = Manifest::new(&<P as Plugin>::name(), "");
-    manifest.handlers = P::HANDLERS.iter().map(|entry| (entry.describe)(&mut manifest.permissions)).collect();
+    P::HANDLERS.iter().for_each(|entry| (entry.describe)(&mut manifest));
     P::describe(config, &mut manifest)?;
     for handler in &manifest.handlers {
-        if entry::<P>(&handler.id)?.has_object && handler.kinds.is_empty() {
+        if entry::<P>(split(&handler.id).0)?.has_object && handler.kinds.is_empty() {
             return Err(Error::msg(format_args!("the handler {} takes any object, and names no kinds", handler.id)));
         }
     }
@@ -177,8 +205,7 @@ impl<P: Plugin> wit::Guest for P {
 
     fn query(function: String) -> Result<String, String> {
         host::connect();
-        let (id, position) =
-            function.split_once('/').map_or((function.as_str(), None), |(id, position)| (id, position.parse().ok()));
+        let (id, position) = split(&function);
         entry::<P>(id).and_then(|entry| (entry.query)(position, &Context::new())).map_err(|error| error.message)
     }
 }

@@ -91,6 +91,17 @@ pub fn parse_duration(text: &str) -> Result<std::time::Duration> {
     wopf_contract::duration::parse(text).map_err(Error::permanent)
 }
 
+/// A short digest of a value's JSON, which is the same in every version of the SDK and whatever the order of its keys.
+///
+/// ```
+/// # use wopf::prelude::*;
+/// assert_eq!(wopf::digest(&json!({"a": 1}))?, "015abd7f5cc57a2d");
+/// # Ok::<(), Error>(())
+/// ```
+pub fn digest(value: &impl serde::Serialize) -> Result<String> {
+    Ok(format!("{:.16x}", <sha2::Sha256 as sha2::Digest>::digest(memory::encode(value)?)))
+}
+
 /// The documents of YAML or JSON, empty ones apart, within limits on size, nesting and aliases.
 #[cfg(feature = "yaml")]
 pub fn yaml_documents(bytes: &[u8]) -> Result<Vec<serde_json::Value>> {

@@ -36,7 +36,7 @@ pub struct Memo<'a> {
 }
 
 /// Maps are written with sorted keys, so that equal values compare equal.
-fn encode(value: &impl Serialize) -> Result<String> {
+pub fn encode(value: &impl Serialize) -> Result<String> {
     let mut value = serde_json::to_value(value)?;
     value.sort_all_objects();
     Ok(value.to_string())

@@ -49,7 +49,7 @@ fn a_when_function_has_the_last_word() {
 #[test]
 fn a_when_function_that_fails_is_retried_and_never_means_no_match() {
     let scene = Scene::default();
-    let config = json!({"enable": ["chosen", "unmatch"], "set": {"unmatch": {"filter": {"when": "chosen/0"}}}});
+    let config = json!({"enable": ["chosen", "unmatch"], "set": {"unmatch": {"filter": {"when": "chosen--0"}}}});
     let host = scene.wopf().probe_with(config).start();
     scene.create(THING, "a", sized(2));
     scene.await_field(THING, "a", "/metadata/finalizers/0", FINALIZER);

@@ -171,3 +171,19 @@ fn a_handler_of_the_whole_plugin_is_woken_by_changes_after_its_debounce() {
     assert!(runs[1].at - began >= 500 && runs.windows(2).all(|pair| pair[1].at - pair[0].at >= 500));
     assert_eq!(host.metric("wopf_objects"), 0);
 }
+
+#[test]
+fn an_object_is_woken_by_what_it_refers_to_in_its_own_namespace() {
+    let scene = Scene::default();
+    let other = scene.sibling("other");
+    other.open(json!({})).create(THING, "elsewhere", json!({"spec": {"map": "m"}}));
+    ["m", "n"]
+        .iter()
+        .for_each(|name| drop(scene.create(THING, &format!("uses-{name}"), json!({"spec": {"map": name}}))));
+    let host = scene.wopf().probe(&["referring", "referring--0"]).arguments(&["-n", &other.namespace]).start();
+    host.settle();
+    scene.create(CONFIG_MAP, "m", json!({}));
+    assert_eq!(names(&host.settled_runs("referring")[3..]), ["uses-m"]);
+    let explained = printed(wopf().args(["explain", "cm/m", "-n", &scene.namespace, "--address", &host.address]));
+    assert_contains(&explained, "is not for this kind, but a mapping may wake it");
+}

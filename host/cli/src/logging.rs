@@ -35,9 +35,11 @@ impl fmt::time::FormatTime for Clock {
 }
 
 impl Options {
-    pub fn install(&self) {
+    pub fn install(&self, show_runs: bool) {
+        let runs = if show_runs && self.log_level == LevelFilter::INFO { LevelFilter::DEBUG } else { self.log_level };
         // Libraries would repeat errors that the host reports with more context, and may log what guests send.
-        let registry = tracing_subscriber::registry().with(Targets::new().with_target("wopf", self.log_level));
+        let registry = tracing_subscriber::registry()
+            .with(Targets::new().with_target("wopf", self.log_level).with_target(wopf_runtime::RUNS, runs));
         let layer = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
         match self.log_format {
             Format::Json => registry.with(layer.json().flatten_event(true)).init(),

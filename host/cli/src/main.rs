@@ -41,7 +41,7 @@ fn main() -> ExitCode {
         std::process::abort();
     }));
     let arguments = Arguments::parse();
-    arguments.logging.install();
+    arguments.logging.install(matches!(arguments.command, commands::Command::Dev(_)));
     match run(arguments.command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use wopf_runtime::{Described, LoadError, Loaded, Settings};
 use wopf_sandbox::{Compiler, MAX_MODULE_BYTES, Sandbox};
 
@@ -19,6 +19,7 @@ pub fn sandbox() -> Result<Sandbox> {
 }
 
 pub async fn describe(sandbox: &Sandbox, file: &Path, settings: &Settings) -> Result<Described> {
+    ensure!(!file.is_dir(), "{0} is a folder; `wopf build {0}` makes the plugin's file", file.display());
     Described::new(sandbox, &files::read(file, MAX_MODULE_BYTES)?, settings).await.with_context(|| cannot_load(file))
 }
 

@@ -21,6 +21,8 @@ use crate::{
     session::{Session, Signal},
 };
 
+/// The log target of runs that went well.
+pub const RUNS: &str = "wopf::runs";
 const MAX_MESSAGE: usize = 2048;
 /// A daemon that is busy for this long without waiting stops counting as one that is starting.
 const STARTING: Duration = Duration::from_secs(1);
@@ -197,7 +199,10 @@ impl Run {
             Verdict::Stopped(message) if self.faulted => {
                 return tracing::warn!(plugin, handler, object, "dropped: {message}");
             }
-            _ => return tracing::debug!(plugin, handler, object, "ended: {verdict:?}"),
+            Verdict::Done if self.auxiliary => return,
+            Verdict::Done => return tracing::debug!(target: RUNS, plugin, handler, object, "done"),
+            Verdict::Again => return tracing::debug!(target: RUNS, plugin, handler, object, "asked to run again"),
+            Verdict::Stopped(_) => return tracing::debug!(target: RUNS, plugin, handler, object, "stopped"),
         };
         if let Some(object) = self.object {
             _ = shared.emit(object, event);

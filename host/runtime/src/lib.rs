@@ -41,6 +41,7 @@ pub use self::{
     debug::{Explanation, PluginReport},
     health::{Health, Problem, Readiness},
     http::AllowedHost,
+    jobs::RUNS,
     load::{Described, LoadError, Loaded},
     release::{Released, release},
     settings::Settings,

@@ -40,7 +40,7 @@ fn define(r#type: HandlerType, tokens: TokenStream, function: &ItemFn) -> syn::R
         }
         _ => (quote_spanned!(at(&signature.output)=> ::wopf::__private::Ending::end(#call)), None),
     };
-    let (statements, queries) = (&options.statements, &options.queries);
+    let (statements, queries, indexes) = (&options.statements, &options.queries, &options.indexes);
     let positions = 0..queries.len();
     Ok(quote! {
         #[doc(hidden)]
@@ -52,11 +52,12 @@ fn define(r#type: HandlerType, tokens: TokenStream, function: &ItemFn) -> syn::R
             const ID: &'static str = #id;
             const HAS_OBJECT: bool = #has_object;
 
-            fn describe(permissions: &mut Vec<::wopf::manifest::Permission>) -> ::wopf::manifest::Handler {
+            fn describe(manifest: &mut ::wopf::manifest::Manifest) {
                 let mut handler = ::wopf::manifest::Handler::new(Self::ID, ::wopf::manifest::HandlerType::#variant);
                 #takes
                 #(#statements)*
-                handler
+                #(manifest.handlers.push(::wopf::__private::index_of_names(&handler, &#indexes));)*
+                manifest.handlers.push(handler);
             }
 
             fn handle(cx: &::wopf::Context) -> ::wopf::Result<::wopf::Next> {

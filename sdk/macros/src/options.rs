@@ -13,10 +13,12 @@ const VERBS: [&str; 6] = ["get", "list", "create", "update", "patch", "delete"];
 pub struct Options {
     pub id: Option<LitStr>,
     pub optional: bool,
-    /// They change `handler` and `permissions`.
+    /// They change `handler` and `manifest`.
     pub statements: Vec<TokenStream>,
     /// The `when` and mapping functions. Each is called by its position.
     pub queries: Vec<TokenStream>,
+    /// The ids of the indexes that `refers_to` needs.
+    pub indexes: Vec<TokenStream>,
 }
 
 impl Options {
@@ -27,8 +29,11 @@ impl Options {
                 self.id = Some(meta.value()?.parse()?);
                 return Ok(());
             }
-            "uses" => ("id".to_owned(), list(meta, permission).map(|all| quote!(permissions.extend([#(#all),*]);))?),
+            "uses" => {
+                ("id".to_owned(), list(meta, permission).map(|all| quote!(manifest.permissions.extend([#(#all),*]);))?)
+            }
             "related" => ("related".to_owned(), self.related(meta)?),
+            "refers_to" => ("related".to_owned(), self.refers_to(meta)?),
             "attempts" => ("retry".to_owned(), number(meta).map(|value| quote!(handler.retry.#name = #value;))?),
             "backoff" | "max_backoff" | "deadline" => {
                 ("retry".to_owned(), millis(meta).map(|value| quote!(handler.retry.#name = #value;))?)
@@ -71,7 +76,22 @@ impl Options {
     fn query(&mut self, call: TokenStream) -> TokenStream {
         let position = self.queries.len();
         self.queries.push(call);
-        quote!(format!("{}/{}", Self::ID, #position))
+        quote!(format!("{}--{}", Self::ID, #position))
+    }
+
+    /// `refers_to(Kind, function)`.
+    fn refers_to(&mut self, meta: &ParseNestedMeta) -> syn::Result<TokenStream> {
+        let inner;
+        parenthesized!(inner in meta.input);
+        let (kind, _, function) = (kind(&inner)?, inner.parse::<Token![,]>()?, inner.parse::<Path>()?);
+        let index = self.query(quote_spanned!(at(&function)=> ::wopf::__private::names(#function, cx)));
+        let mapping = self.query(quote!(::wopf::__private::referrers(&#index, cx)));
+        self.indexes.push(index);
+        Ok(quote!({
+            let mut related = ::wopf::manifest::Related::new(vec![#kind], &#mapping);
+            related.metadata_only = true;
+            handler.related.push(related);
+        }))
     }
 
     /// `related(function, options...)`.

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Now, Object,
-    plan::{Role, Spec, Stage},
+    plan::{Role, Spec, Stage, covers},
     report::Standing,
 };
 
@@ -34,6 +34,12 @@ impl Scheduler {
             let slot = slots.iter().position(|other| *other == index);
             let known = record.zip(slot);
             let mismatch = match known {
+                _ if slot.is_none() && spec.handler.related.iter().any(|related| covers(&related.kinds, kind)) => {
+                    Some("it is not for this kind, but a mapping may wake it for a change here".to_owned())
+                }
+                _ if slot.is_none() && covers(&spec.handler.owns, kind) => {
+                    Some("it is not for this kind, but may own this object".to_owned())
+                }
                 _ if slot.is_none() => Some("it is not for this kind".to_owned()),
                 _ if table.is_none() => Some("the host does not watch this namespace".to_owned()),
                 Some((record, slot)) if record.slots[slot].answer == Answer::No => {

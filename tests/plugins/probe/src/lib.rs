@@ -47,6 +47,7 @@ of_things! {
         "probe.wopf.dev/v1/Thing"(create, patch, update, delete),
     )),
     mapped: reconcile(related(things_named, labels = "maps")),
+    referring: reconcile(refers_to(ConfigMap, maps_named)),
     filtered: reconcile(labels = "tier in (a, b), !skip", annotations = "wanted", fields = "spec.size", unless = "spec.size=0"),
     placed: reconcile(namespaces("*-in*"), exclude_namespaces("*-not")),
     chosen: reconcile(when = is_even),
@@ -146,6 +147,10 @@ fn things_named(map: &ConfigMap, _: &Context) -> Result<Vec<Target>> {
     Ok(map.data.iter().flatten().map(|(name, _)| Target::new(map.metadata.namespace.as_deref(), name)).collect())
 }
 
+fn maps_named(thing: &Object) -> Option<String> {
+    thing["spec"]["map"].as_str().map(str::to_owned)
+}
+
 fn is_even(thing: &Object, _: &Context) -> Result<bool> {
     Ok(thing["spec"]["size"].as_u64().context("the size is not a number")?.is_multiple_of(2))
 }
@@ -172,7 +177,7 @@ fn choose(config: &Config, manifest: &mut Manifest) -> Result<()> {
 
 wopf::plugin! {
     handlers: [
-        reconcile, second_reconcile, requests, mapped, filtered, placed, chosen, limited, capped, hurried, timed, narrow,
+        reconcile, second_reconcile, requests, mapped, referring, filtered, placed, chosen, limited, capped, hurried, timed, narrow,
         periodic, daemon, once, holding, timer, steady, delayed, quiet, cron, create, second_create, update,
         second_update, resized, inclusive, stateless, coarse, delete, unmatch, resume, event, optional, typed, slim,
         several, everything, strict, by_key, whole, whole_timer, startup, cleanup, foreign::derived, foreign::generated,

@@ -188,6 +188,8 @@ fn request(method: &str, kind: Kind, name: &str, body: &Value, cx: &Context) -> 
         "scale" => api.subresource("scale").merge_patch(name, body)?.0,
         _ => body.as_str().map_or(api.clone(), |uid| api.if_uid(uid)).delete(name)?.into(),
     };
-    reply.as_object_mut().map(|fields| fields.retain(|name, _| matches!(name.as_str(), "data" | "spec")));
+    if let Value::Object(fields) = &mut reply {
+        fields.retain(|name, _| matches!(name.as_str(), "data" | "spec"));
+    }
     Ok(reply)
 }

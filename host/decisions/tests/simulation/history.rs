@@ -1,0 +1,132 @@
+//! What the handlers saw, and the invariants over it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use wopf_contract::{Handler, HandlerType, Outcome};
+use wopf_decisions::scheduler::{Call, Counts};
+
+use crate::{
+    handlers::Handlers,
+    objects::{FINALIZER, Objects, finalizers, is_deleting, size, uid},
+};
+
+#[derive(Default)]
+pub struct History(BTreeMap<String, Past>);
+
+/// Of one object.
+#[derive(Default)]
+struct Past {
+    /// By handler: the size at its last run, and whether that failed for good.
+    last: BTreeMap<String, (u64, bool)>,
+    succeeded: BTreeSet<String>,
+    /// Handlers and the changes that they finished.
+    finished: BTreeSet<(String, String)>,
+    /// The handlers that run now.
+    running: BTreeSet<String>,
+    /// A create or update handler has begun since the host last wrote.
+    unsaved: bool,
+    /// The host died before it could store that. If the edit is then reverted, nothing shows that it ever was.
+    forgotten: bool,
+}
+
+fn is_stateful(handler: &Handler) -> bool {
+    matches!(handler.r#type, HandlerType::Create | HandlerType::Update)
+}
+
+fn holds_finalizer(handler: &Handler) -> bool {
+    handler.finalizer || (handler.r#type == HandlerType::Delete && !handler.optional)
+}
+
+impl History {
+    fn of(&mut self, uid: &str) -> &mut Past {
+        self.0.entry(uid.to_owned()).or_default()
+    }
+
+    pub fn began(&mut self, handlers: &Handlers, handler: &Handler, call: &Call, given: &Value) {
+        let past = self.of(uid(given));
+        let is_daemon = |id: &str| matches!(id, "daemon" | "once");
+        assert!(is_daemon(&handler.id) || past.running.iter().all(|id| is_daemon(id)), "two runs at once");
+        assert!(past.running.insert(handler.id.clone()), "one daemon twice");
+        if is_stateful(handler) {
+            let change = (handler.id.clone(), call.cause.change.as_ref().unwrap().id.clone());
+            assert!(past.forgotten || !past.finished.contains(&change), "a finished handler runs again");
+            assert!(
+                !handlers.matching(given).any(holds_finalizer) || finalizers(given).contains(&FINALIZER),
+                "no finalizer yet"
+            );
+            past.unsaved = true;
+        }
+        let observes = matches!(handler.r#type, HandlerType::Delete | HandlerType::Event | HandlerType::Index);
+        assert!(observes || !is_deleting(given), "{} starts during deletion", handler.id);
+    }
+
+    pub fn ended(&mut self, handler: &Handler, call: &Call, given: &Value, outcome: &Outcome) {
+        let past = self.of(uid(given));
+        past.running.remove(&handler.id);
+        if let Some(size) = given["spec"]["size"].as_u64() {
+            past.last.insert(handler.id.clone(), (size, matches!(outcome, Outcome::Failed(_))));
+        }
+        if *outcome == Outcome::Done {
+            past.succeeded.insert(handler.id.clone());
+            past.finished.extend(call.cause.change.iter().map(|change| (handler.id.clone(), change.id.clone())));
+        }
+    }
+
+    pub fn host_wrote(&mut self, handlers: &Handlers, before: &Value, after: &Value) {
+        let past = self.of(uid(before));
+        past.unsaved &= before["metadata"]["annotations"] == after["metadata"]["annotations"];
+        let others = |object| finalizers(object).into_iter().filter(|name| *name != FINALIZER).collect::<Vec<_>>();
+        assert_eq!(others(before), others(after), "another finalizer was touched");
+        if finalizers(before).contains(&FINALIZER) && !finalizers(after).contains(&FINALIZER) {
+            for handler in handlers.matching(before).filter(|handler| holds_finalizer(handler)) {
+                let finished = if handler.finalizer {
+                    !past.running.contains(&handler.id)
+                } else {
+                    past.succeeded.contains(&handler.id)
+                };
+                assert!(is_deleting(before) && finished, "the finalizer goes before {} has finished", handler.id);
+            }
+        }
+    }
+
+    pub fn crashed(&mut self) {
+        for past in self.0.values_mut() {
+            past.running.clear();
+            past.forgotten |= past.unsaved;
+        }
+    }
+
+    pub fn check_at_rest(&mut self, handlers: &Handlers, objects: &Objects, counts: Counts) {
+        let mut timers = 0;
+        for object in objects.all() {
+            assert!(!is_deleting(object), "a deletion is stuck");
+            assert_eq!(
+                handlers.matching(object).any(holds_finalizer),
+                finalizers(object).contains(&FINALIZER),
+                "the finalizer is wrong"
+            );
+            let past = self.of(uid(object));
+            let saw_it = |id: &str| past.last.get(id).is_some_and(|(seen, _)| *seen == size(object));
+            let failed = |id: &str| past.last.get(id).is_some_and(|(_, failed)| *failed);
+            let creates = || handlers.matching(object).filter(|handler| handler.r#type == HandlerType::Create);
+            for handler in handlers.matching(object) {
+                let id = handler.id.as_str();
+                let is_content = match handler.r#type {
+                    HandlerType::Reconcile | HandlerType::Event | HandlerType::Index => saw_it(id),
+                    HandlerType::Create => {
+                        past.succeeded.contains(id) || (failed(id) && (saw_it(id) || past.forgotten))
+                    }
+                    HandlerType::Update if past.forgotten || creates().any(|create| failed(&create.id)) => true,
+                    HandlerType::Update if past.last.contains_key(id) => saw_it(id),
+                    HandlerType::Update => creates().all(|create| saw_it(&create.id)),
+                    HandlerType::Daemon => past.running.contains(id) || past.last.contains_key(id),
+                    _ => true,
+                };
+                assert!(is_content, "{id} has not seen the final content of {}", object["metadata"]["name"]);
+                timers += usize::from(id == "reconcile" && !failed(id));
+            }
+        }
+        assert_eq!(counts.timers, timers, "each reconcile has one timer, and nothing else has any");
+    }
+}
