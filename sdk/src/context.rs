@@ -109,12 +109,17 @@ impl Context {
     /// The handler must list the kind in `owns(...)`. An existing object that is not this one's child is left alone,
     /// and the error is [`NOT_OWNED`](crate::CallError::NOT_OWNED).
     pub fn apply_owned(&self, child: &impl Serialize) -> Result<()> {
-        apply(child, false)
+        apply(child, |_| ())
     }
 
     /// Like [`Context::apply_owned`], and takes an existing object that nothing controls.
     pub fn adopt_owned(&self, child: &impl Serialize) -> Result<()> {
-        apply(child, true)
+        apply(child, |options| options.adopt = true)
+    }
+
+    /// Spares a child from this run's pruning, and leaves it as it is.
+    pub fn keep_owned(&self, child: &impl Serialize) -> Result<()> {
+        apply(child, |options| options.keep = true)
     }
 
     /// If this run succeeds, deletes the children that this handler applied earlier and not in this run.
@@ -123,9 +128,9 @@ impl Context {
     }
 }
 
-fn apply(child: &impl Serialize, adopt: bool) -> Result<()> {
+fn apply(child: &impl Serialize, choose: fn(&mut ApplyOptions)) -> Result<()> {
     let mut options = ApplyOptions::default();
-    options.adopt = adopt;
+    choose(&mut options);
     checked(host::object::apply_owned(&serde_json::to_string(child)?, &serde_json::to_string(&options)?))
 }
 

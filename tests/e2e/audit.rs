@@ -6,7 +6,7 @@ pub fn audited(content: Value) -> Value {
     merged([labelled(json!({"examples.wopf.dev/audit": "true"})), content])
 }
 
-fn audit(scene: &Scene, web: &Server) -> Launch {
+pub fn audit(scene: &Scene, web: &Server) -> Launch {
     scene.wopf().plugin_as("audit", "audit", json!({"url": web.url("/hook")})).allow("audit", web)
 }
 

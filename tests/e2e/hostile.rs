@@ -1,6 +1,6 @@
 //! Each misdeed fails alone, with a message that names the limit, while a Workflow in the same host finishes.
 
-use crate::*;
+use crate::{commands::refused, *};
 
 fn beside_a_workflow(handler: &str, action: Value, arguments: &[&str]) -> (Scene, Host) {
     let scene = Scene::for_plugin("workflow");
@@ -125,4 +125,58 @@ fn an_undeclared_write_to_its_own_object() {
     let said = scene.wopf().probe_with(json!({"enable": ["slim"], "scripts": {"slim": script}})).start().await_said(2);
     assert_contains(&said[0]["error"], "add uses(ConfigMap.status(patch))");
     assert_contains(&said[1]["error"], "add uses(ConfigMap(patch))");
+}
+
+#[test]
+fn an_endless_loop_at_start() {
+    let (mut command, files) = Launch::default().probe_with(json!({"enable": [], "spin": true})).command();
+    command.arg("--cpu-limit=1s");
+    let mut host = wopf_control_plane::Guarded::spawn(command, &files.path().join("log")).unwrap();
+    assert_contains(
+        &eventually("it to be stopped", || host.check().err()),
+        "describe itself: it passed the CPU limit of 1s",
+    );
+}
+
+#[test]
+fn a_config_schema_that_takes_for_ever_to_apply() {
+    let twice = |n: usize| json!({"allOf": vec![json!({"$ref": format!("#/$defs/{}", n + 1)}); 2]});
+    let mut levels: Value = (0..60).map(|n| (n.to_string(), twice(n))).collect();
+    levels["60"] = json!({"required": ["key"]});
+    let schema = json!({"$ref": "#/$defs/0", "$defs": levels}).to_string();
+    let text = |at: u32, length: usize| {
+        format!(
+            "(i32.store (i32.const 0) (i32.const {at})) (i32.store (i32.const 4) (i32.const {length})) (i32.const 0)"
+        )
+    };
+    let lift =
+        |name: &str| format!(r#"(canon lift (core func $i "{name}") (memory $m) (realloc (core func $i "realloc")))"#);
+    let component = format!(
+        r#"(component
+          (core module $c (memory (export "memory") 1) (data (i32.const 8) "p") (data (i32.const 16) {schema:?})
+            (func (export "realloc") (param i32 i32 i32 i32) (result i32) unreachable)
+            (func (export "name") (result i32) {}) (func (export "schema") (result i32) {})
+            (func (export "other") (param i32 i32) (result i32) unreachable))
+          (core instance $i (instantiate $c)) (alias core export $i "memory" (core memory $m))
+          (type $due (variant (case "after-milliseconds" u64) (case "at-unix-milliseconds" s64)))
+          (type $again (record (field "due" (option $due)) (field "on-change" bool)))
+          (type $retry (record (field "message" string) (field "after-milliseconds" (option u64))))
+          (type $outcome (variant (case "done") (case "again" $again) (case "retry" $retry) (case "failed" string)))
+          (func $name (result string) {}) (func $schema (result string) {})
+          (func $manifest (param "config" string) (result (result string (error string))) {other})
+          (func $query (param "function" string) (result (result string (error string))) {other})
+          (func $handle (param "handler" string) (result $outcome) {other})
+          (instance $handlers (export "due" (type $due)) (export "again" (type $again)) (export "retry" (type $retry))
+            (export "outcome" (type $outcome)) (export "name" (func $name)) (export "config-schema" (func $schema))
+            (export "manifest" (func $manifest)) (export "handle" (func $handle)) (export "query" (func $query)))
+          (export "wopf:plugin/handlers@1.0.0" (instance $handlers)))"#,
+        text(8, 1),
+        text(16, schema.len()),
+        lift("name"),
+        lift("schema"),
+        other = lift("other"),
+    );
+    let file = scratch();
+    std::fs::write(file.path().join("p.wasm"), wat::parse_str(component).unwrap()).unwrap();
+    refused(wopf().arg("inspect").arg(file.path().join("p.wasm")), &["its config schema cannot be used"]);
 }

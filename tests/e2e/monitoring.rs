@@ -55,3 +55,20 @@ fn promtool_accepts_the_rules_and_every_query_of_the_dashboard() {
     .unwrap();
     promtool(&["check", "rules", file.to_str().unwrap()]);
 }
+
+#[test]
+fn objects_that_come_and_go_with_names_and_errors_of_their_own_add_no_series() {
+    let scene = Scene::default();
+    let host = scene.wopf().probe(&["reconcile"]).start();
+    let round = |count: usize, total: u64| {
+        in_parallel(count, |_| {
+            let name = random_text(12).to_lowercase();
+            scene.create(THING, &name, scripted("reconcile", json!([{"failForGood": name}])));
+        });
+        host.await_metric("wopf_handler_runs_total outcome=failed", total);
+        scene.delete_all(THING);
+        host.await_metric("wopf_objects", 0);
+        host.get("/metrics").1.lines().count()
+    };
+    assert_eq!(round(1, 1), round(50, 51));
+}

@@ -1,5 +1,7 @@
 //! Lists and watches, and a server that misbehaves.
 
+use std::time::Duration;
+
 use crate::*;
 
 #[test]
@@ -42,8 +44,7 @@ fn only_a_complete_relist_counts_missing_objects_as_deleted() {
     proxy.pause_watches(true);
     scene.delete(THING, "deleted");
     scene.patch(THING, "edited", sized(1));
-    let expired = json!({"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}});
-    let _expired = proxy.next(1, "things watch=true", Fault::Answer(200, expired.to_string()));
+    let _expired = proxy.next(1, "things watch=true", Fault::expire());
     let broken = proxy.always("things limit=500", Fault::Answer(200, r#"{"metadata":{},"items":["#.into()));
     proxy.cut_watches();
     broken.await_hits(2);
@@ -170,4 +171,41 @@ fn after_etcd_is_restored_the_host_lists_again_and_forgets_its_own_writes() {
     proxy.switch_to(&restored.client);
     assert_eq!(names(&host.await_runs("slim", 2)), ["lost", "restored"]);
     host.await_metric("wopf_objects", 1);
+}
+
+#[test]
+fn a_connection_that_goes_silent_or_never_answers_is_given_up() {
+    let (scene, silent, mute) = (Scene::default(), Server::proxy(), Server::proxy());
+    let never = mute.next(1, "things watch=true", Fault::Hold);
+    // The create handler's write leaves an idle connection, which dies with the watch.
+    let hosts = [(&silent, "create"), (&mute, "reconcile")]
+        .map(|(proxy, handler)| (scene.wopf().probe(&[handler]).through(proxy).start(), handler));
+    never.await_hits(1);
+    scene.create(THING, "first", json!({}));
+    hosts[0].0.settle();
+    silent.go_silent();
+    scene.create(THING, "a", json!({}));
+    for ((host, handler), limit) in hosts.iter().zip([65, 35]) {
+        let handled = || host.runs(handler).into_iter().find(|run| run.name == "a");
+        eventually_within(Duration::from_secs(120), "the change to be handled", handled);
+        // One deadline passed, and not a second one on another dead connection.
+        let complaints = host.lines_with("it was silent");
+        assert!(complaints.len() == 1 && complaints[0].contains(&format!("for {limit} s")), "{complaints:?}");
+    }
+}
+
+#[test]
+fn a_list_outlasts_any_errors_and_waits_for_as_long_as_it_is_asked_to() {
+    let (scene, proxy) = (Scene::default(), Server::proxy());
+    scene.create(THING, "a", json!({}));
+    let status = json!({"kind": "Status", "code": 500, "reason": "InternalError", "message": "etcd is away"});
+    // The newest rule goes first, so the 429 answers the last of one request's four attempts.
+    let _rules = [
+        proxy.next(2, "things limit=500", Fault::Answer(502, "<html>".into())),
+        proxy.next(1, "things limit=500", Fault::Throttle(2)),
+        proxy.next(3, "things limit=500", Fault::Answer(500, status.to_string())),
+    ];
+    scene.wopf().probe(&["reconcile"]).through(&proxy).start().await_runs("reconcile", 1);
+    let lists = proxy.requests("things limit=500");
+    assert!(lists.len() == 7 && lists[4].at - lists[3].at >= Duration::from_secs(2), "{lists:?}");
 }

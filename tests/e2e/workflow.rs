@@ -6,7 +6,7 @@ fn workflow(steps: Value) -> Value {
     json!({"spec": {"input": "a \"b\"\n$(HOME) ü", "steps": steps}})
 }
 
-fn job_step(name: &str) -> Value {
+pub fn job_step(name: &str) -> Value {
     json!({"name": name, "job": {"template": {"spec": {"containers": [{"name": "main", "image": "example"}]}}}})
 }
 

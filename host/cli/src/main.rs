@@ -1,7 +1,9 @@
 //! The `wopf` command.
 
 mod allocator;
+mod child;
 mod commands;
+mod config;
 mod endpoints;
 mod files;
 mod hosting;

@@ -30,7 +30,7 @@ pub async fn configure(
     config: Option<&Path>,
     settings: &Settings,
 ) -> Result<Loaded> {
-    plugin.configure(name, &files::config(config)?, settings).await.map_err(|error| {
+    crate::config::configure(plugin, name, &files::config(config)?, settings).await.map_err(|error| {
         let line = match (&error, config) {
             (LoadError::Config(_, path), Some(config)) => files::line_of(config, path).map(|line| format!(":{line}")),
             _ => None,

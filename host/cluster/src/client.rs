@@ -19,7 +19,8 @@ pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(35);
 pub(crate) const MAX_REPLY: usize = 16 * 1024 * 1024;
 /// Beyond these, the caller's own backoff takes over, which holds no worker.
 const ATTEMPTS: u32 = 4;
-const MAX_RETRY_AFTER: Duration = Duration::from_secs(10);
+/// kube-apiserver asks for up to 32 s.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
 /// Clones share their connections, their watches and their identity.
 #[derive(Clone)]
@@ -89,11 +90,15 @@ impl Cluster {
             let repeatable = parts.status == StatusCode::TOO_MANY_REQUESTS
                 || (parts.status.is_server_error() && wire.method == Method::GET);
             let asked = parts.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-            let delay = asked.map_or(Duration::from_millis(100 << attempt), Duration::from_secs);
-            if !repeatable || attempt == ATTEMPTS || delay > MAX_RETRY_AFTER {
+            let repeats = repeatable && attempt < ATTEMPTS;
+            // The time that was asked for also passes before the caller can try again.
+            let delay = asked.map(Duration::from_secs).or(repeats.then(|| Duration::from_millis(100 << attempt)));
+            if let Some(delay) = delay {
+                tokio::time::sleep(delay.min(MAX_RETRY_AFTER).mul_f64(1.0 + fastrand::f64() / 4.0)).await;
+            }
+            if !repeats {
                 return Err(error);
             }
-            tokio::time::sleep(delay.mul_f64(1.0 + fastrand::f64() / 4.0)).await;
             attempt += 1;
         }
     }
@@ -119,8 +124,11 @@ impl Cluster {
 
     /// The next piece of a body, or `None` at its end.
     pub(crate) async fn piece(&self, body: &mut Body, silence: Duration) -> Result<Option<Bytes>, CallError> {
-        let frame = self.within(silence, async { body.frame().await.transpose() }).await?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+        let frame = self.within(silence, async { body.frame().await.transpose() }).await;
+        if frame.is_err() {
+            self.connection.reread().await;
+        }
+        Ok(frame?.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
     pub(crate) async fn read(&self, mut body: Body) -> Result<String, CallError> {

@@ -67,7 +67,8 @@ impl Connection {
         self.current().0.clone()
     }
 
-    /// After a 401 or a failed connection, since the token or the CA may have been replaced.
+    /// After a 401 or a failed connection, since the token or the CA may have been replaced. It also drops the idle
+    /// connections, which may be as dead as the one that failed.
     pub async fn reread(&self) {
         if self.current().1.elapsed() < REREAD {
             return;

@@ -10,7 +10,6 @@ mod hub;
 mod lease;
 mod list;
 mod request;
-mod split;
 mod watch;
 
 pub use self::{

@@ -5,12 +5,11 @@ use kube::client::Body;
 use serde::Deserialize;
 use serde_json::json;
 use wopf_contract::{CallError, Request};
-use wopf_decisions::Object;
+use wopf_decisions::{Object, Splitter};
 
 use crate::{
     Cluster,
     client::{MAX_REPLY, REPLY_TIMEOUT, too_large, unreadable},
-    split::Splitter,
 };
 
 /// The objects in a reply, as they arrive.
@@ -28,7 +27,10 @@ impl Stream {
     pub async fn next(&mut self, cluster: &Cluster, silence: std::time::Duration) -> Result<Option<String>, CallError> {
         loop {
             let mut input = &self.piece[..];
-            let item = self.splitter.next(&mut input)?;
+            let item = self.splitter.next(&mut input).map_err(unreadable)?;
+            if self.splitter.held() > MAX_REPLY {
+                return Err(too_large());
+            }
             self.piece.advance(self.piece.len() - input.len());
             if item.is_some() {
                 return Ok(item);

@@ -103,6 +103,9 @@ fn wire(resource: &Resource, request: &Request, body: Option<String>) -> Result<
         (Verb::Delete, _) => (Method::DELETE, Some((JSON, delete_options(request)))),
         (Verb::Create, Some(body)) => (Method::POST, Some((JSON, body))),
         (Verb::Update, Some(body)) => (Method::PUT, Some((JSON, body))),
+        (Verb::Patch, Some(body)) if applies => {
+            (Method::PATCH, Some((patch_content_type(PatchType::Apply), as_yaml(&body))))
+        }
         (Verb::Patch, Some(body)) => (Method::PATCH, Some((patch_content_type(request.patch_type), body))),
         _ => return bad("needs a body"),
     };
@@ -112,6 +115,23 @@ fn wire(resource: &Resource, request: &Request, body: Option<String>) -> Result<
         _ => JSON,
     };
     Ok(Wire { method, path, accept, body: body.map(|(content_type, body)| (content_type, body.into())) })
+}
+
+/// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves as they are, and has no
+/// surrogate pairs.
+fn as_yaml(json: &str) -> String {
+    let plain =
+        json.contains(r"\u").then(|| json.parse::<serde_json::Value>().ok()).flatten().map(|value| value.to_string());
+    let mut yaml = String::with_capacity(json.len());
+    for c in plain.as_deref().unwrap_or(json).chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}' => {
+                yaml += &format!(r"\u{:04x}", u32::from(c))
+            }
+            _ => yaml.push(c),
+        }
+    }
+    yaml
 }
 
 fn delete_options(request: &Request) -> String {
@@ -162,6 +182,11 @@ mod tests {
             path(Verb::List, None, None).unwrap(),
             "/api/v1/secrets?limit=500&labelSelector=a%3Db%26watch%3Dtrue"
         );
+    }
+
+    #[test]
+    fn an_apply_has_no_surrogate_pairs() {
+        assert_eq!(as_yaml(r#""\ud83e\udd80\u0085""#), r#""🦀\u0085""#);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 use wopf_contract::{CallError, Request, Verb};
-use wopf_decisions::{Object, Seen, Version, backoff};
+use wopf_decisions::{Object, Seen, Splitter, Version, backoff};
 
 use crate::{
     Cluster, WatchKey,
@@ -18,7 +18,6 @@ use crate::{
     hub::Subscriber,
     list::Stream,
     request::{METADATA, collection_path, query},
-    split::Splitter,
 };
 
 /// The server is asked to end each watch after about this long, because an open watch goes on delivering when its

@@ -1,4 +1,7 @@
-use std::time::Duration;
+use std::{
+    io::{BufRead, BufReader},
+    time::Duration,
+};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -39,10 +42,20 @@ impl Client {
         Ok(Self { server, ca, token, agent: config.build().into() })
     }
 
+    fn request(&self, method: &str, path: &str) -> http::request::Builder {
+        let request = http::Request::builder().method(method).uri(format!("{}{path}", self.server));
+        request.header("authorization", format!("Bearer {}", self.token))
+    }
+
+    /// The events of a watch on a collection, for a minute or so.
+    pub fn watch(&self, path: &str) -> Result<impl Iterator<Item = Value> + use<>> {
+        let body = self.agent.run(self.request("GET", &format!("{path}?watch=true")).body(())?)?.into_body();
+        Ok(BufReader::new(body.into_reader()).lines().map_while(|line| line.ok()?.parse().ok()))
+    }
+
     /// The status code and the reply, which is a string if it is not JSON. A body comes with its content type.
     pub fn send(&self, method: &str, path: &str, body: Option<(&str, String)>) -> Result<(u16, Value)> {
-        let request = http::Request::builder().method(method).uri(format!("{}{path}", self.server));
-        let request = request.header("authorization", format!("Bearer {}", self.token));
+        let request = self.request(method, path);
         let mut response = match body {
             Some((content_type, body)) => self.agent.run(request.header("content-type", content_type).body(body)?)?,
             None => self.agent.run(request.body(())?)?,

@@ -6,7 +6,6 @@
 mod admission;
 mod api;
 mod clock;
-mod config;
 mod debug;
 mod driver;
 mod events;

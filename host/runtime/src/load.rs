@@ -6,7 +6,7 @@ use serde_json::Value;
 use wopf_decisions::{plan::Plan, text};
 use wopf_sandbox::{Entry, Fault, Host, Limits, Module, Reply, Sandbox, Setting};
 
-use crate::{Settings, config};
+use crate::Settings;
 
 const MAX_MESSAGE: usize = 1024;
 
@@ -16,7 +16,7 @@ pub enum LoadError {
     Module(#[from] wopf_sandbox::LoadError),
     #[error("it failed to describe itself: {}", text::shorten(&.0.to_string(), MAX_MESSAGE))]
     Start(Fault),
-    #[error("its config schema is not valid: {}", text::shorten(.0, MAX_MESSAGE))]
+    #[error("its config schema cannot be used: {}", text::shorten(.0, MAX_MESSAGE))]
     Schema(String),
     /// With the place in the config, if that is known.
     #[error("its config is not valid: {}", text::shorten(.0, MAX_MESSAGE))]
@@ -70,9 +70,8 @@ impl Described {
         Ok(Self { module, name: text::shorten(&name, MAX_MESSAGE).into_owned(), config_schema })
     }
 
-    /// `name` is the one that it is deployed under.
+    /// `name` is the one that it is deployed under. The caller has checked the config against the schema.
     pub async fn configure(self, name: &str, config: &Value, settings: &Settings) -> Result<Loaded, LoadError> {
-        config::check(&self.config_schema, config)?;
         let (module, config) = (self.module, config.to_string());
         let manifest = describe(&module, Entry::Manifest(&config), &config, settings).await?;
         let plan =

@@ -75,13 +75,16 @@ fn resync(stack: &Stack, cx: &Context) -> Result<(), (&'static str, Error)> {
     let revision = format!("sha256:{:x}", Sha256::digest(&download));
     let status = stack.status.clone().unwrap_or_default();
     let current = status.revision.as_ref() == Some(&revision) && status.conditions.holds("Ready", stack);
-    if current && !stack.spec.continue_resync_on_commit_match {
+    let skips = current && !stack.spec.continue_resync_on_commit_match;
+    if skips && !stack.spec.prune {
         return Ok(());
     }
     let objects = (cx.config().and_then(|config| kinds(&config)))
         .and_then(|kinds| manifests::read(&download, &stack.namespace().unwrap_or_default(), &kinds))
         .map_err(|error| ("InvalidManifests", error))?;
-    apply(stack, &objects, &revision, cx).map_err(|error| ("ApplyFailed", error))
+    // Pruning comes after the status write, so the last run may have been cut off before it.
+    let keep = || objects.iter().try_for_each(|object| cx.keep_owned(object)).and_then(|()| cx.prune_owned());
+    (if skips { keep() } else { apply(stack, &objects, &revision, cx) }).map_err(|error| ("ApplyFailed", error))
 }
 
 fn apply(stack: &Stack, objects: &[Object], revision: &str, cx: &Context) -> Result<()> {

@@ -87,7 +87,10 @@ pub mod object {
         answer(|world| world.update_status(parse(update)))
     }
 
-    pub fn apply_owned(child: &str, _options: &str) -> Result<(), Error> {
+    pub fn apply_owned(child: &str, options: &str) -> Result<(), Error> {
+        if parse(options)["keep"] == true {
+            return Ok(());
+        }
         answer(|world| world.write().map(|()| world.applied.push(parse(child))))
     }
 

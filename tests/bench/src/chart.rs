@@ -49,3 +49,24 @@ pub fn over_time(panels: &[Panel]) -> String {
     }
     document(3.0 * PANEL.0, panels.len().div_ceil(3) as f64 * PANEL.1, &body)
 }
+
+/// Three to a row, each on its own scale. A panel has a value for each of the first names.
+pub fn bars(names: &[&str], panels: &[(String, Vec<f64>)]) -> String {
+    const HEIGHT: f64 = 110.0;
+    let mut body = String::new();
+    for (position, (title, values)) in panels.iter().enumerate() {
+        let (left, down) = ((position % 3) as f64 * PANEL.0, (position / 3) as f64 * HEIGHT);
+        _ = writeln!(
+            body,
+            "<g transform='translate({left} {down})'><text x='8' y='18' font-weight='bold' font-size='10'>{title}</text>"
+        );
+        let top = values.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
+        for (((value, name), colour), y) in values.iter().zip(names).zip(COLOURS).zip([42, 64, 86]) {
+            let (width, label) = (190.0 * value / top, crate::peers::number(*value));
+            _ = writeln!(body, "<text x='8' y='{y}'>{name}</text><text x='{:.0}' y='{y}'>{label}</text>", 62.0 + width);
+            _ = writeln!(body, "<rect x='58' y='{}' width='{width:.1}' height='16' fill='{colour}'/>", y - 12);
+        }
+        body += "</g>\n";
+    }
+    document(3.0 * PANEL.0, panels.len().div_ceil(3) as f64 * HEIGHT, &body)
+}

@@ -22,7 +22,7 @@ fn upgrades() -> bool {
     let scene = Scene::default();
     let installation = Installation::beside(&scene);
     let config =
-        json!({"enable": ["create", "update", "optional", "daemon"], "scripts": {"daemon": [{"sleep": u64::MAX}]}});
+        json!({"enable": ["create", "update", "optional", "daemon"], "scripts": {"daemon": [{"sleep": 86_400_000}]}});
     installation.add("probe", "probe", config, &["--watch-namespace", &scene.namespace]);
     // An empty custom section makes a second module of the same code.
     let mut other = fs::read(plugin("probe")).unwrap();

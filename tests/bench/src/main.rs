@@ -1,8 +1,10 @@
 //! `cargo run --release -p wopf-bench -- NAME`. docs/performance.md has each method. It fails if a target is missed.
 
+mod chaos;
 mod chart;
 mod cluster;
-mod finished;
+mod overload;
+mod peers;
 mod soak;
 
 use std::process::{Command, ExitCode};
@@ -13,14 +15,21 @@ fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let benchmark: fn(&[String]) -> bool = match arguments.first().map(String::as_str) {
         _ if cfg!(debug_assertions) => return usage(),
-        Some("finished") => |_| finished::run(),
-        Some("cluster") => |_| cluster::run(),
+        Some("peers") => peers::run,
         Some("soak") => soak::run,
+        Some("cluster") => |_| cluster::run(),
+        Some("overload") => |_| overload::run(),
+        Some("chaos") => chaos::run,
+        Some("trial") => return peers::trial(&arguments[1..]),
         _ => return usage(),
     };
-    let built =
-        Command::new(env!("CARGO")).args(["build", "--release"]).current_dir(wopf_test_kit::repository()).status();
-    ExitCode::from(u8::from(!(built.unwrap().success() && benchmark(&arguments[1..]))))
+    build(&["--release", "--features", "bench"]);
+    ExitCode::from(u8::from(!benchmark(&arguments[1..])))
+}
+
+fn build(arguments: &[&str]) {
+    let mut cargo = Command::new(env!("CARGO"));
+    assert!(cargo.arg("build").args(arguments).current_dir(wopf_test_kit::repository()).status().unwrap().success());
 }
 
 fn check(holds: bool, figure: String) -> bool {
@@ -29,6 +38,13 @@ fn check(holds: bool, figure: String) -> bool {
 }
 
 fn usage() -> ExitCode {
-    eprintln!("usage: cargo run --release -p wopf-bench -- finished | cluster | soak [ttl|certs|sync|leak|churn]...");
+    eprintln!(
+        "usage: cargo run --release -p wopf-bench -- NAME
+  peers [backlog|growth|parked|daemons|latency|fifty|idle|dispatch|scale]...
+  soak [ttl|certs|sync|leak|churn]...
+  cluster
+  overload
+  chaos [MINUTES]"
+    );
     ExitCode::FAILURE
 }

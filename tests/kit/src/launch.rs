@@ -1,8 +1,9 @@
 //! The command line of `wopf run`.
 
-use std::{fs, path::PathBuf};
+use std::{fs, path::PathBuf, process::Command};
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::{Host, Server, plane, plugin, programs::guarded_wopf, scratch};
 
@@ -24,8 +25,12 @@ impl Launch {
         self.plugin_as(name, name, json!({}))
     }
 
-    pub fn plugin_as(mut self, name: &str, folder: &str, config: Value) -> Self {
-        self.plugins.push((name.to_owned(), plugin(folder), config));
+    pub fn plugin_as(self, name: &str, folder: &str, config: Value) -> Self {
+        self.file_as(name, plugin(folder), config)
+    }
+
+    pub fn file_as(mut self, name: &str, file: PathBuf, config: Value) -> Self {
+        self.plugins.push((name.to_owned(), file, config));
         self
     }
 
@@ -57,6 +62,12 @@ impl Launch {
 
     #[track_caller]
     pub fn spawn(&self) -> Host {
+        let (command, directory) = self.command();
+        Host::spawn(command, directory)
+    }
+
+    /// For [`wopf_control_plane::Guarded`], with the folder that holds its kubeconfig and configs.
+    pub fn command(&self) -> (Command, TempDir) {
         let (directory, mut command) = (scratch(), guarded_wopf());
         let mut kubeconfig: Value = serde_json::from_slice(&fs::read(plane().kubeconfig()).unwrap()).unwrap();
         if let Some(server) = &self.server {
@@ -74,7 +85,7 @@ impl Launch {
             command.arg(format!("{name}={}", file.display()));
             command.arg(format!("--config={name}={}", write(&format!("{name}.yaml"), config)));
         }
-        Host::spawn(command, directory)
+        (command, directory)
     }
 
     /// `wopf dev`, on the programs that the tests' own control plane uses.

@@ -8,6 +8,7 @@ mod installation;
 mod kopf;
 mod launch;
 mod programs;
+mod relay;
 mod scene;
 mod server;
 mod wait;
@@ -22,7 +23,7 @@ pub use self::{
     programs::{cache, plugin, printed, python_tool, repository, scratch, target_directory, wopf},
     scene::{Scene, install_crd, plane},
     server::{Fault, Request, Rule, Server},
-    wait::{eventually, in_parallel, now_millis},
+    wait::{eventually, eventually_within, in_parallel, now_millis},
 };
 
 pub const CERTIFICATE: &str = "examples.wopf.dev/v1/Certificate";

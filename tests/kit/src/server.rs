@@ -2,22 +2,16 @@
 //! or a web server that answers 200.
 
 use std::{
-    pin::Pin,
     sync::{
-        Arc, Mutex,
+        Arc, Mutex, OnceLock,
         atomic::{AtomicUsize, Ordering::SeqCst},
     },
-    task::{Context, Poll},
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, combinators::BoxBody};
-use hyper::{
-    Response,
-    body::{Body, Frame, Incoming},
-    server::conn::http1,
-    service::service_fn,
-};
+use hyper::{Response, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::{
     client::legacy::{Client, connect::HttpConnector},
@@ -25,12 +19,14 @@ use hyper_util::{
 };
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
-use crate::{eventually, plane};
+use crate::{
+    eventually, plane,
+    relay::{Error, Relay, Watches},
+};
 
 type Upstream = Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
-type Error = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -38,6 +34,9 @@ pub struct Request {
     /// With the query.
     pub path: String,
     pub body: Bytes,
+    pub at: Instant,
+    /// The API server's status code, once it has answered; 0 if it was not reached.
+    code: Arc<OnceLock<u16>>,
 }
 
 impl Request {
@@ -45,10 +44,18 @@ impl Request {
         serde_json::from_slice(&self.body).unwrap()
     }
 
-    /// Whether each word of the pattern is the method, or is in the path or the body.
+    #[track_caller]
+    pub fn await_code(&self) -> u16 {
+        eventually("the API server's answer", || self.code.get().copied())
+    }
+
+    /// Whether each word of the pattern is the method, or is in the path or the body. `WRITE` leaves Events out.
     fn matches(&self, pattern: &str) -> bool {
         let body = String::from_utf8_lossy(&self.body);
-        pattern.split_whitespace().all(|word| self.method == word || self.path.contains(word) || body.contains(word))
+        let writes = self.method != "GET" && !self.path.contains("/events/");
+        pattern.split_whitespace().all(|word| {
+            (word == "WRITE" && writes) || self.method == word || self.path.contains(word) || body.contains(word)
+        })
     }
 }
 
@@ -62,6 +69,18 @@ pub enum Fault {
     DropReply,
     /// The connection is closed, and the request is not passed on.
     Refuse,
+    /// The request is passed on after this time.
+    Delay(Duration),
+    /// A 429 with these seconds in Retry-After.
+    Throttle(u32),
+}
+
+impl Fault {
+    /// How the server answers a watch from a version that it no longer has.
+    pub fn expire() -> Self {
+        let status = serde_json::json!({"kind": "Status", "code": 410, "reason": "Expired"});
+        Self::Answer(200, serde_json::json!({"type": "ERROR", "object": status}).to_string())
+    }
 }
 
 struct Trap {
@@ -77,9 +96,13 @@ struct Trap {
 pub struct Rule(Arc<Trap>);
 
 impl Rule {
+    pub fn hits(&self) -> usize {
+        self.0.hits.load(SeqCst)
+    }
+
     #[track_caller]
     pub fn await_hits(&self, count: usize) {
-        eventually(&format!("{count} of {}", self.0.pattern), || (self.0.hits.load(SeqCst) >= count).then_some(()));
+        eventually(&format!("{count} of {}", self.0.pattern), || (self.hits() >= count).then_some(()));
     }
 }
 
@@ -89,18 +112,13 @@ impl Drop for Rule {
     }
 }
 
-#[derive(Clone, Copy, Default)]
-struct Watches {
-    paused: bool,
-    cuts: u32,
-}
-
 #[derive(Default)]
 struct Shared {
     upstream: Mutex<Option<(Upstream, wopf_control_plane::Client)>>,
     requests: Mutex<Vec<Request>>,
     traps: Mutex<Vec<Arc<Trap>>>,
     watches: watch::Sender<Watches>,
+    silence: watch::Sender<()>,
 }
 
 pub struct Server {
@@ -118,9 +136,16 @@ impl Server {
         runtime.spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
                 _ = stream.set_nodelay(true);
-                let shared = serving.clone();
+                let (shared, mut silence) = (serving.clone(), serving.silence.subscribe());
                 let service = service_fn(move |request| shared.clone().answer(request));
-                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+                let mut connection = http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+                tokio::spawn(async move {
+                    tokio::select! {
+                        biased;
+                        _ = silence.changed() => std::future::pending().await,
+                        _ = &mut connection => {}
+                    }
+                });
             }
         });
         Self { address, shared, _runtime: runtime }
@@ -156,7 +181,9 @@ impl Server {
     pub fn next(&self, most: usize, pattern: &str, fault: Fault) -> Rule {
         let trap = Trap { pattern: pattern.to_owned(), fault, most, hits: 0.into(), lifted: watch::Sender::new(false) };
         let trap = Arc::new(trap);
-        self.shared.traps.lock().unwrap().push(trap.clone());
+        let mut traps = self.shared.traps.lock().unwrap();
+        traps.retain(|trap| !*trap.lifted.borrow());
+        traps.push(trap.clone());
         Rule(trap)
     }
 
@@ -174,6 +201,11 @@ impl Server {
         self.shared.watches.send_modify(|watches| watches.paused = paused);
     }
 
+    /// Every open connection stays open and carries nothing more, as when a NAT forgets it. New ones work.
+    pub fn go_silent(&self) {
+        self.shared.silence.send_replace(());
+    }
+
     /// Breaks every open watch. What was held back is lost.
     pub fn cut_watches(&self) {
         self.shared.watches.send_modify(|watches| *watches = Watches { paused: false, cuts: watches.cuts + 1 });
@@ -188,7 +220,8 @@ impl Shared {
         let cuts = self.watches.borrow().cuts;
         let (mut parts, body) = incoming.into_parts();
         let body = body.collect().await?.to_bytes();
-        let request = Request { method: parts.method.to_string(), path: parts.uri.to_string(), body: body.clone() };
+        let (method, path, code) = (parts.method.to_string(), parts.uri.to_string(), Arc::<OnceLock<u16>>::default());
+        let request = Request { method, path, body: body.clone(), at: Instant::now(), code: code.clone() };
         self.requests.lock().unwrap().push(request.clone());
         let springs = |trap: &&Arc<Trap>| {
             !*trap.lifted.borrow() && request.matches(&trap.pattern) && trap.hits.fetch_add(1, SeqCst) < trap.most
@@ -196,7 +229,17 @@ impl Shared {
         let trap = self.traps.lock().unwrap().iter().rev().find(springs).cloned();
         let whole =
             |code, text: String| Response::builder().status(code).body(Full::from(text).map_err(Error::from).boxed());
-        match trap.as_ref().map(|trap| (&trap.fault, trap.lifted.subscribe())) {
+        let fault = trap.as_ref().map(|trap| (&trap.fault, trap.lifted.subscribe()));
+        if matches!(fault, Some((Fault::Answer(..) | Fault::Refuse | Fault::Throttle(_), _))) {
+            _ = code.set(0);
+        }
+        match fault {
+            Some((Fault::Delay(time), _)) if !time.is_zero() => tokio::time::sleep(*time).await,
+            Some((Fault::Throttle(seconds), _)) => {
+                let mut response = whole(429, "too many requests".to_owned())?;
+                response.headers_mut().insert("retry-after", (*seconds).into());
+                return Ok(response);
+            }
             Some((Fault::Hold, mut lifted)) => drop(lifted.wait_for(|lifted| *lifted).await),
             Some((Fault::Answer(code, text), _)) => return Ok(whole(*code, text.clone())?),
             Some((Fault::Refuse, _)) => return Err("refused".into()),
@@ -207,7 +250,10 @@ impl Shared {
         };
         parts.uri = format!("{}{}", server.server, request.path).parse()?;
         parts.headers.entry("authorization").or_insert(format!("Bearer {}", server.token).parse()?);
-        let response = upstream.request(hyper::Request::from_parts(parts, Full::new(body))).await?;
+        let sent = upstream.request(hyper::Request::from_parts(parts, Full::new(body)));
+        // It goes on if the client dies meanwhile.
+        let sent = tokio::spawn(async move { sent.await.inspect(|reply| _ = code.set(reply.status().as_u16())) });
+        let response = sent.await??;
         if trap.is_some_and(|trap| matches!(trap.fault, Fault::DropReply)) {
             return Err("the reply is dropped".into());
         }
@@ -215,38 +261,5 @@ impl Shared {
             true => Relay::start(body, self.watches.subscribe(), cuts).boxed(),
             false => body.map_err(Error::from).boxed(),
         }))
-    }
-}
-
-/// The body of a watch, which can be paused and cut.
-struct Relay(mpsc::Receiver<Result<Frame<Bytes>, Error>>);
-
-impl Relay {
-    fn start(mut body: Incoming, mut watches: watch::Receiver<Watches>, cuts: u32) -> Self {
-        let (sender, receiver) = mpsc::channel(1);
-        tokio::spawn(async move {
-            loop {
-                let frame = tokio::select! {
-                    frame = body.frame() => frame,
-                    _ = watches.wait_for(|watches| watches.cuts != cuts) => None,
-                };
-                let open = watches.wait_for(|watches| !watches.paused).await.is_ok_and(|watches| watches.cuts == cuts);
-                let frame = if open { frame.map(|frame| frame.map_err(Error::from)) } else { Some(Err("cut".into())) };
-                let Some(frame) = frame else { return };
-                if sender.send(frame).await.is_err() || !open {
-                    return;
-                }
-            }
-        });
-        Self(receiver)
-    }
-}
-
-impl Body for Relay {
-    type Data = Bytes;
-    type Error = Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
-        self.0.poll_recv(context)
     }
 }

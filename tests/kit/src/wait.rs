@@ -8,8 +8,14 @@ const PATIENCE: Duration = Duration::from_secs(90);
 const WRITERS: usize = 8;
 
 #[track_caller]
-pub fn eventually<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(what: &str, check: impl FnMut() -> Option<T>) -> T {
     let patience = std::env::var("WOPF_TEST_PATIENCE").map_or(PATIENCE, |s| Duration::from_secs(s.parse().unwrap()));
+    eventually_within(patience, what, check)
+}
+
+/// For what takes long by design.
+#[track_caller]
+pub fn eventually_within<T>(patience: Duration, what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
         if let Some(found) = check() {

@@ -113,6 +113,9 @@ pub struct ApplyOptions {
     /// Take an existing object that nothing controls.
     #[serde(skip_serializing_if = "is_default")]
     pub adopt: bool,
+    /// Send nothing, and only spare the child from this run's pruning.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep: bool,
 }
 
 /// A Kubernetes Event.

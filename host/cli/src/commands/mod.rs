@@ -75,6 +75,9 @@ pub enum Command {
     /// The host runs this in a child process, with what to pull on stdin
     #[command(hide = true)]
     DownloadModule,
+    /// The host runs this in a child process, with a schema and a config on stdin
+    #[command(hide = true)]
+    CheckConfig,
     /// Print deploy/crd.yaml
     #[command(hide = true)]
     OperatorCrd,
@@ -103,6 +106,9 @@ impl Command {
             Self::Manifests(arguments) => arguments.run().await,
             Self::Push(arguments) => arguments.run().await,
             Self::DownloadModule => print(&crate::registry::download(serde_json::from_reader(io::stdin())?).await?),
+            Self::CheckConfig => {
+                print(&serde_json::to_string(&crate::config::check(serde_json::from_reader(io::stdin().lock())?)?)?)
+            }
             Self::OperatorCrd => print_documents(&[crate::operator::crd()]),
             Self::Top(arguments) => arguments.run().await,
             Self::Explain(arguments) => arguments.run(),

@@ -90,10 +90,8 @@ impl Host {
         static LOADING: Semaphore = Semaphore::const_new(2);
         let _turn = LOADING.acquire().await;
         let load = async {
-            Described::new(&self.sandbox, &bytes, &settings)
-                .await?
-                .configure(&operator.meta.name, &config, &settings)
-                .await
+            let plugin = Described::new(&self.sandbox, &bytes, &settings).await?;
+            crate::config::configure(plugin, &operator.meta.name, &config, &settings).await
         };
         let loaded = load.await.map_err(|error| {
             refusal(if matches!(error, LoadError::Config(..)) { "InvalidConfig" } else { "InvalidModule" })(error)

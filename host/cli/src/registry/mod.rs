@@ -6,21 +6,20 @@ mod transfer;
 use std::{
     fs::{self, File},
     path::{Path, PathBuf},
-    process::Stdio,
     time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use oci_client::{Reference, manifest::OciImageManifest};
 use sha2::{Digest, Sha256};
-use tokio::{io::AsyncWriteExt, process::Command, sync::Semaphore};
+use tokio::sync::Semaphore;
 use wopf_sandbox::MAX_MODULE_BYTES;
 
 pub use self::{
     credentials::{Login, of_docker, of_secret},
     transfer::{download, push},
 };
-use crate::{files, plugins};
+use crate::{child, files};
 
 const MAX_CACHE_BYTES: u64 = 256 * 1024 * 1024;
 const MAX_MANIFEST_BYTES: u64 = 1024 * 1024;
@@ -67,33 +66,16 @@ pub async fn pull(reference: &Reference, login: Option<Login>, registries: &Regi
     fs::create_dir_all(&directory).with_context(|| format!("cannot create {}", directory.display()))?;
     let order =
         Order { reference: reference.whole(), login, registries: registries.clone(), directory: directory.clone() };
-    let downloaded = tokio::time::timeout(TIMEOUT, in_child(&order)).await;
-    let pulled =
-        downloaded.unwrap_or_else(|_| Err(anyhow!("it took over {} s", TIMEOUT.as_secs()))).and_then(|digest| {
-            ensure!(
-                reference.digest().is_none_or(|asked| asked == digest),
-                "the registry answered with the digest {digest}"
-            );
-            Ok((digest.clone(), cached(&directory, &digest)?))
-        });
+    // The client reads a registry's answers whole.
+    let pulled = child::ask("download-module", &order, TIMEOUT).await.and_then(|digest| {
+        ensure!(
+            reference.digest().is_none_or(|asked| asked == digest),
+            "the registry answered with the digest {digest}"
+        );
+        Ok((digest.clone(), cached(&directory, &digest)?))
+    });
     wopf_sandbox::trim(&directory, MAX_CACHE_BYTES)?;
     pulled
-}
-
-/// The client reads a registry's answers whole, so it runs where a limit on memory ends only the download.
-async fn in_child(order: &Order) -> Result<String> {
-    let mut command = Command::new(plugins::own_program()?);
-    command.arg("download-module").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.kill_on_drop(true).spawn()?;
-    child.stdin.take().context("the child has no stdin")?.write_all(&serde_json::to_vec(order)?).await?;
-    let output = child.wait_with_output().await?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{}",
-        said.lines().next().unwrap_or("the download was killed").trim_start_matches("error: ")
-    );
-    Ok(String::from_utf8(output.stdout)?)
 }
 
 fn path_of(directory: &Path, digest: &str) -> Result<PathBuf> {

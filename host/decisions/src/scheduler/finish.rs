@@ -279,7 +279,8 @@ impl Turn<'_> {
                 }
                 _ => {}
             }
-            let edit = open.edit(done && self.is_finished(&open));
+            // If the object has left the filter meanwhile, the handlers after this one get their turn when it is back.
+            let edit = open.edit(done && self.record.slots[run.slot].matched && self.is_finished(&open));
             self.record.extra().unsaved.push(edit);
         } else if done && spec.handler.once {
             self.record.extra().unsaved.push(Edit::finished(id, true));

@@ -6,6 +6,8 @@
 mod change;
 mod edit;
 mod essence;
+#[cfg(test)]
+mod properties;
 mod snapshot;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -13,7 +13,7 @@ use super::{MAX_DEPTH, depth, json_len};
 use crate::Digest;
 
 /// The state holds two snapshots, each of at most this size.
-const BUDGET: usize = 4608;
+pub(super) const BUDGET: usize = 4608;
 /// A quoted digest.
 const DIGEST_LEN: usize = 18;
 
@@ -185,29 +185,6 @@ mod tests {
     fn changes(old: &Snapshot, new: Value) -> Vec<(String, FieldValue, FieldValue)> {
         let changes = old.diff(&Snapshot::whole(new, "uid", false), "uid");
         changes.into_iter().map(|change| (change.path.to_string(), change.old, change.new)).collect()
-    }
-
-    fn random_value(rng: &mut fastrand::Rng, depth: u32) -> Value {
-        let width = if rng.u8(..20) == 0 { 300 / (4 - depth.min(3)).pow(4) as usize } else { rng.usize(..5) };
-        match rng.u8(..if depth == 0 { 3 } else { 6 }) {
-            0 => json!(rng.f64()),
-            1 => json!("\"ü".repeat(rng.usize(..400))),
-            2 => json!(null),
-            3 => (0..width).map(|_| random_value(rng, depth - 1)).collect(),
-            _ => (0..width).map(|n| (format!("k\n{n}"), random_value(rng, depth - 1))).collect(),
-        }
-    }
-
-    #[test]
-    fn any_essence_fits_the_budget_and_equals_its_stored_form() {
-        for seed in 0..150 {
-            let essence = json!({"spec": random_value(&mut fastrand::Rng::with_seed(seed), 3)});
-            for keep_values in [true, false] {
-                let snapshot = stored(&essence, keep_values);
-                assert!(json_len(&snapshot) <= BUDGET, "seed {seed}");
-                assert_eq!(changes(&snapshot, essence.clone()), [], "seed {seed}");
-            }
-        }
     }
 
     #[test]

@@ -29,6 +29,9 @@ impl Session {
         if self.applied.len() <= MAX_APPLIED {
             self.applied.insert(identity(&child.reference));
         }
+        if options.keep {
+            return Ok(());
+        }
         let reference = child.reference.clone();
         let known = self
             .plugin

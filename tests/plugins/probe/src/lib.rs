@@ -26,6 +26,9 @@ struct Config {
     /// For handlers whose object has no annotation `probe/<id>`.
     #[serde(default)]
     scripts: BTreeMap<String, Vec<Action>>,
+    /// It never finishes its manifest.
+    #[serde(default)]
+    spin: bool,
 }
 
 macro_rules! of_things {
@@ -156,6 +159,7 @@ fn is_even(thing: &Object, _: &Context) -> Result<bool> {
 }
 
 fn choose(config: &Config, manifest: &mut Manifest) -> Result<()> {
+    while std::hint::black_box(config.spin) {}
     let all = std::mem::take(&mut manifest.handlers);
     for id in &config.enable {
         let mut entry = json!(all.iter().find(|handler| handler.id == *id).context(format!("there is no {id}"))?);

@@ -1,19 +1,47 @@
 //! A config, checked against the plugin's schema. No error quotes a value, since a config may hold credentials.
 
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
 use jsonschema::error::ValidationErrorKind;
+use rustix::process::{Resource, Rlimit, setrlimit};
 use serde_json::Value;
 use wopf_contract::Path;
+use wopf_runtime::{Described, LoadError, Loaded, Settings};
 
-use crate::LoadError;
+use crate::child;
 
-pub fn check(schema: &Value, config: &Value) -> Result<(), LoadError> {
-    // The validator's meta-schemas stay in memory for good, which a host without any config need not pay for.
+const TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_MEMORY: u64 = 256 * 1024 * 1024;
+
+/// What is wrong, and where in the config.
+type Mistake = (String, Vec<String>);
+
+/// A small schema can take for ever to apply, and the plugin wrote it, so a child process does that.
+pub async fn configure(
+    plugin: Described,
+    name: &str,
+    config: &Value,
+    settings: &Settings,
+) -> Result<Loaded, LoadError> {
+    let schema = &plugin.config_schema;
     let demands_more =
         ["required", "$ref", "allOf", "anyOf", "oneOf", "minProperties"].iter().any(|key| schema.get(key).is_some());
-    if !demands_more && config.as_object().is_some_and(|config| config.is_empty()) {
-        return Ok(());
+    if demands_more || config.as_object().is_none_or(|config| !config.is_empty()) {
+        let answer = child::ask("check-config", &[schema.to_string(), config.to_string()], TIMEOUT).await;
+        let mistake = answer.and_then(|answer| Ok(serde_json::from_str::<Option<Mistake>>(&answer)?));
+        if let Some((message, path)) = mistake.map_err(|error| LoadError::Schema(error.to_string()))? {
+            return Err(LoadError::Config(message, path));
+        }
     }
-    let validator = jsonschema::validator_for(schema).map_err(|error| LoadError::Schema(error.to_string()))?;
+    plugin.configure(name, config, settings).await
+}
+
+/// The child's side.
+pub fn check([schema, config]: [String; 2]) -> Result<Option<Mistake>> {
+    _ = setrlimit(Resource::Data, Rlimit { current: Some(MAX_MEMORY), maximum: Some(MAX_MEMORY) });
+    let (schema, config): (&Value, &Value) = (&schema.parse()?, &config.parse()?);
+    let validator = jsonschema::validator_for(schema).map_err(|error| anyhow!("{error}"))?;
     let describe = |error: jsonschema::ValidationError| {
         let segments = error.instance_path().as_str().split('/').skip(1);
         let mut path: Vec<_> = segments.map(|segment| segment.replace("~1", "/").replace("~0", "~")).collect();
@@ -28,15 +56,10 @@ pub fn check(schema: &Value, config: &Value) -> Result<(), LoadError> {
         };
         path.extend(unknown.clone());
         let message = if path.is_empty() { what } else { format!("{}: {what}", Path::new(path.clone())) };
-        (unknown.is_none(), LoadError::Config(message, path))
+        (unknown.is_none(), (message, path))
     };
     // A misspelt key also shows as a missing one, which helps less.
-    validator
-        .iter_errors(config)
-        .take(100)
-        .map(describe)
-        .min_by_key(|(other, _)| *other)
-        .map_or(Ok(()), |(_, error)| Err(error))
+    Ok(validator.iter_errors(config).take(100).map(describe).min_by_key(|(other, _)| *other).map(|(_, first)| first))
 }
 
 fn nearest<'a>(schema: &'a Value, key: &str) -> Option<&'a str> {

@@ -1,8 +1,6 @@
 //! Cuts a stream of JSON into the objects at one depth, so that no more than one is held at a time.
 
-use wopf_contract::CallError;
-
-use crate::client::{MAX_REPLY, too_large, unreadable};
+use std::string::FromUtf8Error;
 
 #[derive(Default)]
 pub struct Splitter {
@@ -29,7 +27,7 @@ impl Splitter {
     }
 
     /// Consumes `input` up to the end of the next object.
-    pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<String>, CallError> {
+    pub fn next(&mut self, input: &mut &[u8]) -> Result<Option<String>, FromUtf8Error> {
         while self.depth == 0 {
             let Some((&byte, tail)) = input.split_first() else { return Ok(None) };
             let structural = self.is_structural(byte);
@@ -37,25 +35,31 @@ impl Splitter {
                 self.depth = 1;
                 self.item.push(byte);
             } else if !self.within.is_empty() {
-                self.keep(byte, structural)?;
+                self.keep(byte, structural);
             }
             *input = tail;
         }
-        let end = input.iter().position(|&byte| {
+        let mut taken = 0;
+        while self.depth > 0 {
+            if self.in_string && !self.escaped {
+                taken += memchr::memchr2(b'"', b'\\', &input[taken..]).unwrap_or(input.len() - taken);
+            }
+            let Some(&byte) = input.get(taken) else { break };
             match (self.is_structural(byte), byte) {
                 (true, b'{' | b'[') => self.depth += 1,
                 (true, b'}' | b']') => self.depth -= 1,
                 _ => {}
             }
-            self.depth == 0
-        });
-        let (taken, tail) = input.split_at(end.map_or(input.len(), |end| end + 1));
-        self.item.extend(taken);
-        *input = tail;
-        if self.item.len() > MAX_REPLY {
-            return Err(too_large());
+            taken += 1;
         }
-        end.map(|_| String::from_utf8(std::mem::take(&mut self.item)).map_err(unreadable)).transpose()
+        self.item.extend(&input[..taken]);
+        *input = &input[taken..];
+        (self.depth == 0).then(|| String::from_utf8(std::mem::take(&mut self.item))).transpose()
+    }
+
+    /// The bytes that it holds, which the caller must bound.
+    pub fn held(&self) -> usize {
+        self.item.len() + self.rest.len()
     }
 
     fn is_structural(&mut self, byte: u8) -> bool {
@@ -69,15 +73,14 @@ impl Splitter {
         !was_in_string
     }
 
-    fn keep(&mut self, byte: u8, structural: bool) -> Result<(), CallError> {
+    fn keep(&mut self, byte: u8, structural: bool) {
         match byte {
-            b',' if structural && self.open == self.within => return Ok(()),
+            b',' if structural && self.open == self.within => return,
             b'{' | b'[' if structural => self.open.push(byte),
             b'}' | b']' if structural => drop(self.open.pop()),
             _ => {}
         }
         self.rest.push(byte);
-        if self.rest.len() > MAX_REPLY { Err(too_large()) } else { Ok(()) }
     }
 
     /// The list without its items. It is not valid JSON if the stream was cut short.

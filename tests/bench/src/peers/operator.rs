@@ -1,0 +1,130 @@
+//! One of the three operators as a process, and what the operating system says of it.
+
+use std::{
+    ffi::OsString,
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+    time::{Duration, Instant},
+};
+
+use wopf_control_plane::Guarded;
+use wopf_test_kit::*;
+
+use crate::MIB;
+
+/// Without a new line in its log.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Operator {
+    process: Guarded,
+    log: BufReader<File>,
+    line: String,
+    pub began: Instant,
+    _directory: tempfile::TempDir,
+}
+
+/// The plugin, or the native program.
+pub fn program(who: &str) -> PathBuf {
+    if who == "wopf" { plugin("workflow") } else { target_directory().join("peer/kube-rs-peer") }
+}
+
+impl Operator {
+    pub fn start(who: &str) -> Self {
+        match who {
+            "wopf" => Self::host(&[program(who)]),
+            "kube-rs" => Self::native(&program(who)),
+            _ => {
+                let source = repository().join("tests/kopf");
+                let mut command = Guarded::command(python_tool(&source, "kopf"));
+                command.args(["run", "--standalone", "--all-namespaces"]).arg(source.join("workflow.py"));
+                Self::spawn(command)
+            }
+        }
+    }
+
+    pub fn host(plugins: &[PathBuf]) -> Self {
+        let mut command = Guarded::command(target_directory().join("release/wopf"));
+        command.args(["run", "--listen=127.0.0.1:0"]).env("WOPF_CACHE_DIR", cache());
+        for (position, file) in plugins.iter().enumerate() {
+            command.arg(OsString::from_iter([format!("p{position}=").as_ref(), file.as_os_str()]));
+        }
+        Self::spawn(command)
+    }
+
+    pub fn native(program: &Path) -> Self {
+        Self::spawn(Guarded::command(program))
+    }
+
+    fn spawn(mut command: Command) -> Self {
+        let directory = scratch();
+        command
+            .env("KUBECONFIG", plane().kubeconfig())
+            .env("NO_PROXY", "127.0.0.1")
+            .env("PYTHONDONTWRITEBYTECODE", "1");
+        let (began, log) = (Instant::now(), directory.path().join("log"));
+        let process = Guarded::spawn(command, &log).unwrap();
+        Self {
+            process,
+            log: BufReader::new(File::open(log).unwrap()),
+            line: String::new(),
+            began,
+            _directory: directory,
+        }
+    }
+
+    /// Reads on until so many more lines hold `part`, and returns the time since the start.
+    pub fn await_lines(&mut self, part: &str, mut count: usize) -> Duration {
+        let mut heard = Instant::now();
+        while count > 0 {
+            self.log.read_line(&mut self.line).unwrap();
+            if self.line.ends_with('\n') {
+                count -= usize::from(std::mem::take(&mut self.line).contains(part));
+                heard = Instant::now();
+            } else {
+                self.process.check().unwrap();
+                assert!(heard.elapsed() < PATIENCE, "{count} lines with {part:?} are missing");
+                thread::sleep(Duration::from_millis(if count > 100 { 50 } else { 3 }));
+            }
+        }
+        self.began.elapsed()
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        Path::new("/proc").join(self.process.id().to_string()).join(name)
+    }
+
+    /// A field of `status` or `smaps_rollup`.
+    pub fn mebibytes(&self, name: &str) -> f64 {
+        let file = self.file(if name == "Pss" { "smaps_rollup" } else { "status" });
+        field(&file, name) * 1024.0 / MIB
+    }
+
+    /// Seconds, with those of threads and children that have ended. It is counted in hundredths.
+    pub fn cpu(&self) -> f64 {
+        let stat = fs::read_to_string(self.file("stat")).unwrap();
+        let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
+        times.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    }
+
+    /// The exact seconds of the threads that it has now, and how often the one that ticks epochs has woken.
+    pub fn threads(&self) -> (f64, f64) {
+        let (mut seconds, mut ticks) = (0.0, 0.0);
+        for task in fs::read_dir(self.file("task")).unwrap().flatten() {
+            let read = |name| fs::read_to_string(task.path().join(name)).unwrap_or_default();
+            seconds += read("schedstat").split(' ').next().unwrap().parse().unwrap_or(0.0) / 1e9;
+            if read("comm") == "epoch\n" {
+                ticks += field(&task.path().join("status"), "voluntary_ctxt_switches");
+            }
+        }
+        (seconds, ticks)
+    }
+}
+
+fn field(file: &Path, name: &str) -> f64 {
+    let text = fs::read_to_string(file).unwrap();
+    let value = text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+    value.unwrap().split_whitespace().next().unwrap().parse().unwrap()
+}

@@ -1,0 +1,176 @@
+//! Each trial is a process with a control plane of its own, and gives its figures as JSON.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::PermissionsExt,
+    thread,
+    time::{Duration, Instant},
+};
+
+use wopf_test_kit::*;
+
+use super::operator::{Operator, program};
+use crate::MIB;
+
+const QUIET: Duration = Duration::from_secs(15);
+const FINISHED: &str = "finished: all steps";
+
+fn workflow(steps: Value) -> Value {
+    json!({"spec": {"input": random_text(4096), "steps": steps}})
+}
+
+fn create(scene: &Scene, count: usize, steps: &Value) {
+    in_parallel(count, |n| drop(scene.create(WORKFLOW, &format!("w{n}"), workflow(steps.clone()))));
+}
+
+/// By the API server's own count.
+fn writes() -> f64 {
+    let metrics = text(&plane().client.send("GET", "/metrics", None).unwrap().1);
+    let requests =
+        metrics.lines().filter(|line| line.starts_with("apiserver_request_total") && line.contains("\"workflows\""));
+    let writes = requests.filter(|line| ["\"PATCH\"", "\"PUT\"", "\"APPLY\""].iter().any(|verb| line.contains(verb)));
+    writes.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+/// Returns once the operator has worked, and lets the control plane calm down.
+fn warm(who: &str, scene: &Scene) -> Operator {
+    let mut operator = Operator::start(who);
+    scene.create(WORKFLOW, "first", workflow(json!([])));
+    operator.await_lines(FINISHED, 1);
+    thread::sleep(QUIET / 3);
+    operator
+}
+
+pub fn backlog(who: &str, count: usize, restarts: usize) -> Value {
+    let scene = Scene::for_plugin("workflow");
+    create(&scene, count, &json!([]));
+    let mut operator = Operator::start(who);
+    let mut wall = operator.await_lines(FINISHED, count);
+    // Kopf logs before it writes.
+    while who == "Kopf" && unfinished(&scene) > 0 {
+        thread::sleep(Duration::from_secs(3));
+        wall = operator.began.elapsed();
+    }
+    thread::sleep(QUIET);
+    let mut figures = json!({
+        "wall": wall.as_secs_f64(),
+        "cpu": operator.cpu() * 1000.0 / count as f64,
+        "resident": operator.mebibytes("VmRSS"),
+        "peak": operator.mebibytes("VmHWM"),
+        "heap": operator.mebibytes("RssAnon"),
+        "writes": writes() / count as f64,
+    });
+    drop(operator);
+    assert_eq!(unfinished(&scene), 0);
+    for who in ["wopf", "kube-rs"].repeat(restarts) {
+        let (before, mut operator) = (writes(), Operator::start(who));
+        let ready = operator.await_lines("ready", 1).as_secs_f64();
+        thread::sleep(Duration::from_secs(1));
+        let all = figures.as_object_mut().unwrap().entry(who).or_insert(json!([])).as_array_mut().unwrap();
+        all.push(json!({"ready": ready, "writes": writes() - before}));
+    }
+    figures
+}
+
+fn unfinished(scene: &Scene) -> usize {
+    scene.list(WORKFLOW).iter().filter(|workflow| workflow["status"]["phase"] != "Succeeded").count()
+}
+
+/// Workflows with one sleep: the heap that each adds while it sleeps, and what is left when those that end have ended.
+pub fn sleeping(count: usize, seconds: u64) -> Value {
+    let scene = Scene::for_plugin("workflow");
+    let mut operator = warm("wopf", &scene);
+    let (idle, began) = (operator.mebibytes("RssAnon"), Instant::now());
+    create(&scene, count, &json!([{"name": "wait", "sleep": format!("{seconds}s")}]));
+    while writes() < count as f64 + 1.0 {
+        thread::sleep(Duration::from_secs(1));
+    }
+    let ends = seconds <= 30;
+    thread::sleep(if ends { QUIET / 3 } else { QUIET });
+    let each = (operator.mebibytes("RssAnon") - idle) * MIB / count as f64;
+    assert!(began.elapsed().as_secs() < seconds, "some had ended before all had begun");
+    if ends {
+        operator.await_lines(FINISHED, count);
+        thread::sleep(QUIET);
+    }
+    json!({"each": each, "left": operator.mebibytes("RssAnon") - idle})
+}
+
+/// From the start of the POST to the watch event with the status.
+pub fn latency(who: &str) -> Value {
+    const COUNT: usize = 600;
+    let scene = Scene::for_plugin("workflow");
+    let _operator = warm(who, &scene);
+    let events = plane().client.watch(&scene.path(WORKFLOW)).unwrap();
+    let finished = thread::spawn(move || {
+        let objects = events.map(|mut event| event["object"].take());
+        let done = objects.filter(|object| object["status"]["phase"] == "Succeeded");
+        let mut times = BTreeMap::new();
+        done.map(|object| (text(&object["metadata"]["name"]), Instant::now())).find(|(name, time)| {
+            times.entry(name.clone()).or_insert(*time);
+            times.len() > COUNT
+        });
+        times
+    });
+    let (first, mut sent) = (Instant::now(), Vec::new());
+    for n in 0..COUNT {
+        let (name, object) = (format!("w{n}"), workflow(json!([])));
+        thread::sleep((first + Duration::from_millis(50 * n as u64)).saturating_duration_since(Instant::now()));
+        sent.push((name.clone(), Instant::now()));
+        scene.create(WORKFLOW, &name, object);
+    }
+    let finished = finished.join().unwrap();
+    let mut times: Vec<_> = sent.iter().map(|(name, sent)| (finished[name] - *sent).as_secs_f64() * 1000.0).collect();
+    times.sort_by(f64::total_cmp);
+    json!({"p50": times[COUNT / 2], "p99": times[COUNT * 99 / 100]})
+}
+
+/// Each operator is a copy of the one program, with another API group of the same length written into it.
+pub fn fifty(who: &str) -> Value {
+    const EACH: usize = 20;
+    let (scene, directory, original) = (Scene::default(), scratch(), fs::read(program(who)).unwrap());
+    let places: Vec<_> = (0..original.len()).filter(|at| original[*at..].starts_with(b"examples.wopf.dev")).collect();
+    let copy = |n: usize| {
+        let (mut bytes, file) = (original.clone(), directory.path().join(format!("operator{n}")));
+        places.iter().for_each(|at| bytes[at + 6..at + 8].copy_from_slice(format!("{n:02}").as_bytes()));
+        fs::write(&file, bytes).unwrap();
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
+        let kind = format!("exampl{n:02}.wopf.dev/v1/Workflow");
+        install_crd(&kind, json!({"subresources": {"status": {}}}));
+        (0..EACH).for_each(|n| drop(scene.create(&kind, &format!("w{n}"), workflow(json!([])))));
+        if who == "wopf" {
+            printed(wopf().arg("inspect").arg(&file));
+        }
+        file
+    };
+    let files: Vec<_> = (0..50).map(copy).collect();
+    let mut operators: Vec<_> = match who {
+        "wopf" => vec![Operator::host(&files)],
+        _ => files.iter().map(|file| Operator::native(file)).collect(),
+    };
+    let share = 50 * EACH / operators.len();
+    operators.iter_mut().for_each(|operator| _ = operator.await_lines(FINISHED, share));
+    thread::sleep(QUIET);
+    json!({"memory": operators.iter().map(|operator| operator.mebibytes("Pss")).sum::<f64>()})
+}
+
+/// Three of each, side by side, with no Workflows.
+pub fn idle() -> Value {
+    const MINUTE: f64 = 60.0;
+    Scene::for_plugin("workflow");
+    let operators: Vec<_> = super::ALL.repeat(3).into_iter().map(|who| (who, Operator::start(who))).collect();
+    thread::sleep(QUIET);
+    let before: Vec<_> = operators.iter().map(|(_, operator)| operator.threads()).collect();
+    thread::sleep(Duration::from_secs_f64(MINUTE));
+    let mut figures = BTreeMap::<_, Vec<_>>::new();
+    for ((who, operator), (cpu, ticks)) in operators.iter().zip(before) {
+        figures.entry(*who).or_default().push(json!({
+            "cpu": (operator.threads().0 - cpu) / MINUTE * 100.0,
+            "ticks": operator.threads().1 - ticks,
+            "resident": operator.mebibytes("VmRSS"),
+            "heap": operator.mebibytes("RssAnon"),
+        }));
+    }
+    json!(figures)
+}

@@ -1,0 +1,27 @@
+"""The benchmark's Kopf peer: finishes Workflows that have no steps, in a daemon as plugins/workflow does."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+import kopf
+
+
+@kopf.on.login()
+def login(**kwargs: Any) -> kopf.ConnectionInfo | None:
+    return kopf.login_with_kubeconfig(**kwargs)
+
+
+@kopf.on.startup()
+def configure(settings: kopf.OperatorSettings, **_: Any) -> None:
+    settings.posting.enabled = False
+
+
+def is_unfinished(status: kopf.Status, **_: Any) -> bool:
+    return "phase" not in status
+
+
+@kopf.daemon("examples.wopf.dev", "v1", "workflows", when=is_unfinished)
+async def run(patch: kopf.Patch, logger: kopf.Logger, **_: Any) -> None:
+    now, message = datetime.now(timezone.utc).isoformat(), "all steps are complete"
+    patch.status.update(phase="Succeeded", completedSteps=0, message=message, startedAt=now, finishedAt=now)
+    logger.info(f"finished: {message}")
