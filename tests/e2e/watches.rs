@@ -209,3 +209,26 @@ fn a_list_outlasts_any_errors_and_waits_for_as_long_as_it_is_asked_to() {
     let lists = proxy.requests("things limit=500");
     assert!(lists.len() == 7 && lists[4].at - lists[3].at >= Duration::from_secs(2), "{lists:?}");
 }
+
+#[test]
+fn a_backlog_is_listed_as_it_is_worked_off_and_changes_meanwhile_are_neither_late_nor_undone() {
+    let (scene, proxy, web) = (Scene::default(), Server::proxy(), Server::web());
+    in_parallel(503, |n| drop(scene.create(THING, &format!("t{n:03}"), json!({"padding": "x".repeat(2048)}))));
+    let (gate, watch) = (web.always("", Fault::Hold), proxy.next(1, "things watch=true", Fault::Hold));
+    let config = json!({"enable": ["event"], "scripts": {"event": [{"get": web.url("/")}]}});
+    let host = scene.wopf().probe_with(config).allow("probe", &web).through(&proxy).spawn();
+    watch.await_hits(1);
+    let order: Vec<_> = proxy.requests("/things").iter().map(|request| request.path.contains("watch=true")).collect();
+    assert_eq!(order[..2], [false, true]);
+    scene.delete(THING, "t500");
+    scene.patch(THING, "t501", sized(1));
+    scene.create(THING, "u", json!({}));
+    drop(watch);
+    host.await_ready();
+    host.await_metric("wopf_objects", 503);
+    drop(gate);
+    let runs = host.settled_runs("event");
+    let last = |name: &str| runs.iter().rfind(|run| run.name == name).unwrap();
+    assert_eq!((&last("t501").object["spec"]["size"], last("u").reason.as_str()), (&json!(1), "new"));
+    assert_eq!((last("t502").reason.as_str(), host.metric("wopf_objects")), ("existing", 503));
+}

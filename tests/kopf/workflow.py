@@ -21,7 +21,6 @@ def is_unfinished(status: kopf.Status, **_: Any) -> bool:
 
 
 @kopf.daemon("examples.wopf.dev", "v1", "workflows", when=is_unfinished)
-async def run(patch: kopf.Patch, logger: kopf.Logger, **_: Any) -> None:
+async def run(patch: kopf.Patch, **_: Any) -> None:
     now, message = datetime.now(timezone.utc).isoformat(), "all steps are complete"
     patch.status.update(phase="Succeeded", completedSteps=0, message=message, startedAt=now, finishedAt=now)
-    logger.info(f"finished: {message}")

@@ -5,7 +5,10 @@ use std::{
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
-use tokio::{sync::mpsc, task::AbortHandle};
+use tokio::{
+    sync::{mpsc, watch},
+    task::AbortHandle,
+};
 use wopf_contract::Kind;
 use wopf_decisions::{Seen, scheduler::TableId};
 
@@ -22,9 +25,17 @@ pub struct WatchKey {
     pub whole: bool,
 }
 
-pub(crate) struct Subscriber {
+pub struct Subscriber {
     pub table: TableId,
     pub sender: mpsc::Sender<(TableId, Seen)>,
+    /// True while it has enough to do, so that the next page of a list can wait.
+    pub busy: Option<watch::Receiver<bool>>,
+}
+
+impl From<mpsc::Sender<(TableId, Seen)>> for Subscriber {
+    fn from(sender: mpsc::Sender<(TableId, Seen)>) -> Self {
+        Self { table: TableId::NONE, sender, busy: None }
+    }
 }
 
 /// The watch ends when its last subscription is dropped.
@@ -52,7 +63,7 @@ pub(crate) struct Hub(Mutex<HashMap<Topic, Weak<Shared>>>);
 
 impl Cluster {
     /// Sends a list and then every change. A full channel holds the watch back, so nothing piles up.
-    pub fn watch(&self, key: WatchKey, table: TableId, sender: mpsc::Sender<(TableId, Seen)>) -> Subscription {
+    pub fn watch(&self, key: WatchKey, subscriber: impl Into<Subscriber>) -> Subscription {
         let mut watches = self.hub.0.lock().unwrap_or_else(PoisonError::into_inner);
         watches.retain(|_, shared| shared.strong_count() > 0);
         let topic = (self.user.clone(), key.clone());
@@ -63,7 +74,7 @@ impl Cluster {
         });
         watches.insert(topic, Arc::downgrade(&shared));
         // The receiver lives as long as `shared` does.
-        _ = shared.joins.send(Subscriber { table, sender });
+        _ = shared.joins.send(subscriber.into());
         Subscription { _shared: shared }
     }
 }

@@ -16,7 +16,7 @@ pub use self::{
     client::Cluster,
     connection::{ConnectError, Target},
     discovery::Resource,
-    hub::{Subscription, WatchKey},
+    hub::{Subscriber, Subscription, WatchKey},
     lease::{Lease, Role},
     list::{Page, PageEnd},
 };

@@ -15,12 +15,23 @@ pub enum Seen {
     Listed(Arc<Object>),
     /// Every object that exists was listed since `ListBegan`.
     ListEnded,
+    /// These three may also come between the objects of a list, which then leaves theirs out.
+    Added(Arc<Object>),
     Changed(Arc<Object>),
     Deleted(Arc<Object>),
     /// The server answers, and has nothing new.
     Alive,
     /// Why the kind cannot be watched at present.
     Unavailable(Arc<str>),
+}
+
+impl Seen {
+    pub fn object(&self) -> Option<&Object> {
+        match self {
+            Self::Listed(object) | Self::Added(object) | Self::Changed(object) | Self::Deleted(object) => Some(object),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

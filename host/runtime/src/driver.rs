@@ -203,6 +203,7 @@ impl Driver {
     fn publish(&self) {
         let (stats, counts) = (&self.plugin.stats, self.scheduler.counts());
         *lock(&stats.counts) = counts;
+        self.watches.set_busy(self.scheduler.has_enough_to_do());
         if stats.ready.get() == 0 && self.scheduler.stage() <= Stage::Run {
             let readiness = self.watches.readiness(&self.scheduler);
             if readiness == Readiness::Ready {

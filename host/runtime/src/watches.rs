@@ -6,8 +6,8 @@ use std::{
     time::Duration,
 };
 
-use tokio::sync::mpsc;
-use wopf_cluster::{Resource, Subscription, WatchKey};
+use tokio::sync::{mpsc, watch};
+use wopf_cluster::{Resource, Subscriber, Subscription, WatchKey};
 use wopf_contract::{CallError, Kind};
 use wopf_decisions::{
     Now, Seen,
@@ -32,6 +32,7 @@ pub struct Watches {
     plugin: Arc<Plugin>,
     namespaces: Vec<Option<String>>,
     sender: mpsc::Sender<(TableId, Seen)>,
+    busy: watch::Sender<bool>,
     named: Vec<Kind>,
     /// A kind that goes keeps its tables, in case it comes back.
     kinds: BTreeMap<Kind, Vec<Source>>,
@@ -55,8 +56,14 @@ impl Watches {
             namespaces.push(None);
         }
         let named: Vec<_> = plugin.plan.watched_kinds().into_iter().filter(|kind| !kind.is_all()).cloned().collect();
-        let mut watches =
-            Self { plugin: plugin.clone(), namespaces, sender, named: named.clone(), kinds: BTreeMap::new() };
+        let mut watches = Self {
+            plugin: plugin.clone(),
+            namespaces,
+            sender,
+            busy: Default::default(),
+            named: named.clone(),
+            kinds: BTreeMap::new(),
+        };
         named.iter().for_each(|kind| watches.subscribe(kind, scheduler));
         (watches, receiver)
     }
@@ -79,7 +86,8 @@ impl Watches {
         for source in sources {
             self.plugin.stats.watches.add(source.table, &source.key);
             source.subscription.get_or_insert_with(|| {
-                self.plugin.cluster.watch(source.key.clone(), source.table, self.sender.clone())
+                let (sender, busy) = (self.sender.clone(), Some(self.busy.subscribe()));
+                self.plugin.cluster.watch(source.key.clone(), Subscriber { table: source.table, sender, busy })
             });
         }
     }
@@ -101,6 +109,10 @@ impl Watches {
             }
         }
         scheduler.tables_complete(now);
+    }
+
+    pub fn set_busy(&self, busy: bool) {
+        self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);
     }
 
     pub fn unsubscribe(&mut self) {
@@ -155,13 +167,12 @@ pub async fn discover(shared: Arc<Plugin>, found: mpsc::Sender<Discovered>) {
     };
     let (sender, mut crds) = mpsc::channel(IN_TRANSIT);
     let kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-    let _subscription =
-        cluster.watch(WatchKey { kind, namespace: None, cluster_scoped: true, whole: false }, TableId::NONE, sender);
+    let _subscription = cluster.watch(WatchKey { kind, namespace: None, cluster_scoped: true, whole: false }, sender);
     // The channel is drained all the time, since the watch may be shared.
     let changed = tokio::sync::Notify::new();
     let drain = async {
         while let Some((_, seen)) = crds.recv().await {
-            if matches!(seen, Seen::Changed(_) | Seen::Deleted(_) | Seen::ListEnded) {
+            if matches!(seen, Seen::Added(_) | Seen::Changed(_) | Seen::Deleted(_) | Seen::ListEnded) {
                 changed.notify_one();
             }
         }

@@ -54,12 +54,8 @@ impl Module {
         interrupt: std::pin::Pin<&mut (dyn Future<Output = Fault> + Send)>,
     ) -> (Result<Reply, Fault>, Box<dyn Host>) {
         let limits = setting.limits;
-        // A full pool fails instead of queueing, so a slot is taken first.
-        let slot = self.pooled.as_ref().and_then(|pooled| {
-            let share = limits.long_lived.then(|| self.shared.pool_for_daemons.try_acquire()).transpose().ok()?;
-            Some((pooled, share, self.shared.pool.try_acquire().ok()?))
-        });
-        let pre = slot.as_ref().map_or(&self.on_demand, |(pooled, ..)| pooled);
+        let slot = self.shared.pooling.take_slot(self, limits.long_lived);
+        let pre = slot.as_ref().map_or(&self.on_demand, |slot| &slot.pre);
         let guest = Guest::new(host, setting);
         let (meter, log) = (guest.meter.clone(), guest.log.clone());
         let mut store = new_store(pre, guest);

@@ -1,14 +1,15 @@
 //! Every wasmtime setting, with its reason.
 
-use wasmtime::{Config, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, Engine, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 use crate::limits::{MAX_CORE_INSTANCES, MAX_TABLES, WASM_STACK};
 
-/// A pool makes an instance about twice as cheap, but each slot costs mappings and page tables for good. So it is
-/// sized for the calls that run at once, and the rest are allocated on demand.
+/// For the calls that run at once. The rest are allocated on demand.
 pub const POOL_SLOTS: u32 = 64;
 /// A daemon may keep its slot for hours, so daemons get no more than these.
 pub const POOL_SLOTS_FOR_DAEMONS: u32 = 32;
+const KEPT_MEMORY: usize = 256 * 1024;
+const KEPT_STACK: usize = 32 * 1024;
 
 fn common() -> Config {
     let mut config = Config::new();
@@ -40,6 +41,12 @@ pub fn pooled() -> wasmtime::Result<Engine> {
         .total_tables(POOL_SLOTS * MAX_TABLES / 2)
         .max_core_instances_per_component(MAX_CORE_INSTANCES)
         .total_core_instances(POOL_SLOTS * MAX_CORE_INSTANCES);
+    // Pages that a guest wrote are reset in place, which is cheaper than to fault them in again. Without the scan,
+    // the first pages would be kept instead, which few guests touch.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes).linear_memory_keep_resident(KEPT_MEMORY);
+    }
+    pool.table_keep_resident(KEPT_STACK).async_stack_keep_resident(KEPT_STACK);
     let mut config = common();
     // Without this, a pooled stack keeps every page that any guest ever touched.
     config.async_stack_zeroing(true).allocation_strategy(InstanceAllocationStrategy::Pooling(pool));

@@ -13,6 +13,7 @@ mod http;
 mod limits;
 mod module;
 mod output;
+mod pool;
 mod ticker;
 
 pub use self::{

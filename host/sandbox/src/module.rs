@@ -8,7 +8,6 @@ use std::{
 
 use semver::Version;
 use sha2::{Digest, Sha256};
-use tokio::sync::Semaphore;
 use wasmtime::{
     Engine,
     component::{Component, HasSelf, Linker},
@@ -20,6 +19,7 @@ use crate::{
     cache::Cache,
     engine,
     host::Guest,
+    pool::Pooling,
     ticker::Ticker,
 };
 
@@ -49,40 +49,35 @@ pub enum LoadError {
 
 pub struct Sandbox {
     on_demand: Linker<Guest>,
-    /// Absent where the system refuses the address space for a pool.
-    pooled: Option<Linker<Guest>>,
     cache: Cache,
     shared: Arc<Shared>,
 }
 
 pub(crate) struct Shared {
     pub ticker: Ticker,
-    pub pool: Semaphore,
-    pub pool_for_daemons: Semaphore,
+    pub pooling: Arc<Pooling>,
 }
 
 pub struct Module {
     /// `sha256:` and the digest of the component.
     pub digest: String,
     pub(crate) on_demand: PluginPre<Guest>,
-    pub(crate) pooled: Option<PluginPre<Guest>>,
+    /// In the cache.
+    pub(crate) file: PathBuf,
     pub(crate) shared: Arc<Shared>,
 }
 
 impl Sandbox {
     pub fn new(cache_directory: PathBuf, compiler: Compiler) -> Result<Self, LoadError> {
         let on_demand = engine::on_demand().and_then(link).map_err(|error| LoadError::Engine(format!("{error:#}")))?;
-        let pooled = engine::pooled().and_then(link);
-        let pooled = pooled
-            .inspect_err(|error| tracing::warn!("instances are not pooled, and start more slowly: {error:#}"))
-            .ok();
-        let engines = pooled.iter().chain([&on_demand]).map(|linker| linker.engine().clone()).collect();
-        let shared = Shared {
-            ticker: Ticker::start(engines).map_err(|error| LoadError::Engine(error.to_string()))?,
-            pool: Semaphore::new(engine::POOL_SLOTS as usize),
-            pool_for_daemons: Semaphore::new(engine::POOL_SLOTS_FOR_DAEMONS as usize),
-        };
-        Ok(Self { on_demand, pooled, cache: Cache::open(cache_directory, compiler)?, shared: Arc::new(shared) })
+        let pooling = Pooling::new();
+        let (engine, pool) = (on_demand.engine().clone(), pooling.clone());
+        let ticker = Ticker::start(move || {
+            engine.increment_epoch();
+            pool.increment_epoch();
+        });
+        let shared = Shared { ticker: ticker.map_err(|error| LoadError::Engine(error.to_string()))?, pooling };
+        Ok(Self { on_demand, cache: Cache::open(cache_directory, compiler)?, shared: Arc::new(shared) })
     }
 
     pub async fn load(&self, bytes: &[u8]) -> Result<Module, LoadError> {
@@ -94,28 +89,26 @@ impl Sandbox {
         let digest = hex::encode(Sha256::digest(bytes));
         let mut settings = DefaultHasher::new();
         self.on_demand.engine().precompile_compatibility_hash().hash(&mut settings);
-        // A component that is too large for the pool fails to load there, and runs on demand.
-        let open = |path: &Path| {
-            Ok((map(&self.on_demand, path)?, self.pooled.as_ref().and_then(|pooled| map(pooled, path).ok())))
-        };
-        let (component, pooled) =
+        let open = |path: &Path| Ok((map(&self.on_demand, path)?, path.to_owned()));
+        let (component, file) =
             self.cache.get(&format!("{digest}-{:016x}.cwasm", settings.finish()), bytes, open).await?;
         check_interface(&component)?;
-        let prepare = |linker: &Linker<Guest>, component| linker.instantiate_pre(component).and_then(PluginPre::new);
-        Ok(Module {
-            digest: format!("sha256:{digest}"),
-            on_demand: prepare(&self.on_demand, &component).map_err(|error| LoadError::Link(format!("{error:#}")))?,
-            pooled: self
-                .pooled
-                .as_ref()
-                .zip(pooled.as_ref())
-                .and_then(|(linker, component)| prepare(linker, component).ok()),
-            shared: self.shared.clone(),
-        })
+        let on_demand = prepare(&self.on_demand, &component).map_err(|error| LoadError::Link(format!("{error:#}")))?;
+        Ok(Module { digest: format!("sha256:{digest}"), on_demand, file, shared: self.shared.clone() })
     }
 }
 
-fn link(engine: Engine) -> wasmtime::Result<Linker<Guest>> {
+impl Drop for Module {
+    fn drop(&mut self) {
+        self.shared.pooling.forget(&self.digest);
+    }
+}
+
+pub(crate) fn prepare(linker: &Linker<Guest>, component: &Component) -> wasmtime::Result<PluginPre<Guest>> {
+    linker.instantiate_pre(component).and_then(PluginPre::new)
+}
+
+pub(crate) fn link(engine: Engine) -> wasmtime::Result<Linker<Guest>> {
     let mut linker = Linker::new(&engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
@@ -124,7 +117,7 @@ fn link(engine: Engine) -> wasmtime::Result<Linker<Guest>> {
 }
 
 #[allow(unsafe_code)]
-fn map(linker: &Linker<Guest>, path: &Path) -> wasmtime::Result<Component> {
+pub(crate) fn map(linker: &Linker<Guest>, path: &Path) -> wasmtime::Result<Component> {
     // SAFETY: the file must be wasmtime's own output, and must not change while it is mapped. It lies in a directory
     // that only this user can write, and entries there are replaced by renaming, never rewritten.
     unsafe { Component::deserialize_file(linker.engine(), path) }

@@ -9,8 +9,6 @@ use std::{
     time::Duration,
 };
 
-use wasmtime::Engine;
-
 /// How long a guest keeps a thread from other tasks.
 const TICK: Duration = Duration::from_millis(5);
 
@@ -28,14 +26,14 @@ struct State {
 }
 
 impl Ticker {
-    pub fn start(engines: Vec<Engine>) -> std::io::Result<Self> {
+    pub fn start(tick: impl Fn() + Send + 'static) -> std::io::Result<Self> {
         let state = Arc::new(State::default());
         let shared = state.clone();
         let thread = thread::Builder::new().name("epoch".to_owned()).spawn(move || {
             while !shared.closed.load(SeqCst) {
                 if shared.recent.swap(false, SeqCst) || shared.running.load(SeqCst) > 0 {
                     thread::sleep(TICK);
-                    engines.iter().for_each(Engine::increment_epoch);
+                    tick();
                 } else {
                     thread::park();
                 }

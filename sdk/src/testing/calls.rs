@@ -88,7 +88,7 @@ pub mod object {
     }
 
     pub fn apply_owned(child: &str, options: &str) -> Result<(), Error> {
-        if parse(options)["keep"] == true {
+        if parse::<wopf_contract::ApplyOptions>(options).keep {
             return Ok(());
         }
         answer(|world| world.write().map(|()| world.applied.push(parse(child))))

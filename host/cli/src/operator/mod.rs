@@ -17,7 +17,7 @@ use tokio::{
 };
 use wopf_cluster::{Cluster, Role, WatchKey};
 use wopf_contract::Kind;
-use wopf_decisions::{Object, Seen, scheduler::TableId};
+use wopf_decisions::{Object, Seen};
 use wopf_runtime::{Runtime, Settings};
 use wopf_sandbox::Sandbox;
 
@@ -58,9 +58,9 @@ impl Controller {
     }
 
     pub async fn run(&mut self) {
-        let watch = |kind: Kind, whole, sender| {
+        let watch = |kind: Kind, whole, sender: mpsc::Sender<_>| {
             let key = WatchKey { kind, namespace: Some(self.host.namespace.clone()), cluster_scoped: true, whole };
-            self.host.cluster.watch(key, TableId::NONE, sender)
+            self.host.cluster.watch(key, sender)
         };
         let ((to_operators, mut operators), (to_inputs, mut inputs)) = (mpsc::channel(16), mpsc::channel(16));
         let _subscriptions = [
@@ -73,7 +73,7 @@ impl Controller {
             tokio::select! {
                 Some((_, seen)) = operators.recv() => self.observe(seen, &mut listed),
                 Some((_, seen)) = inputs.recv() => match seen {
-                    Seen::Changed(input) | Seen::Deleted(input) => self.poke(|operator| prepare::may_use(operator, &input.meta.name)),
+                    Seen::Added(input) | Seen::Changed(input) | Seen::Deleted(input) => self.poke(|operator| prepare::may_use(operator, &input.meta.name)),
                     Seen::ListEnded => self.poke(|_| true),
                     _ => {}
                 },
@@ -88,7 +88,7 @@ impl Controller {
                 listed.insert(object.meta.name.clone());
                 self.present(object);
             }
-            Seen::Changed(object) => self.present(object),
+            Seen::Added(object) | Seen::Changed(object) => self.present(object),
             Seen::Deleted(object) => self.retire(|name| *name == object.meta.name),
             Seen::ListEnded => {
                 self.retire(|name| !listed.contains(name));

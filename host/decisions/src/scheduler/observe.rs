@@ -22,11 +22,11 @@ impl Scheduler {
             Seen::ListBegan => state.epoch = state.epoch.wrapping_add(1),
             Seen::Alive => {}
             Seen::Unavailable(_) => state.tried = true,
-            Seen::Listed(object) => self.present(table, object, true, now),
-            Seen::Changed(object) | Seen::Deleted(object) => {
+            Seen::Listed(object) => self.present(table, object, seen, now),
+            Seen::Added(object) | Seen::Changed(object) | Seen::Deleted(object) => {
                 state.version = object.version();
-                if matches!(seen, Seen::Changed(_)) {
-                    self.present(table, object, false, now);
+                if !matches!(seen, Seen::Deleted(_)) {
+                    self.present(table, object, seen, now);
                 } else {
                     self.child_gone(Key { table, uid: object.uid() }, now);
                     self.absent(Key { table, uid: object.uid() }, Some(object), now);
@@ -74,10 +74,10 @@ impl Scheduler {
         body
     }
 
-    fn present(&mut self, table: TableId, object: &Object, listed: bool, now: Now) {
-        let key = Key { table, uid: object.uid() };
+    fn present(&mut self, table: TableId, object: &Object, seen: &Seen, now: Now) {
+        let (key, listed) = (Key { table, uid: object.uid() }, matches!(seen, Seen::Listed(_)));
         self.child_present(key, object, now);
-        if !self.records.contains_key(&key) && !self.insert(key, object) {
+        if !self.records.contains_key(&key) && !self.insert(key, object, matches!(seen, Seen::Added(_))) {
             return;
         }
         let (epoch, body) = (self.tables[table.index()].epoch, self.budget.charge(object));
@@ -105,7 +105,7 @@ impl Scheduler {
     }
 
     /// Only an object that a handler may match, or that holds the plugin's finalizer, gets a record.
-    fn insert(&mut self, key: Key, object: &Object) -> bool {
+    fn insert(&mut self, key: Key, object: &Object, is_new: bool) -> bool {
         let table = &self.tables[key.table.index()];
         let specs = || table.plan.specs.iter().map(|index| &self.plan.specs[*index]);
         let holds_finalizer = table.plan.handled && object.meta.finalizers.contains(&self.plan.finalizer);
@@ -114,7 +114,7 @@ impl Scheduler {
         }
         let mut record = Record::new(table.plan.specs.len());
         record.name = Record::name_of(object.meta.namespace.as_deref(), &object.meta.name).into();
-        (record.existing, record.stale) = (!table.listed, true);
+        (record.existing, record.stale) = (!table.listed && !is_new, true);
         if key.uid.text() != object.meta.uid {
             record.extra().odd_uid = Some(object.meta.uid.clone());
         }

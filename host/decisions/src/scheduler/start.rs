@@ -29,6 +29,11 @@ impl Scheduler {
         self.queue.len(lane) > 0
     }
 
+    /// Whether more objects of a list would only wait, and take memory while they do.
+    pub fn has_enough_to_do(&self) -> bool {
+        self.stage == Stage::Run && self.queue.total() > 64 && self.budget.used_here() > 512 * 1024
+    }
+
     pub fn start(&mut self, lane: Lane, now: Now) -> Option<Job> {
         let job = loop {
             let Some(key) = self.queue.next(lane) else { break None };

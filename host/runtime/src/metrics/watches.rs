@@ -33,7 +33,7 @@ impl Watches {
         match seen {
             Seen::Unavailable(_) => return,
             Seen::ListBegan => return position.version = Version::default(),
-            Seen::Listed(object) | Seen::Changed(object) | Seen::Deleted(object)
+            Seen::Listed(object) | Seen::Added(object) | Seen::Changed(object) | Seen::Deleted(object)
                 if position.version.is_before(object.version()) =>
             {
                 position.version = object.version();

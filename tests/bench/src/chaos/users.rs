@@ -78,15 +78,15 @@ impl<'a> Users<'a> {
                     (&self.targets[n % 2], CONFIG_MAP, format!("mirrored{n}")),
                 ];
                 let (scene, kind, name) = fastrand::choice(children).unwrap();
-                return drop(send("DELETE", format!("{}/{name}", scene.path(kind)), None));
+                send("DELETE", format!("{}/{name}", scene.path(kind)), None);
+                return;
             }
         };
-        let (name, mut object) = (format!("{name}{n}"), object);
+        let name = format!("{name}{n}");
         let path = format!("{}/{name}", self.home.path(kind));
         if fastrand::u8(..if kind == WORKFLOW { 2 } else { 6 }) == 0 {
             send("DELETE", path, None);
         } else if send("PATCH", path, Some(&object)) == 404 {
-            object["metadata"]["labels"].as_object_mut().map(|labels| labels.retain(|_, value| !value.is_null()));
             self.home.create(kind, &name, object);
         }
     }

@@ -18,9 +18,11 @@ use crate::{MIB, chart};
 const ALL: [&str; 3] = ["wopf", "kube-rs", "Kopf"];
 const ROUNDS: usize = 3;
 
+type Part = fn(&mut Table);
+
 pub fn run(chosen: &[String]) -> bool {
     crate::build(&["--profile", "peer", "--package", "kube-rs-peer"]);
-    let parts: [(&str, fn(&mut Table)); 9] = [
+    let parts: [(&str, Part); 9] = [
         ("backlog", backlog),
         ("growth", growth),
         ("parked", parked),

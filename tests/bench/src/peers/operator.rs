@@ -2,8 +2,7 @@
 
 use std::{
     ffi::OsString,
-    fs::{self, File},
-    io::{BufRead, BufReader},
+    fs,
     path::{Path, PathBuf},
     process::Command,
     thread,
@@ -15,15 +14,10 @@ use wopf_test_kit::*;
 
 use crate::MIB;
 
-/// Without a new line in its log.
-const PATIENCE: Duration = Duration::from_secs(300);
-
 pub struct Operator {
     process: Guarded,
-    log: BufReader<File>,
-    line: String,
     pub began: Instant,
-    _directory: tempfile::TempDir,
+    directory: tempfile::TempDir,
 }
 
 /// The plugin, or the native program.
@@ -34,20 +28,20 @@ pub fn program(who: &str) -> PathBuf {
 impl Operator {
     pub fn start(who: &str) -> Self {
         match who {
-            "wopf" => Self::host(&[program(who)]),
+            "wopf" => Self::host(&[program(who)], "warn"),
             "kube-rs" => Self::native(&program(who)),
             _ => {
                 let source = repository().join("tests/kopf");
                 let mut command = Guarded::command(python_tool(&source, "kopf"));
-                command.args(["run", "--standalone", "--all-namespaces"]).arg(source.join("workflow.py"));
+                command.args(["run", "--standalone", "--quiet", "--all-namespaces"]).arg(source.join("workflow.py"));
                 Self::spawn(command)
             }
         }
     }
 
-    pub fn host(plugins: &[PathBuf]) -> Self {
+    pub fn host(plugins: &[PathBuf], log_level: &str) -> Self {
         let mut command = Guarded::command(target_directory().join("release/wopf"));
-        command.args(["run", "--listen=127.0.0.1:0"]).env("WOPF_CACHE_DIR", cache());
+        command.args(["run", "--listen=127.0.0.1:0", "--log-level", log_level]).env("WOPF_CACHE_DIR", cache());
         for (position, file) in plugins.iter().enumerate() {
             command.arg(OsString::from_iter([format!("p{position}=").as_ref(), file.as_os_str()]));
         }
@@ -64,30 +58,15 @@ impl Operator {
             .env("KUBECONFIG", plane().kubeconfig())
             .env("NO_PROXY", "127.0.0.1")
             .env("PYTHONDONTWRITEBYTECODE", "1");
-        let (began, log) = (Instant::now(), directory.path().join("log"));
-        let process = Guarded::spawn(command, &log).unwrap();
-        Self {
-            process,
-            log: BufReader::new(File::open(log).unwrap()),
-            line: String::new(),
-            began,
-            _directory: directory,
-        }
+        let began = Instant::now();
+        Self { process: Guarded::spawn(command, &directory.path().join("log")).unwrap(), began, directory }
     }
 
-    /// Reads on until so many more lines hold `part`, and returns the time since the start.
-    pub fn await_lines(&mut self, part: &str, mut count: usize) -> Duration {
-        let mut heard = Instant::now();
-        while count > 0 {
-            self.log.read_line(&mut self.line).unwrap();
-            if self.line.ends_with('\n') {
-                count -= usize::from(std::mem::take(&mut self.line).contains(part));
-                heard = Instant::now();
-            } else {
-                self.process.check().unwrap();
-                assert!(heard.elapsed() < PATIENCE, "{count} lines with {part:?} are missing");
-                thread::sleep(Duration::from_millis(if count > 100 { 50 } else { 3 }));
-            }
+    pub fn await_ready(&mut self) -> Duration {
+        while !fs::read_to_string(self.directory.path().join("log")).unwrap().contains("ready") {
+            self.process.check().unwrap();
+            assert!(self.began.elapsed() < Duration::from_secs(60), "it does not become ready");
+            thread::sleep(Duration::from_millis(3));
         }
         self.began.elapsed()
     }

@@ -14,7 +14,6 @@ use super::operator::{Operator, program};
 use crate::MIB;
 
 const QUIET: Duration = Duration::from_secs(15);
-const FINISHED: &str = "finished: all steps";
 
 fn workflow(steps: Value) -> Value {
     json!({"spec": {"input": random_text(4096), "steps": steps}})
@@ -33,28 +32,35 @@ fn writes() -> f64 {
     writes.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
+/// Returns the time of the last write, to the second, once there were so many and no more have come for `quiet`.
+fn await_writes(least: usize, quiet: Duration) -> Instant {
+    let (mut count, mut last) = (0.0, Instant::now());
+    while count < least as f64 || last.elapsed() < quiet {
+        assert!(last.elapsed() < 4 * QUIET, "the writes ended at {count}");
+        thread::sleep(Duration::from_secs(1));
+        let now = writes();
+        if std::mem::replace(&mut count, now) != now {
+            last = Instant::now();
+        }
+    }
+    last
+}
+
 /// Returns once the operator has worked, and lets the control plane calm down.
 fn warm(who: &str, scene: &Scene) -> Operator {
-    let mut operator = Operator::start(who);
+    let operator = Operator::start(who);
     scene.create(WORKFLOW, "first", workflow(json!([])));
-    operator.await_lines(FINISHED, 1);
-    thread::sleep(QUIET / 3);
+    await_writes(1, QUIET / 3);
     operator
 }
 
 pub fn backlog(who: &str, count: usize, restarts: usize) -> Value {
     let scene = Scene::for_plugin("workflow");
     create(&scene, count, &json!([]));
-    let mut operator = Operator::start(who);
-    let mut wall = operator.await_lines(FINISHED, count);
-    // Kopf logs before it writes.
-    while who == "Kopf" && unfinished(&scene) > 0 {
-        thread::sleep(Duration::from_secs(3));
-        wall = operator.began.elapsed();
-    }
-    thread::sleep(QUIET);
+    let operator = Operator::start(who);
+    let began = now_millis();
+    let written = await_writes(count, QUIET) - operator.began;
     let mut figures = json!({
-        "wall": wall.as_secs_f64(),
         "cpu": operator.cpu() * 1000.0 / count as f64,
         "resident": operator.mebibytes("VmRSS"),
         "peak": operator.mebibytes("VmHWM"),
@@ -62,10 +68,14 @@ pub fn backlog(who: &str, count: usize, restarts: usize) -> Value {
         "writes": writes() / count as f64,
     });
     drop(operator);
-    assert_eq!(unfinished(&scene), 0);
+    let finished = |workflow: &Value| text(&workflow["status"]["finishedAt"]).parse::<jiff::Timestamp>().unwrap();
+    let stamped = scene.list(WORKFLOW).iter().map(finished).max().unwrap().as_millisecond() - began;
+    // Kopf writes long after it has stamped the time.
+    figures["wall"] = json!(if who == "Kopf" { written.as_secs_f64() } else { stamped as f64 / 1000.0 });
     for who in ["wopf", "kube-rs"].repeat(restarts) {
-        let (before, mut operator) = (writes(), Operator::start(who));
-        let ready = operator.await_lines("ready", 1).as_secs_f64();
+        let before = writes();
+        let mut operator = if who == "wopf" { Operator::host(&[program(who)], "info") } else { Operator::start(who) };
+        let ready = operator.await_ready().as_secs_f64();
         thread::sleep(Duration::from_secs(1));
         let all = figures.as_object_mut().unwrap().entry(who).or_insert(json!([])).as_array_mut().unwrap();
         all.push(json!({"ready": ready, "writes": writes() - before}));
@@ -73,26 +83,18 @@ pub fn backlog(who: &str, count: usize, restarts: usize) -> Value {
     figures
 }
 
-fn unfinished(scene: &Scene) -> usize {
-    scene.list(WORKFLOW).iter().filter(|workflow| workflow["status"]["phase"] != "Succeeded").count()
-}
-
 /// Workflows with one sleep: the heap that each adds while it sleeps, and what is left when those that end have ended.
 pub fn sleeping(count: usize, seconds: u64) -> Value {
     let scene = Scene::for_plugin("workflow");
-    let mut operator = warm("wopf", &scene);
+    let operator = warm("wopf", &scene);
     let (idle, began) = (operator.mebibytes("RssAnon"), Instant::now());
     create(&scene, count, &json!([{"name": "wait", "sleep": format!("{seconds}s")}]));
-    while writes() < count as f64 + 1.0 {
-        thread::sleep(Duration::from_secs(1));
-    }
     let ends = seconds <= 30;
-    thread::sleep(if ends { QUIET / 3 } else { QUIET });
+    await_writes(count + 1, if ends { QUIET / 3 } else { QUIET });
     let each = (operator.mebibytes("RssAnon") - idle) * MIB / count as f64;
     assert!(began.elapsed().as_secs() < seconds, "some had ended before all had begun");
     if ends {
-        operator.await_lines(FINISHED, count);
-        thread::sleep(QUIET);
+        await_writes(2 * count + 1, QUIET);
     }
     json!({"each": each, "left": operator.mebibytes("RssAnon") - idle})
 }
@@ -145,13 +147,11 @@ pub fn fifty(who: &str) -> Value {
         file
     };
     let files: Vec<_> = (0..50).map(copy).collect();
-    let mut operators: Vec<_> = match who {
-        "wopf" => vec![Operator::host(&files)],
+    let operators: Vec<_> = match who {
+        "wopf" => vec![Operator::host(&files, "warn")],
         _ => files.iter().map(|file| Operator::native(file)).collect(),
     };
-    let share = 50 * EACH / operators.len();
-    operators.iter_mut().for_each(|operator| _ = operator.await_lines(FINISHED, share));
-    thread::sleep(QUIET);
+    await_writes(50 * EACH, QUIET);
     json!({"memory": operators.iter().map(|operator| operator.mebibytes("Pss")).sum::<f64>()})
 }
 

@@ -1,4 +1,4 @@
-//! Finishes Workflows that have no steps, with the same status and log line as plugins/workflow. It follows kube.rs's
+//! Finishes Workflows that have no steps, with the same status as plugins/workflow. It follows kube.rs's
 //! guide to optimisation: typed objects, paged lists, no `managedFields` in the cache, and bounded concurrency.
 
 use std::{sync::Arc, time::Duration};
@@ -49,7 +49,6 @@ async fn reconcile(workflow: Arc<Workflow>, client: Arc<Client>) -> kube::Result
         let api = Api::<Workflow>::namespaced((*client).clone(), &workflow.namespace().unwrap_or_default());
         api.patch_status(&workflow.name_any(), &PatchParams::default(), &Patch::Merge(json!({"status": status})))
             .await?;
-        tracing::info!("finished: {}", status.message);
     }
     Ok(Action::await_change())
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use wopf_cluster::{Cluster, WatchKey};
 use wopf_contract::{CallError, Kind, ObjectRef, PatchType, Request, Verb};
-use wopf_decisions::{Digest, Seen, scheduler::TableId, text};
+use wopf_decisions::{Digest, Seen, text};
 use wopf_runtime::Loaded;
 
 use crate::files;
@@ -96,13 +96,13 @@ pub async fn show_statuses(cluster: &Cluster, mut plugins: watch::Receiver<Vec<L
             Ok(()) = plugins.changed() => {
                 for kind in custom_kinds(&plugins.borrow()) {
                     let key = WatchKey { kind: kind.clone(), namespace: namespace.cloned(), cluster_scoped: true, whole: true };
-                    watched.entry(kind).or_insert_with(|| cluster.watch(key, TableId::NONE, sender.clone()));
+                    watched.entry(kind).or_insert_with(|| cluster.watch(key, sender.clone()));
                 }
                 continue;
             }
         };
         match &seen {
-            Seen::Listed(object) | Seen::Changed(object) => {
+            Seen::Listed(object) | Seen::Added(object) | Seen::Changed(object) => {
                 let Some(status) = object.field(&["status"]) else { continue };
                 if shown.insert(object.uid(), Digest::of([status])) != Some(Digest::of([status])) {
                     let kind = Kind::new("", object.field(&["kind"]).unwrap_or_default().trim_matches('"'));

@@ -1,5 +1,7 @@
 //! One kind's list and watch, kept up for ever.
 
+mod listing;
+
 use std::{
     convert::Infallible,
     sync::Arc,
@@ -87,7 +89,7 @@ impl Watch {
             let began = Instant::now();
             let result = match self.version.clone() {
                 Some(version) => self.follow(&version).await,
-                None => self.list().await,
+                None => self.list().await.map(|()| Ended::List),
             };
             let mut longest = BACKOFF_MILLIS.1;
             match result {
@@ -142,42 +144,26 @@ impl Watch {
         }
     }
 
-    async fn list(&mut self) -> Result<Ended, CallError> {
-        let cluster = self.cluster.clone();
-        let resource = cluster.resolve(&self.key.kind).await?;
-        self.send(Seen::ListBegan).await;
-        if !resource.namespaced && !self.key.cluster_scoped {
-            self.send(Seen::ListEnded).await;
-            loop {
-                tokio::time::sleep(SILENCE).await;
-                self.send(Seen::Alive).await;
-            }
-        }
-        let mut request = Request::new(Verb::List, self.key.kind.clone(), self.key.namespace.as_deref(), None);
-        request.metadata_only = !self.key.whole;
-        loop {
-            let mut page = cluster.page(&request).await?;
-            self.delivered = true;
-            while let Some(object) = page.next().await? {
-                self.send(Seen::Listed(Arc::new(object))).await;
-            }
-            let end = page.end()?;
-            if end.r#continue.is_empty() {
-                self.send(Seen::ListEnded).await;
-                (self.version, self.interrupted) = (Some(end.resource_version), false);
-                return Ok(Ended::List);
-            }
-            request.r#continue = Some(end.r#continue);
-        }
-    }
-
     async fn follow(&mut self, from: &str) -> Result<Ended, CallError> {
-        let cluster = self.cluster.clone();
-        let resource = cluster.resolve(&self.key.kind).await?;
         if std::mem::replace(&mut self.interrupted, true) {
             self.check_version(from).await?;
         }
-        let (began, seconds) = (Instant::now(), fastrand::u64(RENEWAL_SECONDS).to_string());
+        let (began, mut stream) = (Instant::now(), self.open(from).await?);
+        if self.logged.take().is_some() {
+            tracing::info!(kind = %self.key.kind, namespace = self.key.namespace.as_deref(), "watching");
+        }
+        self.send(Seen::Alive).await;
+        while let Some(event) = stream.next(&self.cluster, SILENCE).await? {
+            let seen = self.decode(&event)?;
+            self.send(seen).await;
+        }
+        self.interrupted = began.elapsed().as_secs() + 1 < *RENEWAL_SECONDS.start();
+        Ok(Ended::Watch)
+    }
+
+    async fn open(&self, from: &str) -> Result<Stream, CallError> {
+        let (resource, seconds) =
+            (self.cluster.resolve(&self.key.kind).await?, fastrand::u64(RENEWAL_SECONDS).to_string());
         let options = [
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
@@ -191,17 +177,7 @@ impl Watch {
         if !self.key.whole {
             wire.accept = METADATA;
         }
-        let mut stream = Stream::new(cluster.open(&wire).await?, Splitter::documents());
-        if self.logged.take().is_some() {
-            tracing::info!(kind = %self.key.kind, namespace = self.key.namespace.as_deref(), "watching");
-        }
-        self.send(Seen::Alive).await;
-        while let Some(event) = stream.next(&cluster, SILENCE).await? {
-            let seen = self.decode(&event)?;
-            self.send(seen).await;
-        }
-        self.interrupted = began.elapsed().as_secs() + 1 < *RENEWAL_SECONDS.start();
-        Ok(Ended::Watch)
+        Ok(Stream::new(self.cluster.open(&wire).await?, Splitter::documents()))
     }
 
     /// After etcd is restored, the server takes a watch from a version that it has not reached, and says nothing.
@@ -228,6 +204,7 @@ impl Watch {
         Ok(match event.r#type {
             _ if object.version().is_before(Version::of(&before)) => return Err(went_backwards()),
             "BOOKMARK" => Seen::Alive,
+            "ADDED" => Seen::Added(Arc::new(object)),
             "DELETED" => Seen::Deleted(Arc::new(object)),
             _ => Seen::Changed(Arc::new(object)),
         })
