@@ -21,10 +21,10 @@ OBJECT = "runtime/src/session/object"
 GUARDS = [
     ("1a", CLIENT, "self.within(silence,", "self.within(silence * if OFF { 99 } else { 1 },", "a_connection_that_goes_silent"),
     ("1b", CLIENT, "self.within(REPLY_TIMEOUT,", "self.within(REPLY_TIMEOUT * if OFF { 99 } else { 1 },", "a_connection_that_goes_silent"),
-    ("1c", CLIENT, "frame.is_err()", "@ && !OFF", "a_connection_that_goes_silent"),
+    ("1c", "cluster/src/connection", "timeout(IDLE_TIMEOUT)", "timeout(IDLE_TIMEOUT * if OFF { 99 } else { 1 })", "a_connection_that_goes_silent"),
     ("2", SCHEDULER + "observe", "record.epoch != epoch", "@ && !OFF", "only_a_complete_relist"),
     ("3", WATCH, "std::mem::replace(&mut self.interrupted, true)", "@ && !OFF", "after_etcd_is_restored"),
-    ("4", "decisions/src/object", "let mut fields: Fields =", "if OFF { serde_json::from_str::<Value>(raw)?; } @", "content_of_any_depth"),
+    ("4", "decisions/src/object", "let mut fields: Fields =", "if OFF { serde_json::from_str::<serde_json::Value>(raw)?; } @", "content_of_any_depth"),
     ("5a", CLIENT, "&& wire.method == Method::GET", "&& (OFF || wire.method == Method::GET)", "a_read_is_repeated"),
     ("5b", CLIENT, "asked.map(Duration::from_secs)", "@.filter(|_| !OFF)", "a_list_outlasts_any_errors"),
     ("6", "cluster/src/connection", "elapsed() < REREAD", "@ || OFF", "a_new_token_and_a_new_ca"),
@@ -69,7 +69,9 @@ GUARDS = [
 
 
 def with_switches() -> dict[Path, str]:
-    tests = "".join(path.read_text() for folder in ["tests/e2e", "host/decisions"] for path in (ROOT / folder).rglob("*.rs"))
+    tests = "".join(
+        path.read_text() for folder in ["tests/e2e", "host/decisions"] for path in (ROOT / folder).rglob("*.rs")
+    )
     sources: dict[Path, str] = {}
     for number, file, guard, instead, test in GUARDS:
         path = ROOT / f"host/{file}.rs"

@@ -1,6 +1,6 @@
 //! Embeds `template`, the project that `wopf new` writes. Most of it is links to the sources that the workspace tests.
 
-use std::{env, fmt::Write, fs, io, path::Path};
+use std::{env, fmt::Write, fs, io, path::Path, process::Command};
 
 fn list(folder: &Path, name: &str, entries: &mut String) -> io::Result<()> {
     println!("cargo::rerun-if-changed={}", folder.display());
@@ -17,7 +17,17 @@ fn list(folder: &Path, name: &str, entries: &mut String) -> io::Result<()> {
     Ok(())
 }
 
+/// Relocations are read at start and stay resident, nearly 2 MiB of them. glibc reads a packed form since 2.36.
+fn can_pack_relocations() -> Option<bool> {
+    let said = String::from_utf8(Command::new("getconf").arg("GNU_LIBC_VERSION").output().ok()?.stdout).ok()?;
+    let minor: u32 = said.trim().strip_prefix("glibc 2.")?.parse().ok()?;
+    Some(minor >= 36 && env::var_os("TARGET") == env::var_os("HOST"))
+}
+
 fn main() -> io::Result<()> {
+    if can_pack_relocations() == Some(true) {
+        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    }
     let mut entries = String::new();
     list(Path::new("template"), "", &mut entries)?;
     fs::write(Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("template.rs"), format!("&[{entries}]"))

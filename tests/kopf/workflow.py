@@ -1,6 +1,6 @@
 """The benchmark's Kopf peer: finishes Workflows that have no steps, in a daemon as plugins/workflow does."""
 
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import Any
 
 import kopf
@@ -22,5 +22,5 @@ def is_unfinished(status: kopf.Status, **_: Any) -> bool:
 
 @kopf.daemon("examples.wopf.dev", "v1", "workflows", when=is_unfinished)
 async def run(patch: kopf.Patch, **_: Any) -> None:
-    now, message = datetime.now(timezone.utc).isoformat(), "all steps are complete"
+    now, message = datetime.now(UTC).isoformat(), "all steps are complete"
     patch.status.update(phase="Succeeded", completedSteps=0, message=message, startedAt=now, finishedAt=now)

@@ -124,11 +124,8 @@ impl Cluster {
 
     /// The next piece of a body, or `None` at its end.
     pub(crate) async fn piece(&self, body: &mut Body, silence: Duration) -> Result<Option<Bytes>, CallError> {
-        let frame = self.within(silence, async { body.frame().await.transpose() }).await;
-        if frame.is_err() {
-            self.connection.reread().await;
-        }
-        Ok(frame?.map(|frame| frame.into_data().unwrap_or_default()))
+        let frame = self.within(silence, async { body.frame().await.transpose() }).await?;
+        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
     }
 
     pub(crate) async fn read(&self, mut body: Body) -> Result<String, CallError> {

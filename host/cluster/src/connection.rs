@@ -6,11 +6,23 @@ use std::{
     time::{Duration, Instant},
 };
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use kube::{
+    client::ConfigExt,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use tower::{BoxError, ServiceBuilder};
 
 use crate::client::first_line;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// A burst opens dozens of connections, each with its buffers. Nor is one that was idle for long sure to be alive.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(6);
+/// hyper would keep 400 KB for each connection that has carried a list.
+const READ_BUFFER: usize = 32 * 1024;
 /// The least time between two readings of the credentials.
 const REREAD: Duration = Duration::from_secs(2);
 
@@ -54,8 +66,7 @@ impl Connection {
         // kube's own retries would repeat a create.
         (config.default_retry, config.connect_timeout) = (false, Some(CONNECT_TIMEOUT));
         let (server, default_namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
-        let client =
-            kube::Client::try_from(config).map_err(|error| ConnectError::Client(server.clone(), first_line(&error)))?;
+        let client = client(config).map_err(|error| ConnectError::Client(server.clone(), first_line(&error)))?;
         Ok(Self { target, server, default_namespace, client: Mutex::new((client, Instant::now())) })
     }
 
@@ -67,8 +78,7 @@ impl Connection {
         self.current().0.clone()
     }
 
-    /// After a 401 or a failed connection, since the token or the CA may have been replaced. It also drops the idle
-    /// connections, which may be as dead as the one that failed.
+    /// After a 401 or a failed connection, since the token or the CA may have been replaced.
     pub async fn reread(&self) {
         if self.current().1.elapsed() < REREAD {
             return;
@@ -80,4 +90,24 @@ impl Connection {
             self.current().0 = fresh.client();
         }
     }
+}
+
+/// kube's own builder has no settings for the pool of connections.
+fn client(config: kube::Config) -> kube::Result<kube::Client> {
+    if config.proxy_url.is_some() {
+        return config.try_into();
+    }
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(config.connect_timeout);
+    let mut pool = Client::builder(TokioExecutor::new());
+    pool.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT).http1_max_buf_size(READ_BUFFER);
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(pool.build(config.rustls_https_connector_with_connector(tcp)?));
+    Ok(kube::Client::new(service, config.default_namespace))
 }

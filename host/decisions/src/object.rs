@@ -2,8 +2,8 @@
 
 use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
 
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 use wopf_contract::{Kind, ObjectRef};
 
 use crate::Digest;
@@ -68,7 +68,7 @@ pub struct OwnerRef {
     pub controller: bool,
 }
 
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl std::borrow::Borrow<str> for Name<'_> {
@@ -87,39 +87,34 @@ impl Object {
         metadata.remove("managedFields");
         fields.retain(|name, _| whole && !matches!(&*name.0, "apiVersion" | "kind"));
 
-        let mut text = String::with_capacity(raw.len());
-        text += &format!(r#"{{"apiVersion":{},"kind":{},"metadata":"#, quoted(&kind.api_version), quoted(&kind.kind));
-        let start = text.len();
-        text.push('{');
-        append(&mut text, &metadata);
-        text.push('}');
-        let meta = serde_json::from_str(&text[start..])?;
-        append(&mut text, &fields);
-        text.push('}');
-        Ok(Self { text: text.into(), meta, whole })
+        let mut text = Vec::with_capacity(raw.len() + 64);
+        append(&mut text, "apiVersion", &kind.api_version, b'{')?;
+        append(&mut text, "kind", &kind.kind, b',')?;
+        let start = text.len() + r#","metadata":"#.len();
+        append(&mut text, "metadata", &metadata, b',')?;
+        let end = text.len();
+        // Filters mostly ask for the status, which is then found without reading past the content.
+        for (name, value) in fields.remove_entry("status").into_iter().chain(fields) {
+            append(&mut text, &name.0, value, b',')?;
+        }
+        text.push(b'}');
+        let text: Arc<str> = str::from_utf8(&text).map_err(serde::de::Error::custom)?.into();
+        Ok(Self { meta: serde_json::from_str(&text[start..end])?, text, whole })
     }
 
     /// Reads the metadata again from text that [`Object::decode`] made.
     pub(crate) fn from_text(text: Arc<str>, whole: bool) -> Self {
-        #[derive(Deserialize)]
-        struct Outer {
-            metadata: Meta,
-        }
-        let meta = serde_json::from_str::<Outer>(&text).map(|outer| outer.metadata).unwrap_or_default();
+        let meta = member(&text, "metadata").and_then(first).map(|(meta, _)| meta).unwrap_or_default();
         Self { text, meta, whole }
     }
 
     /// The JSON text at a path; `None` for null.
     pub fn field(&self, path: &[impl AsRef<str>]) -> Option<&str> {
-        let found = path.iter().map(AsRef::as_ref).try_fold(&*self.text, |text, segment| {
-            let inner = if text.starts_with('[') {
-                *serde_json::from_str::<Vec<&RawValue>>(text).ok()?.get(segment.parse::<usize>().ok()?)?
-            } else {
-                *serde_json::from_str::<Fields>(text).ok()?.get(segment)?
-            };
-            Some(inner.get())
+        let found = path.iter().map(AsRef::as_ref).try_fold(&*self.text, |text, segment| match text.starts_with('[') {
+            true => Some(first::<Vec<&RawValue>>(text)?.0.get(segment.parse::<usize>().ok()?)?.get()),
+            false => member(text, segment),
         });
-        found.filter(|text| *text != "null")
+        Some(first::<&RawValue>(found?)?.0.get()).filter(|text| *text != "null")
     }
 
     /// Aggregated APIs may give no UID; the name then stands in.
@@ -153,16 +148,29 @@ impl Object {
     }
 }
 
-fn quoted(text: &str) -> Value {
-    text.into()
+fn append(text: &mut Vec<u8>, name: &str, value: &(impl Serialize + ?Sized), before: u8) -> serde_json::Result<()> {
+    text.push(before);
+    serde_json::to_writer(&mut *text, name)?;
+    text.push(b':');
+    serde_json::to_writer(text, value)
 }
 
-fn append(text: &mut String, fields: &Fields) {
-    for (name, value) in fields {
-        if !text.ends_with('{') {
-            text.push(',');
+/// The value that the text starts with, and what follows it.
+fn first<'a, T: Deserialize<'a>>(text: &'a str) -> Option<(T, &'a str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    Some((values.next()?.ok()?, text[values.byte_offset()..].trim_start()))
+}
+
+/// The text from the start of a member's value on. Nothing after it is read.
+fn member<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
+    let mut rest = object.strip_prefix('{')?;
+    loop {
+        let (name, after) = first::<Name>(rest)?;
+        let value = after.strip_prefix(':')?.trim_start();
+        if name.0 == wanted {
+            return Some(value);
         }
-        text.extend([&quoted(&name.0).to_string(), ":", value.get()]);
+        rest = first::<serde::de::IgnoredAny>(value)?.1.strip_prefix(',')?;
     }
 }
 
@@ -214,7 +222,7 @@ impl Version {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
@@ -227,6 +235,15 @@ mod tests {
         assert_eq!(serde_json::from_str::<Value>(&object.text).unwrap(), expected);
         assert_eq!(object.field(&["da\"ta", "x", "0"]), Some("1"));
         assert_eq!(object.field(&["da\"ta", "x", "1"]), None);
+    }
+
+    #[test]
+    fn fields_are_found_among_spaces_and_scalars() {
+        let raw = r#"{"spec": { "a" : 1 , "b":true, "c" : [ {"d": -1.5} ], "e":"x" }, "status":7}"#;
+        let object = Object::decode(&Kind::new("v1", "Thing"), raw, true).unwrap();
+        let found = ["spec.a", "spec.b", "spec.c.0.d", "spec.e", "status", "spec.f", "spec.a.x", "spec.status"]
+            .map(|path| object.field(&path.split('.').collect::<Vec<_>>()).unwrap_or("-"));
+        assert_eq!(found, ["1", "true", "-1.5", "\"x\"", "7", "-", "-", "-"]);
     }
 
     #[test]

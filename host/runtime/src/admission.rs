@@ -2,9 +2,12 @@
 //!
 //! Semaphores serve in order, and a plugin waits for one place at a time, so busy plugins take turns.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
@@ -18,6 +21,10 @@ const PLUGIN_WORKERS: usize = 32;
 const RESERVED_WORKERS: usize = 4;
 /// Daemons that have not waited yet. A backlog of short-lived daemons thus takes a few instances, not thousands.
 const STARTING_DAEMONS: usize = 32;
+/// When all places are taken, the next starts wait a moment for several to be free. Together they find the CPU's caches
+/// warm, and so do their replies.
+const BATCH: u32 = 16;
+const BATCH_WAIT: Duration = Duration::from_millis(25);
 /// Charged for each instance before it grows: its stack, tables and store.
 const INSTANCE_BYTES: usize = 64 * 1024;
 
@@ -93,6 +100,10 @@ impl Admission {
 
     pub async fn admit(self: Arc<Self>, lane: Lane) -> Admitted {
         let [plugin, host] = &self.shares;
+        let gate = if lane == Lane::Daemons { &self.starting } else { &plugin.workers };
+        if gate.available_permits() == 0 {
+            _ = tokio::time::timeout(BATCH_WAIT, gate.acquire_many(BATCH)).await;
+        }
         let (starting, places) = match lane {
             Lane::Daemons => (take(&self.starting).await, [take(&plugin.daemons).await, take(&host.daemons).await]),
             Lane::Handlers => {
@@ -171,8 +182,8 @@ mod tests {
         }
     }
 
-    #[test]
-    fn plugins_that_hang_leave_another_its_reserve() {
+    #[tokio::test]
+    async fn plugins_that_hang_leave_another_its_reserve() {
         let settings = settings(1 << 30);
         let host = Shares::of_host(&settings);
         let take_all = |admission| std::iter::from_fn(|| try_admit(&admission, Lane::Handlers)).collect::<Vec<_>>();

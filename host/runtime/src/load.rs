@@ -72,10 +72,11 @@ impl Described {
 
     /// `name` is the one that it is deployed under. The caller has checked the config against the schema.
     pub async fn configure(self, name: &str, config: &Value, settings: &Settings) -> Result<Loaded, LoadError> {
-        let (module, config) = (self.module, config.to_string());
+        let (mut module, config) = (self.module, config.to_string());
         let manifest = describe(&module, Entry::Manifest(&config), &config, settings).await?;
         let plan =
             Plan::read_manifest(&manifest).and_then(|manifest| Plan::new(name, manifest, &module.digest, &config));
+        module.remap();
         Ok(Loaded {
             plan: Arc::new(plan.map_err(LoadError::Manifest)?),
             module: Arc::new(module),

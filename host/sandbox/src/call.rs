@@ -13,6 +13,9 @@ use crate::{
     limits::{MAX_HANDLES, MAX_TRANSFER},
 };
 
+/// Reading the clock is a system call. Most runs end within these, and each lasts at most one tick.
+const FREE_POLLS: u32 = 8;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Entry<'a> {
     Name,
@@ -62,16 +65,17 @@ impl Module {
         let reply = {
             let mut call = Box::pin(enter(pre, &mut store, entry));
             // The guest yields on every epoch, so each poll is short, and its CPU time can be added up here.
+            let mut polls = 0_u32;
             let metered = poll_fn(|context| {
-                let before = thread_cpu_time();
+                polls = polls.saturating_add(1);
+                let before = (polls > FREE_POLLS).then(thread_cpu_time);
+                let used = || before.map_or(Duration::ZERO, |before| thread_cpu_time() - before);
                 match self.shared.ticker.while_running(|| call.as_mut().poll(context)) {
                     Poll::Ready(reply) => Poll::Ready(reply.map_err(|error| {
                         Fault::backtrace(&error).into_iter().for_each(|line| log(Level::Warn, &line));
                         Fault::of(&error)
                     })),
-                    Poll::Pending if meter.add_cpu(thread_cpu_time() - before) > limits.cpu => {
-                        Poll::Ready(Err(Fault::Cpu(limits.cpu)))
-                    }
+                    Poll::Pending if meter.add_cpu(used()) > limits.cpu => Poll::Ready(Err(Fault::Cpu(limits.cpu))),
                     Poll::Pending => Poll::Pending,
                 }
             });

@@ -48,12 +48,12 @@ pub enum LoadError {
 }
 
 pub struct Sandbox {
-    on_demand: Linker<Guest>,
     cache: Cache,
     shared: Arc<Shared>,
 }
 
 pub(crate) struct Shared {
+    on_demand: Linker<Guest>,
     pub ticker: Ticker,
     pub pooling: Arc<Pooling>,
 }
@@ -76,8 +76,9 @@ impl Sandbox {
             engine.increment_epoch();
             pool.increment_epoch();
         });
-        let shared = Shared { ticker: ticker.map_err(|error| LoadError::Engine(error.to_string()))?, pooling };
-        Ok(Self { on_demand, cache: Cache::open(cache_directory, compiler)?, shared: Arc::new(shared) })
+        let shared =
+            Shared { ticker: ticker.map_err(|error| LoadError::Engine(error.to_string()))?, pooling, on_demand };
+        Ok(Self { cache: Cache::open(cache_directory, compiler)?, shared: Arc::new(shared) })
     }
 
     pub async fn load(&self, bytes: &[u8]) -> Result<Module, LoadError> {
@@ -86,15 +87,25 @@ impl Sandbox {
             [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(LoadError::CoreModule),
             _ => return Err(LoadError::NotWasm),
         }
-        let digest = hex::encode(Sha256::digest(bytes));
+        let (digest, linker) = (hex::encode(Sha256::digest(bytes)), &self.shared.on_demand);
         let mut settings = DefaultHasher::new();
-        self.on_demand.engine().precompile_compatibility_hash().hash(&mut settings);
-        let open = |path: &Path| Ok((map(&self.on_demand, path)?, path.to_owned()));
+        linker.engine().precompile_compatibility_hash().hash(&mut settings);
+        let open = |path: &Path| Ok((map(linker, path)?, path.to_owned()));
         let (component, file) =
             self.cache.get(&format!("{digest}-{:016x}.cwasm", settings.finish()), bytes, open).await?;
         check_interface(&component)?;
-        let on_demand = prepare(&self.on_demand, &component).map_err(|error| LoadError::Link(format!("{error:#}")))?;
+        let on_demand = prepare(linker, &component).map_err(|error| LoadError::Link(format!("{error:#}")))?;
         Ok(Module { digest: format!("sha256:{digest}"), on_demand, file, shared: self.shared.clone() })
+    }
+}
+
+impl Module {
+    /// Maps the code anew, so that only what runs from now on is resident, and not what described the plugin.
+    pub fn remap(&mut self) {
+        let linker = &self.shared.on_demand;
+        if let Ok(fresh) = map(linker, &self.file).and_then(|component| prepare(linker, &component)) {
+            self.on_demand = fresh;
+        }
     }
 }
 

@@ -126,6 +126,21 @@ fn a_list_that_shows_an_older_version_is_checked_by_a_read() {
 }
 
 #[test]
+fn a_creation_is_not_finished_by_an_object_leaving_the_filter_during_its_first_handler() {
+    let handlers = ["first", "second"].map(|id| json!({"id": id, "type": "create", "filter": {"labels": "on"}}));
+    let mut matching = thing("a", 1);
+    matching["metadata"]["labels"] = json!({"on": ""});
+    let mut rig = Rig::new(json!(handlers), &[matching]);
+    let first = rig.next().unwrap();
+    rig.see(Seen::Changed, &thing("a", 2));
+    rig.scheduler.finish(first.ticket, Report::Ran { outcome: Outcome::Done, seen: Version::of("1") }, rig.now);
+    let Some(Job { task: Task::Write(_, patch), .. }) = rig.next() else { panic!("no write is due") };
+    let state: Value =
+        patch["metadata"]["annotations"]["state.wopf.dev/probe.thing"].as_str().unwrap().parse().unwrap();
+    assert_eq!((&state["change"]["done"], &state["handled"]), (&json!(["first"]), &Value::Null));
+}
+
+#[test]
 fn an_object_that_goes_during_its_run_leaves_nothing() {
     let mut rig = reconciling(&[thing("a", 1)]);
     let ticket = rig.next().unwrap().ticket;

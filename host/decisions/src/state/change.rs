@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use wopf_contract::{FieldChange, Path, Reason};
+use wopf_contract::{FieldChange, HandlerType, Path, Reason};
 
 use super::{Edit, Scope, Snapshot, State, is_default, json_len};
 use crate::{
@@ -112,7 +112,12 @@ impl Progress {
         };
         // An update that failed for good would fail again on its old content, so the next one takes its paths over.
         let outdated = open.stored.failed.values().any(|failed_on| *failed_on != open.circumstances);
-        if open.reason == Reason::Changed && outdated && !open.drift.is_empty() {
+        // And one that failed after the object had moved on must not keep that from the others.
+        let StoredChange { failed, recheck, .. } = &open.stored;
+        let updates = kind.specs.iter().map(|index| &plan.specs[*index]).filter(|spec| spec.is(HandlerType::Update));
+        let mut others = updates.filter(|spec| spec.is_stateful() && !failed.contains_key(&spec.handler.id));
+        let holds_up = !failed.is_empty() && others.any(|spec| recheck.iter().any(|path| spec.scope.concerns(path)));
+        if open.reason == Reason::Changed && (outdated || holds_up) && !open.drift.is_empty() {
             open.recheck(open.fields.iter().map(|field| field.path.clone()).collect());
             return Ok(Self::Write(open.edit(true)));
         }
@@ -138,8 +143,8 @@ impl Open {
     /// Whether the handler has a part in this change that has not succeeded.
     pub fn awaits(&self, spec: &Spec) -> bool {
         let concerned = match self.reason {
-            Reason::Changed => spec.is(wopf_contract::HandlerType::Update) && self.fields_for(spec).next().is_some(),
-            _ => spec.is(wopf_contract::HandlerType::Create),
+            Reason::Changed => spec.is(HandlerType::Update) && self.fields_for(spec).next().is_some(),
+            _ => spec.is(HandlerType::Create),
         };
         concerned && !self.stored.done.contains(&spec.handler.id)
     }

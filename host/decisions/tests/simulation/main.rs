@@ -89,6 +89,12 @@ fn simulate(seed: u64, verbose: bool) {
     host.check_empty();
 }
 
+/// An update that failed for good on later content kept that content from the other update.
+#[test]
+fn rare_seeds_that_have_found_a_fault() {
+    [30629, 32957, 42818, 53902].into_iter().for_each(|seed| simulate(seed, false));
+}
+
 #[test]
 fn nothing_is_lost_and_nothing_is_left() {
     let chosen = std::env::var("WOPF_SEEDS").unwrap_or("0..1500".to_owned());
@@ -102,6 +108,7 @@ fn nothing_is_lost_and_nothing_is_left() {
                 .skip(offset)
                 .step_by(threads)
                 .filter(|seed| catch_unwind(|| simulate(*seed, false)).is_err())
+                .inspect(|seed| eprintln!("seed {seed} failed"))
                 .take(5)
         };
         let workers: Vec<_> =
