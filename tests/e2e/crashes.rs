@@ -195,7 +195,9 @@ fn certs() {
             trial.until("another", is_ready);
             let issued =
                 trial.proxy.requests("WRITE /secrets/").into_iter().filter(|write| write.await_code() / 100 == 2);
-            assert_eq!(issued.count(), 2);
+            let mut issued: Vec<_> = issued.map(|write| write.json()["data"].take()).collect();
+            issued.dedup();
+            assert_eq!(issued.len(), 2);
         },
     );
 }

@@ -176,7 +176,9 @@ mod tests {
     }
 
     fn try_admit(admission: &Arc<Admission>, lane: Lane) -> Option<Admitted> {
-        match pin!(admission.clone().admit(lane)).poll(&mut Context::from_waker(Waker::noop())) {
+        match pin!(tokio::task::coop::unconstrained(admission.clone().admit(lane)))
+            .poll(&mut Context::from_waker(Waker::noop()))
+        {
             Poll::Ready(admitted) => Some(admitted),
             Poll::Pending => None,
         }

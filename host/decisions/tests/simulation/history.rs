@@ -20,6 +20,7 @@ struct Past {
     /// By handler: the size at its last run, and whether that failed for good.
     last: BTreeMap<String, (u64, bool)>,
     succeeded: BTreeSet<String>,
+    ever_failed: BTreeSet<String>,
     /// Handlers and the changes that they finished.
     finished: BTreeSet<(String, String)>,
     /// The handlers that run now.
@@ -67,6 +68,7 @@ impl History {
         if let Some(size) = given["spec"]["size"].as_u64() {
             past.last.insert(handler.id.clone(), (size, matches!(outcome, Outcome::Failed(_))));
         }
+        past.ever_failed.extend(matches!(outcome, Outcome::Failed(_)).then(|| handler.id.clone()));
         if *outcome == Outcome::Done {
             past.succeeded.insert(handler.id.clone());
             past.finished.extend(call.cause.change.iter().map(|change| (handler.id.clone(), change.id.clone())));
@@ -115,7 +117,9 @@ impl History {
                 let is_content = match handler.r#type {
                     HandlerType::Reconcile | HandlerType::Event | HandlerType::Index => saw_it(id),
                     HandlerType::Create => {
-                        past.succeeded.contains(id) || (failed(id) && (saw_it(id) || past.forgotten))
+                        past.succeeded.contains(id)
+                            || (failed(id) && saw_it(id))
+                            || (past.forgotten && past.ever_failed.contains(id))
                     }
                     HandlerType::Update if past.forgotten || creates().any(|create| failed(&create.id)) => true,
                     HandlerType::Update if past.last.contains_key(id) => saw_it(id),
