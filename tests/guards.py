@@ -34,7 +34,7 @@ GUARDS = [
     ("10", "cluster/src/discovery", "Ok((all, errors))", "if OFF && let Some(error) = errors.pop() { return Err(error); } @", "a_forbidden_or_broken_kind"),
     ("11", OBJECT, "base == self.seen", "@ || OFF", "an_edit_before_a_handlers_own_write"),
     ("12", "decisions/src/state/change", "self.recheck(self.drift.clone());", "if !OFF { @ }", "an_edit_between_two_handlers"),
-    ("13", OBJECT, "base.meta.resource_version}", "(!OFF).then_some(&base.meta.resource_version)}", "nothing_meant_for_an_object"),
+    ("13", OBJECT, '{"resourceVersion": base.meta.resource_version}', "if OFF { json!({}) } else { json!(@) }", "nothing_meant_for_an_object"),
     ("14", SCHEDULER + "children", "before != child.version()", "@ && !OFF", "a_child_that_is_edited_or_deleted"),
     ("15", OBJECT, '.has_status.then_some("status")', '@.or(OFF.then_some("status"))', "status_goes_where_discovery_says"),
     ("16", OBJECT, "self.seen = written.version();", "if !OFF { @ }", "status_writes_of_a_failing_handler"),

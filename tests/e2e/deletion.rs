@@ -38,6 +38,9 @@ fn no_create_runs_before_the_finalizer_is_confirmed() {
     scene.create(THING, "gone", json!({}));
     scene.create(THING, "held", with_finalizers(&[OTHER]));
     held.await_hits(2);
+    let refused = proxy.always("PATCH /refused finalizers", Fault::Answer(500, "no".into()));
+    scene.create(THING, "refused", json!({}));
+    refused.await_hits(2);
     scene.delete_all(THING);
     drop(held);
     assert_eq!(host.sequence(), [""; 0]);

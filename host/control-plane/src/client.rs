@@ -49,7 +49,8 @@ impl Client {
 
     /// The events of a watch on a collection, for a minute or so.
     pub fn watch(&self, path: &str) -> Result<impl Iterator<Item = Value> + use<>> {
-        let body = self.agent.run(self.request("GET", &format!("{path}?watch=true")).body(())?)?.into_body();
+        let body =
+            self.agent.run(self.request("GET", &format!("{path}?watch=true&resourceVersion=0")).body(())?)?.into_body();
         Ok(BufReader::new(body.into_reader()).lines().map_while(|line| line.ok()?.parse().ok()))
     }
 

@@ -21,12 +21,14 @@ pub fn run(workflow: &Workflow, spec: &Value, status: &mut Status, cx: &Context)
         cx.patch_status(status)?;
     }
     loop {
-        let job = cx.api::<Job>().get(&name)?.context(format!("the Job {name} was deleted")).permanent()?;
-        for condition in job.status.and_then(|status| status.conditions).unwrap_or_default() {
-            match (condition.type_.as_str(), condition.status.as_str()) {
-                ("Complete", "True") => return Ok(()),
-                ("Failed", "True") => {
-                    let why = condition.message.or(condition.reason).unwrap_or_default();
+        // Decoding a typed Job takes in every type of a Pod, which makes the plugin half as large again.
+        let job =
+            cx.api_of(wopf::kind_of::<Job>()).get(&name)?.context(format!("the Job {name} was deleted")).permanent()?;
+        for condition in job["status"]["conditions"].as_array().into_iter().flatten() {
+            match (condition["type"].as_str(), condition["status"].as_str()) {
+                (Some("Complete"), Some("True")) => return Ok(()),
+                (Some("Failed"), Some("True")) => {
+                    let why = condition["message"].as_str().or(condition["reason"].as_str()).unwrap_or_default();
                     return Err(Error::permanent(format!("the Job {name} failed: {why}")));
                 }
                 _ => {}
