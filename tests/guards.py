@@ -113,8 +113,11 @@ def main(chosen: list[str]) -> bool:
     sources = with_switches()
     if chosen == ["--check"]:
         return False
+    names = [{guard[0], guard[0].rstrip("abc")} for guard in GUARDS]
+    if unknown := set(chosen).difference(*names):
+        sys.exit(f"there is no guard {', '.join(sorted(unknown))}")
     programs = build(sources)
-    guards = [guard for guard in GUARDS if not chosen or guard[0] in chosen]
+    guards = [guard for guard, known_as in zip(GUARDS, names, strict=True) if not chosen or known_as & set(chosen)]
     with ThreadPoolExecutor(4) as pool:
         return sum(pool.map(lambda guard: is_missed(programs, guard[0], guard[4]), guards)) > 0
 

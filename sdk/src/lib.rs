@@ -102,9 +102,9 @@ pub fn digest(value: &impl serde::Serialize) -> Result<String> {
     Ok(format!("{:.16x}", <sha2::Sha256 as sha2::Digest>::digest(memory::encode(value)?)))
 }
 
-/// The documents of YAML or JSON, empty ones apart, within limits on size, nesting and aliases.
+/// The documents of YAML or JSON, empty ones apart, each with its first line. Size, nesting and aliases are limited.
 #[cfg(feature = "yaml")]
-pub fn yaml_documents(bytes: &[u8]) -> Result<Vec<serde_json::Value>> {
+pub fn yaml_documents(bytes: &[u8]) -> Result<Vec<(u64, serde_json::Value)>> {
     wopf_contract::yaml::documents(bytes).map_err(Error::msg)
 }
 

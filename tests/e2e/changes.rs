@@ -154,6 +154,19 @@ fn an_edit_between_two_handlers_of_a_change_reaches_both_also_when_it_is_reverte
 }
 
 #[test]
+fn an_update_that_writes_and_then_fails_for_good_does_not_hide_that_from_another() {
+    let scene = Scene::default();
+    scene.create(THING, "a", sized(1));
+    let script = json!([{"api": ["merge", THING, "a", sized(9)]}, {"failForGood": "no"}]);
+    let config = json!({"enable": ["update", "second_update"], "scripts": {"second_update": script}});
+    let host = scene.wopf().probe_with(config).start();
+    host.settle();
+    scene.patch(THING, "a", sized(2));
+    let sizes: Vec<_> = host.settled_runs("update").iter().map(|run| run.object["spec"]["size"].clone()).collect();
+    assert_eq!(sizes, [2, 9]);
+}
+
+#[test]
 fn a_conflict_on_the_hosts_write_is_retried_without_running_the_handler_again() {
     let (scene, proxy) = (Scene::default(), Server::proxy());
     let host = scene.wopf().probe(&["create", "update"]).through(&proxy).start();

@@ -73,6 +73,17 @@ fn an_operator_runs_as_its_account_reports_its_status_and_can_be_suspended_and_d
 }
 
 #[test]
+fn deleting_a_suspended_operator_also_says_what_remains() {
+    let scene = Scene::default();
+    let installation = install(&scene, "probe", "probe", enable(&["delete"]));
+    installation.change("probe", json!({"suspend": true}));
+    let _host = installation.serve();
+    installation.await_reason("probe", "Suspended");
+    installation.system.delete(OPERATOR, "probe");
+    installation.system.await_event("FinalizersRemain", "wopf release probe");
+}
+
+#[test]
 fn a_bad_spec_shows_in_that_operators_status_alone_and_the_last_good_version_keeps_running() {
     let (scene, registry) = (Scene::default(), Server::web());
     let _down = registry.always("", Fault::Refuse);

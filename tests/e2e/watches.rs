@@ -215,20 +215,57 @@ fn a_backlog_is_listed_as_it_is_worked_off_and_changes_meanwhile_are_neither_lat
     let (scene, proxy, web) = (Scene::default(), Server::proxy(), Server::web());
     in_parallel(503, |n| drop(scene.create(THING, &format!("t{n:03}"), json!({"padding": "x".repeat(2048)}))));
     let (gate, watch) = (web.always("", Fault::Hold), proxy.next(1, "things watch=true", Fault::Hold));
-    let config = json!({"enable": ["event"], "scripts": {"event": [{"get": web.url("/")}]}});
+    let set = json!({"resume": {"filter": {"fields": "padding"}}});
+    let config = json!({"enable": ["resume"], "set": set, "scripts": {"resume": [{"get": web.url("/")}]}});
     let host = scene.wopf().probe_with(config).allow("probe", &web).through(&proxy).spawn();
     watch.await_hits(1);
     let order: Vec<_> = proxy.requests("/things").iter().map(|request| request.path.contains("watch=true")).collect();
     assert_eq!(order[..2], [false, true]);
     scene.delete(THING, "t500");
     scene.patch(THING, "t501", sized(1));
-    scene.create(THING, "u", json!({}));
+    scene.create(THING, "new", json!({}));
+    scene.patch(THING, "new", json!({"padding": "matches only now"}));
     drop(watch);
     host.await_ready();
     host.await_metric("wopf_objects", 503);
     drop(gate);
-    let runs = host.settled_runs("event");
-    let last = |name: &str| runs.iter().rfind(|run| run.name == name).unwrap();
-    assert_eq!((&last("t501").object["spec"]["size"], last("u").reason.as_str()), (&json!(1), "new"));
-    assert_eq!((last("t502").reason.as_str(), host.metric("wopf_objects")), ("existing", 503));
+    let runs = host.settled_runs("resume");
+    let size = |name: &str| runs.iter().find(|run| run.name == name).map(|run| run.object["spec"]["size"].clone());
+    assert_eq!(["t500", "t501", "t502", "new"].map(size), [None, Some(json!(1)), Some(Value::Null), None]);
+    assert_eq!(host.metric("wopf_objects"), 503);
+}
+
+#[test]
+fn a_backlog_is_listed_at_once_for_a_handler_that_would_miss_a_deletion_meanwhile() {
+    let (scene, proxy, web) = (Scene::default(), Server::proxy(), Server::web());
+    in_parallel(501, |n| drop(scene.create(THING, &format!("t{n:03}"), json!({"padding": "x".repeat(2048)}))));
+    let (gate, watch) = (web.always("", Fault::Hold), proxy.next(1, "things watch=true", Fault::Hold));
+    let config = json!({"enable": ["resume", "optional"], "scripts": {"resume": [{"get": web.url("/")}]}});
+    let host = scene.wopf().probe_with(config).allow("probe", &web).through(&proxy).spawn();
+    watch.await_hits(1);
+    scene.delete(THING, "t500");
+    drop(watch);
+    host.await_ready();
+    drop(gate);
+    assert_eq!(host.await_runs("optional", 1)[0].name, "t500");
+}
+
+#[test]
+fn a_plugin_that_moves_to_a_new_version_leaves_the_watch_that_it_shared() {
+    const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
+    const WIDGET: &str = "shared.wopf.dev/v1/Widget";
+    let (scene, proxy, name) = (Scene::default(), Server::proxy(), "widgets.shared.wopf.dev");
+    install_crd(WIDGET, json!({}));
+    let set = json!({"slim": {"kinds": [{"apiVersion": "shared.wopf.dev/v1", "kind": "Widget"}]}});
+    let launch = scene.wopf().probe_with(json!({"enable": ["slim"], "set": set})).through(&proxy);
+    let host = launch.plugin_as("ttl", "ttl", json!({"resources": [name]})).start();
+    let first = scene.get(CRD, name)["spec"]["versions"][0].clone();
+    let second = merged([first.clone(), json!({"name": "v2", "storage": false})]);
+    scene.patch(CRD, name, json!({"spec": {"versions": [first, second]}}));
+    eventually("a watch of the new version", || proxy.requests("shared.wopf.dev/v2/ watch=true").pop());
+    scene.create(WIDGET, "a", json!({"metadata": {"annotations": {"k8s-ttl-controller.twin.sh/ttl": "1w"}}}));
+    host.await_metric("wopf_objects plugin=probe", 1);
+    eventually("a timer", || (host.metric("wopf_timers plugin=ttl") > 0).then_some(()));
+    host.settle();
+    assert_eq!(host.metric("wopf_objects plugin=ttl"), 1);
 }

@@ -105,6 +105,40 @@ fn nothing_meant_for_an_object_reaches_its_successor() {
 }
 
 #[test]
+fn an_eviction_a_binding_and_a_token_reach_the_object_and_not_its_successor() {
+    let pod = json!({"spec": {"containers": [{"name": "c", "image": "none"}]}});
+    for (kind, content, subresource, mut body) in [
+        ("v1/Pod", &pod, "eviction", json!({"apiVersion": "policy/v1", "kind": "Eviction"})),
+        ("v1/Pod", &pod, "binding", json!({"apiVersion": "v1", "kind": "Binding", "target": {"name": "node"}})),
+        (
+            "v1/ServiceAccount",
+            &json!({}),
+            "token",
+            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest"}),
+        ),
+    ] {
+        let (scene, web) = (Scene::default(), Server::web());
+        scene.await_field("v1/ServiceAccount", "default", "/metadata/name", "default");
+        body["metadata"] = json!({"name": "a"});
+        let script = json!([{"get": web.url("/")}, {"try": {"api": [subresource, kind, "", body]}}]);
+        let mut object = content.clone();
+        object["metadata"] = scripted("requests", script)["metadata"].take();
+        let kinds = json!([{"apiVersion": "v1", "kind": kind[3..]}]);
+        let config = json!({"enable": ["requests"], "set": {"requests": {"kinds": kinds}}});
+        let host = scene.wopf().probe_with(config).allow("probe", &web).start();
+        let gate = web.always("", Fault::Hold);
+        scene.create(kind, "a", object.clone());
+        gate.await_hits(1);
+        scene.delete(kind, "a");
+        let successor = scene.create(kind, "a", content.clone());
+        drop(gate);
+        assert_eq!((&host.await_said(2)[1]["code"], scene.get(kind, "a")), (&json!(409), successor), "{subresource}");
+        scene.patch(kind, "a", json!({"metadata": object["metadata"]}));
+        assert_eq!(host.await_said(4)[3]["error"], Value::Null, "{subresource}");
+    }
+}
+
+#[test]
 fn an_edit_before_a_handlers_own_write_does_not_hide_behind_its_echo() {
     let (scene, proxy) = (Scene::default(), Server::proxy());
     let host = scene.wopf().probe(&["reconcile"]).through(&proxy).start();

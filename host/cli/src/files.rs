@@ -15,16 +15,16 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// The documents of a YAML or JSON file, empty ones apart.
-pub fn documents(path: &Path) -> Result<Vec<Value>> {
+/// The documents of a YAML or JSON file, empty ones apart, each with its first line.
+pub fn documents(path: &Path) -> Result<Vec<(u64, Value)>> {
     yaml::documents(&read(path, yaml::MAX_BYTES as u64)?).map_err(|error| anyhow!("{}: {error}", path.display()))
 }
 
 /// Without a file, the config is empty.
 pub fn config(path: Option<&Path>) -> Result<Value> {
     let Some(path) = path else { return Ok(serde_json::json!({})) };
-    match <[Value; 1]>::try_from(documents(path)?) {
-        Ok([config]) => Ok(config),
+    match <[_; 1]>::try_from(documents(path)?) {
+        Ok([(_, config)]) => Ok(config),
         Err(documents) if documents.is_empty() => config(None),
         Err(documents) => bail!("{} holds {} documents, and a config is one", path.display(), documents.len()),
     }

@@ -41,11 +41,15 @@ impl From<mpsc::Sender<(TableId, Seen)>> for Subscriber {
 /// The watch ends when its last subscription is dropped.
 pub struct Subscription {
     _shared: Arc<Shared>,
+    _member: Arc<()>,
 }
+
+/// A subscriber, until its subscription is dropped. Its channel may serve other watches after that.
+pub(crate) type Member = (Subscriber, Weak<()>);
 
 struct Shared {
     /// Holds one entry for each plugin that joined since the watch last looked.
-    joins: mpsc::UnboundedSender<Subscriber>,
+    joins: mpsc::UnboundedSender<Member>,
     task: AbortHandle,
 }
 
@@ -73,8 +77,9 @@ impl Cluster {
             Arc::new(Shared { joins, task })
         });
         watches.insert(topic, Arc::downgrade(&shared));
+        let member = Arc::new(());
         // The receiver lives as long as `shared` does.
-        _ = shared.joins.send(subscriber.into());
-        Subscription { _shared: shared }
+        _ = shared.joins.send((subscriber.into(), Arc::downgrade(&member)));
+        Subscription { _shared: shared, _member: member }
     }
 }

@@ -154,6 +154,9 @@ impl Driver {
     }
 
     fn observe(&mut self, table: TableId, seen: &Seen) {
+        if self.watches.is_retired(table) {
+            return;
+        }
         self.scheduler.observe(table, seen, clock::now());
         // Whoever sees the new version in the metrics also sees the work that came of it.
         *lock(&self.plugin.stats.counts) = self.scheduler.counts();

@@ -36,11 +36,14 @@ pub struct Watches {
     named: Vec<Kind>,
     /// A kind that goes keeps its tables, in case it comes back.
     kinds: BTreeMap<Kind, Vec<Source>>,
+    /// Those tables. What was on its way to them must not fill them again.
+    retired: BTreeSet<TableId>,
 }
 
 struct Source {
     table: TableId,
     key: WatchKey,
+    paced: bool,
     subscription: Option<Subscription>,
 }
 
@@ -63,6 +66,7 @@ impl Watches {
             busy: Default::default(),
             named: named.clone(),
             kinds: BTreeMap::new(),
+            retired: BTreeSet::new(),
         };
         named.iter().for_each(|kind| watches.subscribe(kind, scheduler));
         (watches, receiver)
@@ -77,7 +81,7 @@ impl Watches {
                 cluster_scoped: position == 0,
                 whole: plan.watch_whole,
             };
-            Some(Source { table, key, subscription: None })
+            Some(Source { table, key, paced: !plan.observed, subscription: None })
         };
         let sources = self
             .kinds
@@ -85,8 +89,9 @@ impl Watches {
             .or_insert_with(|| self.namespaces.iter().enumerate().filter_map(source).collect());
         for source in sources {
             self.plugin.stats.watches.add(source.table, &source.key);
+            self.retired.remove(&source.table);
             source.subscription.get_or_insert_with(|| {
-                let (sender, busy) = (self.sender.clone(), Some(self.busy.subscribe()));
+                let (sender, busy) = (self.sender.clone(), source.paced.then(|| self.busy.subscribe()));
                 self.plugin.cluster.watch(source.key.clone(), Subscriber { table: source.table, sender, busy })
             });
         }
@@ -98,6 +103,7 @@ impl Watches {
             self.kinds.iter_mut().filter(|(kind, _)| complete && !kinds.contains(kind) && !self.named.contains(kind));
         for source in vanished.flat_map(|(_, sources)| sources).filter(|source| source.subscription.is_some()) {
             source.subscription = None;
+            self.retired.insert(source.table);
             self.plugin.stats.watches.remove(source.table);
             self.plugin.set_problem(health::Source::Watch(source.table), None);
             scheduler.empty_table(source.table, !covers(&kinds, &source.key.kind), now);
@@ -109,6 +115,10 @@ impl Watches {
             }
         }
         scheduler.tables_complete(now);
+    }
+
+    pub fn is_retired(&self, table: TableId) -> bool {
+        self.retired.contains(&table)
     }
 
     pub fn set_busy(&self, busy: bool) {

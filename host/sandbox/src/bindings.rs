@@ -121,11 +121,15 @@ impl object::Host for Guest {
 /// A wait that fails did not wait, and so renews nothing.
 impl waits::Host for Guest {
     async fn sleep(&mut self, milliseconds: u64) -> Answer<()> {
-        Ok(self.host.sleep(Duration::from_millis(milliseconds)).await.inspect(|()| self.meter.reset())?)
+        let duration = Duration::from_millis(milliseconds);
+        crate::stack::before_wait(Some(duration));
+        Ok(self.host.sleep(duration).await.inspect(|()| self.meter.reset())?)
     }
 
     async fn wait_for_change(&mut self, timeout: Option<u64>) -> Answer<bool> {
-        Ok(self.host.wait_for_change(timeout.map(Duration::from_millis)).await.inspect(|_| self.meter.reset())?)
+        let timeout = timeout.map(Duration::from_millis);
+        crate::stack::before_wait(timeout);
+        Ok(self.host.wait_for_change(timeout).await.inspect(|_| self.meter.reset())?)
     }
 }
 

@@ -1,8 +1,9 @@
 //! One instance, from its start to its end.
 
-use std::{any::Any, future::poll_fn, pin::pin, task::Poll, time::Duration};
+use std::{any::Any, future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use rustix::time::{ClockId, clock_gettime};
+use tokio::sync::Mutex;
 use wasmtime::{Store, UpdateDeadline};
 use wopf_contract::Outcome;
 
@@ -61,7 +62,7 @@ impl Module {
         let pre = slot.as_ref().map_or(&self.on_demand, |slot| &slot.pre);
         let guest = Guest::new(host, setting);
         let (meter, log) = (guest.meter.clone(), guest.log.clone());
-        let mut store = new_store(pre, guest);
+        let mut store = new_store(pre, guest, self.turn.clone());
         let reply = {
             let mut call = Box::pin(enter(pre, &mut store, entry));
             // The guest yields on every epoch, so each poll is short, and its CPU time can be added up here.
@@ -91,14 +92,21 @@ impl Module {
     }
 }
 
-fn new_store(pre: &PluginPre<Guest>, guest: Guest) -> Store<Guest> {
+fn new_store(pre: &PluginPre<Guest>, guest: Guest, turn: Arc<Mutex<()>>) -> Store<Guest> {
     let mut store = Store::new(pre.engine(), guest);
     store.limiter(|guest| guest);
     store.set_hostcall_fuel(MAX_TRANSFER);
     store.set_max_component_handles(MAX_HANDLES);
     store.set_epoch_deadline(1);
-    // tokio's own yield lets I/O and timers run before the guest goes on.
-    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::YieldCustom(1, Box::pin(tokio::task::yield_now()))));
+    store.epoch_deadline_callback(move |_| {
+        let turn = turn.clone();
+        let pause = async move {
+            let _turn = turn.lock().await;
+            // tokio's own yield lets I/O and timers run before the guest goes on.
+            tokio::task::yield_now().await;
+        };
+        Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
+    });
     store
 }
 

@@ -14,6 +14,7 @@ mod limits;
 mod module;
 mod output;
 mod pool;
+mod stack;
 mod ticker;
 
 pub use self::{

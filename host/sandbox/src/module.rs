@@ -65,6 +65,8 @@ pub struct Module {
     /// In the cache.
     pub(crate) file: PathBuf,
     pub(crate) shared: Arc<Shared>,
+    /// Its preempted instances take this in turn, so that a thousand that spin delay other plugins as one does.
+    pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Sandbox {
@@ -95,7 +97,13 @@ impl Sandbox {
             self.cache.get(&format!("{digest}-{:016x}.cwasm", settings.finish()), bytes, open).await?;
         check_interface(&component)?;
         let on_demand = prepare(linker, &component).map_err(|error| LoadError::Link(format!("{error:#}")))?;
-        Ok(Module { digest: format!("sha256:{digest}"), on_demand, file, shared: self.shared.clone() })
+        Ok(Module {
+            digest: format!("sha256:{digest}"),
+            on_demand,
+            file,
+            shared: self.shared.clone(),
+            turn: Arc::default(),
+        })
     }
 }
 

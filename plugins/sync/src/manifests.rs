@@ -5,13 +5,18 @@ use std::collections::BTreeSet;
 use wopf::{Kind, prelude::*};
 
 pub fn read(download: &[u8], namespace: &str, allowed: &[Kind]) -> Result<Vec<Object>> {
-    let unpack = |mut document: Value| match document["kind"] == "List" && document["items"].is_array() {
-        true => document["items"].as_array_mut().map(std::mem::take).unwrap_or_default(),
-        false => vec![document],
-    };
-    let objects: Vec<_> = wopf::yaml_documents(download)?.into_iter().flat_map(unpack).map(Object).collect();
+    let mut objects = Vec::new();
+    for (line, mut document) in wopf::yaml_documents(download)? {
+        if document["kind"] == "List"
+            && let Some(items) = document["items"].as_array_mut()
+        {
+            objects.extend(items.drain(..).zip(1..).map(|(item, n)| (format!("line {line}, item {n}"), Object(item))));
+        } else {
+            objects.push((format!("line {line}"), Object(document)));
+        }
+    }
     let mut seen = BTreeSet::new();
-    for (position, object) in objects.iter().enumerate() {
+    for (place, object) in &objects {
         let (kind, name) = (object.kind(), object.name());
         let fault = if kind.check().is_err() || name.is_empty() {
             "it needs apiVersion, kind and metadata.name".to_owned()
@@ -24,7 +29,10 @@ pub fn read(download: &[u8], namespace: &str, allowed: &[Kind]) -> Result<Vec<Ob
         } else {
             continue;
         };
-        return Err(Error::msg(format!("object {}: {fault}", position + 1)));
+        return Err(Error::msg(format!("the object at {place}: {fault}")));
     }
-    if objects.is_empty() { Err(Error::msg("the download holds no object")) } else { Ok(objects) }
+    if objects.is_empty() {
+        return Err(Error::msg("the download holds no object"));
+    }
+    Ok(objects.into_iter().map(|(_, object)| object).collect())
 }

@@ -1,13 +1,17 @@
 //! More daemons, and more edits, than the default limits let run at once.
 
-use std::{collections::BTreeSet, thread, time::Duration};
+use std::{
+    collections::BTreeSet,
+    thread,
+    time::{Duration, Instant},
+};
 
 use wopf_test_kit::*;
 
 use crate::{MIB, check};
 
 pub fn run() -> bool {
-    daemons() & edits()
+    daemons() & edits() & spinners()
 }
 
 /// The highest value of each metric until `is_over`.
@@ -73,4 +77,18 @@ fn edits() -> bool {
             last.len()
         ),
     )
+}
+
+fn spinners() -> bool {
+    const COUNT: usize = 300;
+    let scene = Scene::for_plugin("workflow");
+    let config = json!({"enable": ["daemon"], "scripts": {"daemon": [{"commit": "spin"}]}});
+    let host = scene.wopf().probe_with(config).plugin("workflow").start();
+    in_parallel(COUNT, |n| drop(scene.create(THING, &format!("t{n}"), json!({}))));
+    host.await_metric("wopf_instances plugin=probe", COUNT as u64);
+    let began = Instant::now();
+    scene.create(WORKFLOW, "a", json!({"spec": {}}));
+    scene.await_field(WORKFLOW, "a", "/status/phase", "Succeeded");
+    let took = began.elapsed();
+    check(took.as_secs() < 1, format!("beside {COUNT} spinning daemons of another plugin, a Workflow took {took:.0?}"))
 }

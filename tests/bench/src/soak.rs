@@ -78,14 +78,7 @@ impl Soak {
     }
 
     /// Twenty objects, each with a timer of 50 ms. Memory and resources are compared while nothing runs.
-    fn repeat(
-        &mut self,
-        title: &str,
-        host: &Host,
-        (scene, web): (&Scene, &Server),
-        kind: &str,
-        object: impl Fn(usize) -> Value,
-    ) {
+    fn repeat(&mut self, title: &str, host: &Host, scene: &Scene, kind: &str, object: impl Fn(usize) -> Value) {
         let round = |runs: u64| {
             let target = host.metric("wopf_handler_runs_total") + runs;
             (0..20).for_each(|n| drop(scene.create(kind, &format!("o{n}"), object(n))));
@@ -96,17 +89,12 @@ impl Soak {
             eventually("the children to go", || scene.names(CONFIG_MAP).is_empty().then_some(()));
         };
         let (cold, files) = (host.resources(), count_files(&cache()));
-        // A slot of the instance pool keeps its mappings once it was used, so the warm-up has all twenty run at once.
-        let gate = web.next(20, "", Fault::Hold);
-        thread::scope(|scope| {
-            scope.spawn(move || gate.await_hits(20));
-            round(1000);
-        });
+        round(1000);
         thread::sleep(QUIET);
         let (warm, before) = (memory(host), host.resources());
         self.record(title, host, || round(RUNS));
         self.check_flat(title, host, warm);
-        // Idle connections are closed after a minute and a half.
+        // Idle connections are closed after a while.
         let began = Instant::now();
         while host.resources().descriptors > cold.descriptors && began.elapsed() < Duration::from_secs(200) {
             thread::sleep(Duration::from_secs(1));
@@ -190,7 +178,7 @@ fn sync(soak: &mut Soak) {
     let content = |n| (0..3).map(|part| format!("---\n{}\n", document(format!("m{n}-{part}")))).collect();
     let _content: Vec<_> = (0..20).map(|n| web.always(&format!("/{n}.yaml"), Fault::Answer(200, content(n)))).collect();
     let spec = |n| json!({"url": web.url(&format!("/{n}.yaml")), "interval": "50ms", "prune": true, "continueResyncOnCommitMatch": true});
-    soak.repeat("sync: 10,000 resyncs", &host, (&scene, &web), STACK, |n| json!({"spec": spec(n)}));
+    soak.repeat("sync: 10,000 resyncs", &host, &scene, STACK, |n| json!({"spec": spec(n)}));
 }
 
 fn leak(soak: &mut Soak) {
@@ -198,7 +186,7 @@ fn leak(soak: &mut Soak) {
     let script = json!([{"leak": 1}, {"get": web.url("/")}]);
     let config = json!({"enable": ["timer"], "set": {"timer": {"interval": 50}}, "scripts": {"timer": script}});
     let host = scene.wopf().probe_with(config).allow("probe", &web).start();
-    soak.repeat("10,000 runs that leak 1 MiB each", &host, (&scene, &web), THING, |_| json!({}));
+    soak.repeat("10,000 runs that leak 1 MiB each", &host, &scene, THING, |_| json!({}));
 }
 
 fn churn(soak: &mut Soak) {

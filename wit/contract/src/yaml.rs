@@ -8,8 +8,9 @@ const MAX_DEPTH: usize = 64;
 const MAX_NODES: usize = 250_000;
 const MAX_DOCUMENTS: usize = 10_000;
 
-/// The documents, empty ones apart. Numbers and booleans are read as kubectl reads them: `0644` is octal, and `yes` true.
-pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
+/// The documents, empty ones apart, each with its first line. Numbers and booleans are read as kubectl reads them: `0644`
+/// is octal, and `yes` true.
+pub fn documents(bytes: &[u8]) -> Result<Vec<(u64, Value)>, String> {
     if bytes.len() > MAX_BYTES {
         return Err(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20));
     }
@@ -26,9 +27,10 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, String> {
             enforce_alias_anchor_ratio: false,
         },
     };
-    let documents: Vec<Value> =
+    let documents: Vec<serde_saphyr::Spanned<Value>> =
         serde_saphyr::from_multiple_with_options(&text(bytes)?, options).map_err(|error| error.to_string())?;
-    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+    let filled = documents.into_iter().filter(|document| !document.value.is_null());
+    Ok(filled.map(|document| (document.referenced.line(), document.value)).collect())
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, as PowerShell's `>` writes it.
@@ -66,7 +68,8 @@ mod tests {
             utf_16.flat_map(u16::to_be_bytes).collect(),
         ] {
             let both = json!({"mode": 420, "text": "ü"});
-            assert_eq!(documents(&bytes), Ok(vec![json!({"a": both, "b": both, "c": "x\ny\n"})]), "{bytes:?}");
+            let values: Vec<_> = documents(&bytes).unwrap().into_iter().map(|(_, value)| value).collect();
+            assert_eq!(values, [json!({"a": both, "b": both, "c": "x\ny\n"})], "{bytes:?}");
         }
     }
 
@@ -79,6 +82,12 @@ mod tests {
         {
             assert!(documents(text.as_bytes()).is_err(), "{text:.40}");
         }
+    }
+
+    #[test]
+    fn a_document_knows_its_line() {
+        let found = documents(b"a: 1\r\n---\r\n---\r\n# note\r\nb: 2\r\n");
+        assert_eq!(found, Ok(vec![(1, json!({"a": 1})), (5, json!({"b": 2}))]));
     }
 
     #[test]

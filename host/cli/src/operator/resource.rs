@@ -240,5 +240,5 @@ pub fn crd() -> Value {
 #[test]
 fn the_deployed_crd_is_the_generated_one() {
     let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/crd.yaml");
-    assert!(crate::files::documents(&file).unwrap() == [crd()], "run: cargo run -- operator-crd > deploy/crd.yaml");
+    assert!(crate::files::documents(&file).unwrap()[0].1 == crd(), "run: cargo run -- operator-crd > deploy/crd.yaml");
 }

@@ -117,9 +117,10 @@ pub async fn run(
     }
     task.stop().await;
     let (retired, active) = (orders.borrow().retired, matches!(*role.borrow(), Role::Active(_)));
-    if retired && active && task.wanted.is_some_and(|last| last.loaded.plan.marks_objects()) {
+    // Of one that is suspended or does not load, nobody can tell.
+    if retired && active && task.wanted.is_none_or(|last| last.loaded.plan.marks_objects()) {
         let message = format!(
-            "the plugin is stopped, and its finalizers and state stay on their objects; one with the finalizer cannot \
+            "the plugin is stopped, and any finalizers and state stay on their objects; one with the finalizer cannot \
              be deleted until the WasmOperator is back or you run `wopf release {}`",
             task.operator.meta.name
         );

@@ -3,7 +3,7 @@
 //! A backlog that is listed faster than it is worked off only fills the body budget, and what does not fit is read
 //! twice. So the next page waits until the subscriber has room. The watch is followed meanwhile, so that no change waits.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 use wopf_contract::{CallError, Request, Verb};
@@ -21,8 +21,8 @@ const MAX_OVERTAKEN: usize = 100_000;
 struct Pauses {
     until: Instant,
     events: Option<Stream>,
-    /// The objects of which the watch has brought later news than the list has.
-    overtaken: BTreeSet<Uid>,
+    /// The objects of which the watch has brought later news than the list has, and whether they are newer than it.
+    overtaken: BTreeMap<Uid, bool>,
 }
 
 impl Watch {
@@ -44,14 +44,14 @@ impl Watch {
 
     async fn pages(&mut self) -> Result<(), CallError> {
         let cluster = self.cluster.clone();
-        let mut pauses = Pauses { until: Instant::now() + ALL_PAUSES, events: None, overtaken: BTreeSet::new() };
+        let mut pauses = Pauses { until: Instant::now() + ALL_PAUSES, events: None, overtaken: BTreeMap::new() };
         let mut request = Request::new(Verb::List, self.key.kind.clone(), self.key.namespace.as_deref(), None);
         request.metadata_only = !self.key.whole;
         loop {
             let mut page = cluster.page(&request).await?;
             self.delivered = true;
             while let Some(object) = page.next().await? {
-                if !pauses.overtaken.contains(&object.uid()) {
+                if !pauses.overtaken.contains_key(&object.uid()) {
                     self.send(Seen::Listed(Arc::new(object))).await;
                 }
             }
@@ -67,7 +67,7 @@ impl Watch {
 
     async fn pause(&mut self, pauses: &mut Pauses) {
         // One plugin's backlog must not hold up another's.
-        let [only] = &self.subscribers[..] else { return };
+        let [(only, _)] = &self.subscribers[..] else { return };
         let Some(mut busy) = only.busy.clone() else { return };
         let end = pauses.until.min(Instant::now() + LONGEST_PAUSE);
         while *busy.borrow() && Instant::now() < pauses.until {
@@ -87,8 +87,13 @@ impl Watch {
                 (pauses.until, pauses.events) = (Instant::now(), None);
                 return;
             };
-            pauses.overtaken.extend(seen.object().map(|object| object.uid()));
-            self.send(seen).await;
+            let added = matches!(seen, Seen::Added(_));
+            let is_new = seen.object().is_some_and(|object| *pauses.overtaken.entry(object.uid()).or_insert(added));
+            // It may match only now, and must not count as one that was there before the plugin.
+            match seen {
+                Seen::Changed(object) if is_new => self.send(Seen::Added(object)).await,
+                seen => self.send(seen).await,
+            }
         }
     }
 

@@ -17,7 +17,7 @@ use wopf_decisions::{Object, Seen, Splitter, Version, backoff};
 use crate::{
     Cluster, WatchKey,
     client::{Wire, refusal, unreadable},
-    hub::Subscriber,
+    hub::Member,
     list::Stream,
     request::{METADATA, collection_path, query},
 };
@@ -38,7 +38,7 @@ const EXPIRED: &str = "Expired";
 pub(crate) struct Watch {
     cluster: Cluster,
     key: WatchKey,
-    subscribers: Vec<Subscriber>,
+    subscribers: Vec<Member>,
     /// Where to resume. `None` calls for a list.
     version: Option<String>,
     /// The last watch broke off, so the server may be another, or restored from a backup.
@@ -70,10 +70,10 @@ impl Watch {
     }
 
     /// A newcomer needs a list. The others get it too, which changes nothing for them.
-    pub async fn run(mut self, mut joined: mpsc::UnboundedReceiver<Subscriber>) {
+    pub async fn run(mut self, mut joined: mpsc::UnboundedReceiver<Member>) {
         let mut newcomer = joined.recv().await;
         while let Some(subscriber) = newcomer {
-            self.subscribers.retain(|subscriber| !subscriber.sender.is_closed());
+            self.forget_leavers();
             self.subscribers.push(subscriber);
             self.version = None;
             newcomer = tokio::select! {
@@ -137,9 +137,13 @@ impl Watch {
         self.send(Seen::Unavailable(error.message.as_str().into())).await;
     }
 
+    fn forget_leavers(&mut self) {
+        self.subscribers.retain(|(_, subscription)| subscription.strong_count() > 0);
+    }
+
     async fn send(&mut self, seen: Seen) {
-        self.subscribers.retain(|subscriber| !subscriber.sender.is_closed());
-        for subscriber in &self.subscribers {
+        self.forget_leavers();
+        for (subscriber, _) in &self.subscribers {
             _ = subscriber.sender.send((subscriber.table, seen.clone())).await;
         }
     }

@@ -133,6 +133,7 @@ impl Plan {
         KindPlan {
             annotation: names::state_annotation(&self.name, &kind.kind),
             marked: own().any(Spec::marks_objects),
+            observed: own().any(|spec| spec.is(HandlerType::Event) || spec.handler.optional || spec.handler.stateless),
             watch_whole: own().any(|spec| spec.needs_whole() && !spec.filter.is_selective()),
             fetch_whole: own().any(Spec::needs_whole),
             handled: own().any(|spec| spec.stage() == Stage::Run),
@@ -168,6 +169,9 @@ pub struct KindPlan {
     pub fetch_whole: bool,
     /// Whether the host writes finalizers or state to it in any case.
     pub marked: bool,
+    /// Whether a handler knows of changes only from seeing them. Such a kind is listed at once, since an object that
+    /// changes before its page is read would be seen only as it is afterwards.
+    pub observed: bool,
     /// Positions in [`Plan::specs`]. A record has one slot for each.
     pub(crate) specs: Vec<usize>,
     /// It has handlers other than indexes and mappings.

@@ -18,6 +18,7 @@ type Pairs = Vec<(String, Box<RawValue>)>;
 /// Indexes are known by the position of their spec.
 #[derive(Debug, Default)]
 pub(super) struct Indexes {
+    /// In the order of their keys.
     by_object: BTreeMap<(usize, Key), Pairs>,
     by_key: BTreeSet<(usize, String, Key)>,
     /// Objects whose entries did not fit. They are retried, and until then their index does not answer.
@@ -30,7 +31,7 @@ fn cost(pairs: &Pairs) -> usize {
 }
 
 impl Indexes {
-    pub fn set(&mut self, index: usize, object: Key, pairs: Pairs) -> Result<(), String> {
+    pub fn set(&mut self, index: usize, object: Key, mut pairs: Pairs) -> Result<(), String> {
         self.remove(index, object);
         if self.bytes + cost(&pairs) > QUOTA || pairs.iter().any(|(_, value)| value.get().len() > MAX_VALUE) {
             self.missing.insert((index, object));
@@ -41,6 +42,7 @@ impl Indexes {
         if !pairs.is_empty() {
             self.bytes += cost(&pairs);
             self.by_key.extend(pairs.iter().map(|(key, _)| (index, key.clone(), object)));
+            pairs.sort_by(|a, b| a.0.cmp(&b.0));
             self.by_object.insert((index, object), pairs);
         }
         Ok(())
@@ -84,10 +86,9 @@ impl Scheduler {
         for (_, at, object) in found {
             let Some(record) = self.records.get(object) else { continue };
             let reference = record.reference(*object, &self.tables[object.table.index()].plan.kind);
-            let pairs = self.indexes.by_object.get(&(index, *object)).into_iter().flatten();
-            entries.extend(
-                pairs.filter(|(key, _)| key == at).map(|(key, value)| IndexEntry::new(key, reference.clone(), value)),
-            );
+            let pairs = self.indexes.by_object.get(&(index, *object)).map_or(&[][..], Vec::as_slice);
+            let under = pairs[pairs.partition_point(|(key, _)| key < at)..].iter().take_while(|(key, _)| key == at);
+            entries.extend(under.map(|(key, value)| IndexEntry::new(key, reference.clone(), value)));
         }
         serde_json::to_string(&entries).map_err(|error| CallError::bad_call(error.to_string()))
     }

@@ -89,6 +89,8 @@ impl Scheduler {
             } else if !listed && turn.stage >= Stage::Run && object.version() != record.version {
                 record.backlog = false;
             }
+            // An event that overtakes a list stands in for the object's entry in it.
+            let listed = listed || epoch != record.epoch;
             (record.epoch, record.watched) = (epoch, object.version());
             // Only a restored etcd brings a UID back.
             let revived = std::mem::take(&mut record.gone);

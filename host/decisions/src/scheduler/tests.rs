@@ -115,6 +115,17 @@ fn no_delay_overflows_or_makes_a_busy_loop() {
 }
 
 #[test]
+fn an_older_version_that_overtakes_a_list_is_checked_by_a_read() {
+    let mut rig = reconciling(&[thing("a", 50)]);
+    rig.run(Outcome::Done);
+    rig.scheduler.observe(rig.table, &Seen::ListBegan, rig.now);
+    rig.see(Seen::Changed, &thing("a", 7));
+    rig.scheduler.observe(rig.table, &Seen::ListEnded, rig.now);
+    rig.read(&thing("a", 7));
+    assert_eq!(rig.run(Outcome::Done).body.unwrap().version(), Version::of("7"));
+}
+
+#[test]
 fn a_list_that_shows_an_older_version_is_checked_by_a_read() {
     let mut rig = reconciling(&[thing("a", 50)]);
     rig.run(Outcome::Done);

@@ -112,12 +112,13 @@ impl Progress {
         };
         // An update that failed for good would fail again on its old content, so the next one takes its paths over.
         let outdated = open.stored.failed.values().any(|failed_on| *failed_on != open.circumstances);
-        // And one that failed after the object had moved on must not keep that from the others.
+        // Nor may it keep from the others that the object has moved on, or has moved back.
         let StoredChange { failed, recheck, .. } = &open.stored;
         let updates = kind.specs.iter().map(|index| &plan.specs[*index]).filter(|spec| spec.is(HandlerType::Update));
         let mut others = updates.filter(|spec| spec.is_stateful() && !failed.contains_key(&spec.handler.id));
-        let holds_up = !failed.is_empty() && others.any(|spec| recheck.iter().any(|path| spec.scope.concerns(path)));
-        if open.reason == Reason::Changed && (outdated || holds_up) && !open.drift.is_empty() {
+        let moved = || recheck.iter().chain(&open.drift);
+        let holds_up = !failed.is_empty() && others.any(|spec| moved().any(|path| spec.scope.concerns(path)));
+        if open.reason == Reason::Changed && (holds_up || (outdated && !open.drift.is_empty())) {
             open.recheck(open.fields.iter().map(|field| field.path.clone()).collect());
             return Ok(Self::Write(open.edit(true)));
         }

@@ -32,3 +32,21 @@ pub fn guard(request: &Request, body: &mut Value, object: &Meta) -> Result<Optio
     metadata.insert("resourceVersion".to_owned(), object.resource_version.as_str().into());
     Ok(None)
 }
+
+/// Ties what is created in a subresource, such as an eviction, a binding or a token, to the object with this UID.
+pub fn guard_create(request: &Request, body: &mut Value, uid: &str) -> Result<(), CallError> {
+    let path = match request.subresource.as_deref() {
+        Some("eviction") => &["deleteOptions", "preconditions"][..],
+        _ => &["metadata"],
+    };
+    let holder = path.iter().fold(body.as_object_mut(), |parent, name| {
+        let child = parent?.entry(*name).or_insert(Value::Null);
+        if child.is_null() {
+            *child = json!({});
+        }
+        child.as_object_mut()
+    });
+    let missing = || CallError::bad_call(format!("the body and its {} must be objects", path.join(".")));
+    holder.ok_or_else(missing)?.insert("uid".to_owned(), uid.into());
+    Ok(())
+}

@@ -13,7 +13,7 @@ mod status;
 pub use self::{
     child::Child,
     events::{EventQueue, PendingEvent},
-    guard::guard,
+    guard::{guard, guard_create},
     limiter::{Turn, WriteLimiter},
     status::{dropped_fields, status_patch},
 };

@@ -21,6 +21,11 @@ impl Session {
         });
         match (own, request.verb, body) {
             (Some(_), Verb::Patch | Verb::Update, Some(body)) => self.write_own(&request, parse("body", &body)?).await,
+            (Some(own), Verb::Create, Some(body)) if request.subresource.is_some() => {
+                let mut body = parse("body", &body)?;
+                writes::guard_create(&request, &mut body, &own.uid)?;
+                self.forward(&request, Some(body.to_string())).await
+            }
             (Some(own), Verb::Delete, _) => {
                 request.if_uid = Some(own.uid.clone());
                 self.forward(&request, None).await

@@ -185,6 +185,7 @@ fn request(method: &str, kind: Kind, name: &str, body: &Value, cx: &Context) -> 
         "merge" => api.merge_patch(name, body)?.0,
         "json" => api.json_patch(name, body)?.0,
         "strategic" => api.strategic_patch(name, body)?.0,
+        "eviction" | "binding" | "token" => api.subresource(method).create(body)?.0,
         "scale" => api.subresource("scale").merge_patch(name, body)?.0,
         _ => body.as_str().map_or(api.clone(), |uid| api.if_uid(uid)).delete(name)?.into(),
     };

@@ -57,11 +57,11 @@ impl Samples {
             |path: &PathBuf| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
         for path in entries.filter(is_sample).collect::<BTreeSet<_>>() {
             let (documents, applied) = (files::documents(&path)?, self.0.entry(path.clone()).or_default());
-            let digests: Vec<_> = documents.iter().map(|document| Digest::of([document.to_string()])).collect();
+            let digests: Vec<_> = documents.iter().map(|(_, document)| Digest::of([document.to_string()])).collect();
             applied.retain(|digest| digests.contains(digest));
-            for (position, (document, digest)) in documents.iter().zip(digests).enumerate() {
+            for ((line, document), digest) in documents.iter().zip(digests) {
                 if !applied.contains(&digest) {
-                    let failed = || format!("cannot apply object {} of {}", position + 1, path.display());
+                    let failed = || format!("cannot apply the object at line {line} of {}", path.display());
                     let object = apply(cluster, document, namespace).await.with_context(failed)?;
                     tracing::info!(%object, "applied a sample");
                     applied.insert(digest);
