@@ -14,11 +14,11 @@ use tikv_jemalloc_ctl::{epoch, profiling, raw, stats};
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-/// One arena and small thread caches, since each holds free memory of its own. The background thread returns pages a
-/// second after they are freed, even when the process is idle; only Linux has it.
+/// One arena and small thread caches, since each holds free memory of its own, and no page of padding on large blocks.
+/// The background thread returns pages a second after they are freed, even when the process is idle; only Linux has it.
 #[cfg(target_os = "linux")]
 const OPTIONS: &[u8] =
-    b"narenas:1,tcache_max:1024,thp:never,background_thread:true,dirty_decay_ms:1000,muzzy_decay_ms:0\0";
+    b"narenas:1,tcache_max:1024,cache_oblivious:false,thp:never,background_thread:true,dirty_decay_ms:1000,muzzy_decay_ms:0\0";
 #[cfg(not(target_os = "linux"))]
 const OPTIONS: &[u8] = b"narenas:1,tcache_max:1024,dirty_decay_ms:0,muzzy_decay_ms:0\0";
 

@@ -76,7 +76,7 @@ impl Described {
         let manifest = describe(&module, Entry::Manifest(&config), &config, settings).await?;
         let plan =
             Plan::read_manifest(&manifest).and_then(|manifest| Plan::new(name, manifest, &module.digest, &config));
-        module.remap();
+        module.unload();
         Ok(Loaded {
             plan: Arc::new(plan.map_err(LoadError::Manifest)?),
             module: Arc::new(module),

@@ -59,7 +59,17 @@ impl Module {
     ) -> (Result<Reply, Fault>, Box<dyn Host>) {
         let limits = setting.limits;
         let slot = self.shared.pooling.take_slot(self, limits.long_lived);
-        let pre = slot.as_ref().map_or(&self.on_demand, |slot| &slot.pre);
+        let on_demand;
+        let pre = match &slot {
+            Some(slot) => &slot.pre,
+            None => {
+                on_demand = match self.code.get(&self.shared.on_demand) {
+                    Ok(code) => code,
+                    Err(error) => return (Err(Fault::Crashed(format!("its code cannot be loaded: {error:#}"))), host),
+                };
+                &*on_demand
+            }
+        };
         let guest = Guest::new(host, setting);
         let (meter, log) = (guest.meter.clone(), guest.log.clone());
         let mut store = new_store(pre, guest, self.turn.clone());

@@ -6,6 +6,7 @@
 mod bindings;
 mod cache;
 mod call;
+mod code;
 mod engine;
 mod fault;
 mod host;
@@ -26,3 +27,7 @@ pub use self::{
     limits::{Limits, MAX_TRANSFER},
     module::{LoadError, MAX_MODULE_BYTES, Module, Sandbox},
 };
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

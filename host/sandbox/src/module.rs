@@ -17,6 +17,7 @@ use crate::{
     Compiler,
     bindings::{Plugin, PluginPre},
     cache::Cache,
+    code::Code,
     engine,
     host::Guest,
     pool::Pooling,
@@ -53,7 +54,7 @@ pub struct Sandbox {
 }
 
 pub(crate) struct Shared {
-    on_demand: Linker<Guest>,
+    pub on_demand: Linker<Guest>,
     pub ticker: Ticker,
     pub pooling: Arc<Pooling>,
 }
@@ -61,9 +62,7 @@ pub(crate) struct Shared {
 pub struct Module {
     /// `sha256:` and the digest of the component.
     pub digest: String,
-    pub(crate) on_demand: PluginPre<Guest>,
-    /// In the cache.
-    pub(crate) file: PathBuf,
+    pub(crate) code: Code,
     pub(crate) shared: Arc<Shared>,
     /// Its preempted instances take this in turn, so that a thousand that spin delay other plugins as one does.
     pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
@@ -92,28 +91,25 @@ impl Sandbox {
         let (digest, linker) = (hex::encode(Sha256::digest(bytes)), &self.shared.on_demand);
         let mut settings = DefaultHasher::new();
         linker.engine().precompile_compatibility_hash().hash(&mut settings);
-        let open = |path: &Path| Ok((map(linker, path)?, path.to_owned()));
-        let (component, file) =
+        let open = |path: &Path| {
+            let code = Code::new(std::fs::File::open(path)?);
+            Ok((code.map(linker)?, code))
+        };
+        let (component, code) =
             self.cache.get(&format!("{digest}-{:016x}.cwasm", settings.finish()), bytes, open).await?;
         check_interface(&component)?;
-        let on_demand = prepare(linker, &component).map_err(|error| LoadError::Link(format!("{error:#}")))?;
-        Ok(Module {
-            digest: format!("sha256:{digest}"),
-            on_demand,
-            file,
-            shared: self.shared.clone(),
-            turn: Arc::default(),
-        })
+        linker
+            .instantiate_pre(&component)
+            .and_then(PluginPre::new)
+            .map_err(|error| LoadError::Link(format!("{error:#}")))?;
+        Ok(Module { digest: format!("sha256:{digest}"), code, shared: self.shared.clone(), turn: Arc::default() })
     }
 }
 
 impl Module {
-    /// Maps the code anew, so that only what runs from now on is resident, and not what described the plugin.
-    pub fn remap(&mut self) {
-        let linker = &self.shared.on_demand;
-        if let Ok(fresh) = map(linker, &self.file).and_then(|component| prepare(linker, &component)) {
-            self.on_demand = fresh;
-        }
+    /// Until the next call, so that only what runs from then on is resident, and not what described the plugin.
+    pub fn unload(&mut self) {
+        self.code.unload();
     }
 }
 
@@ -123,23 +119,12 @@ impl Drop for Module {
     }
 }
 
-pub(crate) fn prepare(linker: &Linker<Guest>, component: &Component) -> wasmtime::Result<PluginPre<Guest>> {
-    linker.instantiate_pre(component).and_then(PluginPre::new)
-}
-
 pub(crate) fn link(engine: Engine) -> wasmtime::Result<Linker<Guest>> {
     let mut linker = Linker::new(&engine);
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     Plugin::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
     Ok(linker)
-}
-
-#[allow(unsafe_code)]
-pub(crate) fn map(linker: &Linker<Guest>, path: &Path) -> wasmtime::Result<Component> {
-    // SAFETY: the file must be wasmtime's own output, and must not change while it is mapped. It lies in a directory
-    // that only this user can write, and entries there are replaced by renaming, never rewritten.
-    unsafe { Component::deserialize_file(linker.engine(), path) }
 }
 
 fn check_interface(component: &Component) -> Result<(), LoadError> {

@@ -3,14 +3,14 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     time::{Duration, Instant},
 };
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::Linker;
 
-use crate::{Module, bindings::PluginPre, engine, host::Guest, module};
+use crate::{Module, bindings::PluginPre, engine, host::Guest, lock, module};
 
 /// So many calls within a period make a pool, and fewer end it.
 const BUSY: u32 = 100;
@@ -32,7 +32,7 @@ struct Pool {
     linker: Linker<Guest>,
     slots: Arc<Semaphore>,
     for_daemons: Arc<Semaphore>,
-    /// By digest. `None` for a module that is too large for a slot, or no longer in the cache.
+    /// By digest. `None` for a module that is too large for a slot.
     modules: Mutex<HashMap<String, Option<PluginPre<Guest>>>>,
 }
 
@@ -40,10 +40,6 @@ struct Pool {
 pub struct Slot {
     pub pre: PluginPre<Guest>,
     _held: (Arc<Pool>, OwnedSemaphorePermit, Option<OwnedSemaphorePermit>),
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Pooling {
@@ -63,8 +59,7 @@ impl Pooling {
         let slot = pool.slots.clone().try_acquire_owned().ok()?;
         let mut modules = lock(&pool.modules);
         if !modules.contains_key(&module.digest) {
-            let pre = module::map(&pool.linker, &module.file).and_then(|mapped| module::prepare(&pool.linker, &mapped));
-            modules.insert(module.digest.clone(), pre.ok());
+            modules.insert(module.digest.clone(), module.code.link(&pool.linker).ok());
         }
         let pre = modules.get(&module.digest)?.clone()?;
         drop(modules);

@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| _ = wopf_fuzz::run(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    wopf_fuzz::run(input);
+});

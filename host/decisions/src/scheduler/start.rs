@@ -116,10 +116,11 @@ impl Turn<'_> {
             (Stage::Startup, Stage::Startup) => (0..slot).all(|earlier| self.phase(earlier) == Phase::Done),
             (Stage::Stopping | Stage::Cleanup | Stage::Stopped, own) => own == self.stage,
             (stage, own) => {
-                // A change is read from the state, so the state must be written first.
+                // A change is read from the state, so the state must be written first. And a handler that may no longer
+                // match must not finish the change for those that are known not to.
                 own <= stage
                     && (spec.observes() || !self.record.gated)
-                    && !(spec.is_stateful() && self.record.has_unsaved())
+                    && !(spec.is_stateful() && (self.record.has_unsaved() || self.record.slots[slot].is_undecided()))
             }
         }
     }

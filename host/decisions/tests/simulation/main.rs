@@ -89,10 +89,10 @@ fn simulate(seed: u64, verbose: bool) {
     host.check_empty();
 }
 
-/// An update that failed for good on later content kept that content from the other update.
+/// A failed update hid later content from the other; a create whose `when` had failed ended the creation for the other.
 #[test]
 fn rare_seeds_that_have_found_a_fault() {
-    [30629, 32957, 42818, 53902].into_iter().for_each(|seed| simulate(seed, false));
+    [30629, 32957, 42818, 53902, 857714].into_iter().for_each(|seed| simulate(seed, false));
 }
 
 #[test]
