@@ -94,13 +94,13 @@ impl Soak {
         let (warm, before) = (memory(host), host.resources());
         self.record(title, host, || round(RUNS));
         self.check_flat(title, host, warm);
-        // Idle connections are closed after a while.
-        let began = Instant::now();
-        while host.resources().descriptors > cold.descriptors && began.elapsed() < Duration::from_secs(200) {
+        // wasmtime opens the process's pagemap once, for its first pool. Idle connections are closed after a while.
+        let (descriptors, began) = (cold.descriptors + 1, Instant::now());
+        while host.resources().descriptors > descriptors && began.elapsed() < Duration::from_secs(200) {
             thread::sleep(Duration::from_secs(1));
         }
         let (after, files_after) = (host.resources(), count_files(&cache()));
-        let holds = after.descriptors <= cold.descriptors
+        let holds = after.descriptors <= descriptors
             && after.threads <= cold.threads
             && after.children <= cold.children
             && after.mappings <= before.mappings
