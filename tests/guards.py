@@ -22,7 +22,7 @@ GUARDS = [
     ("1a", CLIENT, "self.within(silence,", "self.within(silence * if OFF { 99 } else { 1 },", "a_connection_that_goes_silent"),
     ("1b", CLIENT, "self.within(REPLY_TIMEOUT,", "self.within(REPLY_TIMEOUT * if OFF { 99 } else { 1 },", "a_connection_that_goes_silent"),
     ("1c", "cluster/src/connection", "timeout(IDLE_TIMEOUT)", "timeout(IDLE_TIMEOUT * if OFF { 99 } else { 1 })", "a_connection_that_goes_silent"),
-    ("2", SCHEDULER + "observe", "record.epoch != epoch", "@ && !OFF", "only_a_complete_relist"),
+    ("2", SCHEDULER + "observe", "|(_, record)| record.epoch != epoch", "@ && !OFF", "only_a_complete_relist"),
     ("3", WATCH, "std::mem::replace(&mut self.interrupted, true)", "@ && !OFF", "after_etcd_is_restored"),
     ("4", "decisions/src/object", "let mut fields: Fields =", "if OFF { serde_json::from_str::<serde_json::Value>(raw)?; } @", "content_of_any_depth"),
     ("5a", CLIENT, "&& wire.method == Method::GET", "&& (OFF || wire.method == Method::GET)", "a_read_is_repeated"),

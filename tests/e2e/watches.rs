@@ -4,6 +4,14 @@ use std::time::Duration;
 
 use crate::*;
 
+const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
+
+fn serve_second_version(scene: &Scene, crd: &str, first_too: bool) {
+    let first = scene.get(CRD, crd)["spec"]["versions"][0].take();
+    let versions = [json!({"served": first_too}), json!({"name": "v2", "served": true, "storage": false})];
+    scene.patch(CRD, crd, json!({"spec": {"versions": versions.map(|own| merged([first.clone(), own]))}}));
+}
+
 #[test]
 fn an_unreachable_server_is_reported_and_retried() {
     let (scene, proxy) = (Scene::default(), Server::proxy());
@@ -110,7 +118,6 @@ fn an_object_that_cannot_be_decoded_fails_alone_and_the_field_is_named() {
 
 #[test]
 fn a_version_that_is_no_longer_served_is_no_deletion_but_a_deleted_crd_is() {
-    const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
     const GADGET: &str = "versions.wopf.dev/v1/Gadget";
     let (scene, name) = (Scene::default(), "gadgets.versions.wopf.dev");
     install_crd(GADGET, json!({}));
@@ -121,21 +128,12 @@ fn a_version_that_is_no_longer_served_is_no_deletion_but_a_deleted_crd_is() {
         .probe_with(json!({"enable": ["optional", "delete"], "set": {"optional": kinds, "delete": kinds}}))
         .start();
     host.settle();
-    let first = scene.get(CRD, name)["spec"]["versions"][0].clone();
-    let second = merged([first.clone(), json!({"name": "v2", "storage": false})]);
-    let serve = |served: bool| {
-        scene.patch(
-            CRD,
-            name,
-            json!({"spec": {"versions": [merged([first.clone(), json!({"served": served})]), second]}}),
-        )
-    };
-    serve(false);
+    serve_second_version(&scene, name, false);
     host.await_log("does not serve");
     assert_eq!((host.metric("wopf_objects"), host.all_runs().len()), (1, 0));
 
     // Its objects are finalized while the CRD terminates, and a new CRD of that name is followed.
-    serve(true);
+    serve_second_version(&scene, name, true);
     host.await_log("\"watching\"");
     scene.delete(CRD, name);
     scene.await_gone(CRD, name);
@@ -215,8 +213,8 @@ fn a_backlog_is_listed_as_it_is_worked_off_and_changes_meanwhile_are_neither_lat
     let (scene, proxy, web) = (Scene::default(), Server::proxy(), Server::web());
     in_parallel(503, |n| drop(scene.create(THING, &format!("t{n:03}"), json!({"padding": "x".repeat(2048)}))));
     let (gate, watch) = (web.always("", Fault::Hold), proxy.next(1, "things watch=true", Fault::Hold));
-    let set = json!({"resume": {"filter": {"fields": "padding"}}});
-    let config = json!({"enable": ["resume"], "set": set, "scripts": {"resume": [{"get": web.url("/")}]}});
+    let set = json!({"resume": {"filter": {"fields": "padding"}}, "create": {"filter": {"fields": "padding"}}});
+    let config = json!({"enable": ["resume", "create"], "set": set, "scripts": {"resume": [{"get": web.url("/")}]}});
     let host = scene.wopf().probe_with(config).allow("probe", &web).through(&proxy).spawn();
     watch.await_hits(1);
     let order: Vec<_> = proxy.requests("/things").iter().map(|request| request.path.contains("watch=true")).collect();
@@ -232,6 +230,9 @@ fn a_backlog_is_listed_as_it_is_worked_off_and_changes_meanwhile_are_neither_lat
     let runs = host.settled_runs("resume");
     let size = |name: &str| runs.iter().find(|run| run.name == name).map(|run| run.object["spec"]["size"].clone());
     assert_eq!(["t500", "t501", "t502", "new"].map(size), [None, Some(json!(1)), Some(Value::Null), None]);
+    let created = host.runs("create");
+    let reason = |name: &str| created.iter().find(|run| run.name == name).map(|run| run.reason.as_str());
+    assert_eq!(["t500", "t501", "t502", "new"].map(reason), [None, Some("existing"), Some("existing"), Some("new")]);
     assert_eq!(host.metric("wopf_objects"), 503);
 }
 
@@ -252,16 +253,13 @@ fn a_backlog_is_listed_at_once_for_a_handler_that_would_miss_a_deletion_meanwhil
 
 #[test]
 fn a_plugin_that_moves_to_a_new_version_leaves_the_watch_that_it_shared() {
-    const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
     const WIDGET: &str = "shared.wopf.dev/v1/Widget";
     let (scene, proxy, name) = (Scene::default(), Server::proxy(), "widgets.shared.wopf.dev");
     install_crd(WIDGET, json!({}));
     let set = json!({"slim": {"kinds": [{"apiVersion": "shared.wopf.dev/v1", "kind": "Widget"}]}});
     let launch = scene.wopf().probe_with(json!({"enable": ["slim"], "set": set})).through(&proxy);
     let host = launch.plugin_as("ttl", "ttl", json!({"resources": [name]})).start();
-    let first = scene.get(CRD, name)["spec"]["versions"][0].clone();
-    let second = merged([first.clone(), json!({"name": "v2", "storage": false})]);
-    scene.patch(CRD, name, json!({"spec": {"versions": [first, second]}}));
+    serve_second_version(&scene, name, true);
     eventually("a watch of the new version", || proxy.requests("shared.wopf.dev/v2/ watch=true").pop());
     scene.create(WIDGET, "a", json!({"metadata": {"annotations": {"k8s-ttl-controller.twin.sh/ttl": "1w"}}}));
     host.await_metric("wopf_objects plugin=probe", 1);

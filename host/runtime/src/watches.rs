@@ -81,7 +81,7 @@ impl Watches {
                 cluster_scoped: position == 0,
                 whole: plan.watch_whole,
             };
-            Some(Source { table, key, paced: !plan.observed, subscription: None })
+            Some(Source { table, key, paced: plan.paced, subscription: None })
         };
         let sources = self
             .kinds

@@ -59,16 +59,11 @@ impl Module {
     ) -> (Result<Reply, Fault>, Box<dyn Host>) {
         let limits = setting.limits;
         let slot = self.shared.pooling.take_slot(self, limits.long_lived);
-        let on_demand;
-        let pre = match &slot {
-            Some(slot) => &slot.pre,
-            None => {
-                on_demand = match self.code.get(&self.shared.on_demand) {
-                    Ok(code) => code,
-                    Err(error) => return (Err(Fault::Crashed(format!("its code cannot be loaded: {error:#}"))), host),
-                };
-                &*on_demand
-            }
+        let linker = &self.shared.on_demand;
+        let on_demand = || self.on_demand.get(linker, || self.code.map(linker));
+        let pre = &match slot.as_ref().map_or_else(on_demand, |slot| Ok(slot.pre.clone())) {
+            Ok(pre) => pre,
+            Err(error) => return (Err(Fault::Crashed(format!("its code cannot be loaded: {error:#}"))), host),
         };
         let guest = Guest::new(host, setting);
         let (meter, log) = (guest.meter.clone(), guest.log.clone());

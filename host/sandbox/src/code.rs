@@ -14,50 +14,45 @@ use crate::{bindings::PluginPre, host::Guest, lock};
 /// It is unloaded at the first look that finds it unused for this long.
 const IDLE: Duration = Duration::from_secs(5);
 
-type Loaded = Option<(Arc<PluginPre<Guest>>, Instant)>;
-
-pub struct Code {
-    /// Kept open, since the cache may drop the entry.
-    file: File,
-    loaded: Arc<Mutex<Loaded>>,
-}
+/// An entry of the cache. It is kept open, since the cache may drop it.
+pub struct Code(pub File);
 
 impl Code {
-    pub fn new(file: File) -> Self {
-        Self { file, loaded: Arc::default() }
-    }
-
     #[allow(unsafe_code)]
     pub fn map(&self, linker: &Linker<Guest>) -> wasmtime::Result<Component> {
         // SAFETY: the file must be wasmtime's own output, and must not change while it is mapped. It lies in a
         // directory that only this user can write, and entries there are replaced by renaming, never rewritten.
-        unsafe { Component::deserialize_file(linker.engine(), format!("/dev/fd/{}", self.file.as_raw_fd())) }
+        unsafe { Component::deserialize_file(linker.engine(), format!("/dev/fd/{}", self.0.as_raw_fd())) }
     }
+}
 
-    pub fn link(&self, linker: &Linker<Guest>) -> wasmtime::Result<PluginPre<Guest>> {
-        linker.instantiate_pre(&self.map(linker)?).and_then(PluginPre::new)
-    }
+type Used = Option<(Arc<PluginPre<Guest>>, Instant)>;
 
+/// The code as one engine has it, while it is in use.
+#[derive(Default)]
+pub struct Linked(Arc<Mutex<Used>>);
+
+impl Linked {
     /// It stays loaded while the result is held, so that daemons share one copy.
-    pub fn get(&self, linker: &Linker<Guest>) -> wasmtime::Result<Arc<PluginPre<Guest>>> {
-        let mut loaded = lock(&self.loaded);
+    pub fn get(
+        &self,
+        linker: &Linker<Guest>,
+        map: impl FnOnce() -> wasmtime::Result<Component>,
+    ) -> wasmtime::Result<Arc<PluginPre<Guest>>> {
+        let mut loaded = lock(&self.0);
         let pre = match loaded.take() {
             Some((pre, _)) => pre,
             None => {
-                let pre = Arc::new(self.link(linker)?);
-                tokio::spawn(unload_when_idle(Arc::downgrade(&self.loaded)));
+                let pre = Arc::new(PluginPre::new(linker.instantiate_pre(&map()?)?)?);
+                tokio::spawn(unload_when_idle(Arc::downgrade(&self.0)));
                 pre
             }
         };
         Ok(loaded.insert((pre, Instant::now())).0.clone())
     }
-
-    pub fn unload(&mut self) {
-        self.loaded = Arc::default();
-    }
 }
 
-async fn unload_when_idle(loaded: Weak<Mutex<Loaded>>) {
+async fn unload_when_idle(loaded: Weak<Mutex<Used>>) {
     loop {
         tokio::time::sleep(IDLE).await;
         let Some(loaded) = loaded.upgrade() else { return };

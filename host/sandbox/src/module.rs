@@ -15,9 +15,9 @@ use wasmtime::{
 
 use crate::{
     Compiler,
-    bindings::{Plugin, PluginPre},
+    bindings::Plugin,
     cache::Cache,
-    code::Code,
+    code::{Code, Linked},
     engine,
     host::Guest,
     pool::Pooling,
@@ -63,6 +63,7 @@ pub struct Module {
     /// `sha256:` and the digest of the component.
     pub digest: String,
     pub(crate) code: Code,
+    pub(crate) on_demand: Linked,
     pub(crate) shared: Arc<Shared>,
     /// Its preempted instances take this in turn, so that a thousand that spin delay other plugins as one does.
     pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
@@ -92,24 +93,28 @@ impl Sandbox {
         let mut settings = DefaultHasher::new();
         linker.engine().precompile_compatibility_hash().hash(&mut settings);
         let open = |path: &Path| {
-            let code = Code::new(std::fs::File::open(path)?);
+            let code = Code(std::fs::File::open(path)?);
             Ok((code.map(linker)?, code))
         };
         let (component, code) =
             self.cache.get(&format!("{digest}-{:016x}.cwasm", settings.finish()), bytes, open).await?;
         check_interface(&component)?;
-        linker
-            .instantiate_pre(&component)
-            .and_then(PluginPre::new)
-            .map_err(|error| LoadError::Link(format!("{error:#}")))?;
-        Ok(Module { digest: format!("sha256:{digest}"), code, shared: self.shared.clone(), turn: Arc::default() })
+        let on_demand = Linked::default();
+        on_demand.get(linker, || Ok(component)).map_err(|error| LoadError::Link(format!("{error:#}")))?;
+        Ok(Module {
+            digest: format!("sha256:{digest}"),
+            code,
+            on_demand,
+            shared: self.shared.clone(),
+            turn: Arc::default(),
+        })
     }
 }
 
 impl Module {
     /// Until the next call, so that only what runs from then on is resident, and not what described the plugin.
     pub fn unload(&mut self) {
-        self.code.unload();
+        self.on_demand = Linked::default();
     }
 }
 

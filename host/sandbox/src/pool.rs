@@ -10,7 +10,7 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::Linker;
 
-use crate::{Module, bindings::PluginPre, engine, host::Guest, lock, module};
+use crate::{Module, bindings::PluginPre, code::Linked, engine, host::Guest, lock, module};
 
 /// So many calls within a period make a pool, and fewer end it.
 const BUSY: u32 = 100;
@@ -33,12 +33,12 @@ struct Pool {
     slots: Arc<Semaphore>,
     for_daemons: Arc<Semaphore>,
     /// By digest. `None` for a module that is too large for a slot.
-    modules: Mutex<HashMap<String, Option<PluginPre<Guest>>>>,
+    modules: Mutex<HashMap<String, Option<Linked>>>,
 }
 
 /// A full pool fails instead of queueing, so a slot is taken first.
 pub struct Slot {
-    pub pre: PluginPre<Guest>,
+    pub pre: Arc<PluginPre<Guest>>,
     _held: (Arc<Pool>, OwnedSemaphorePermit, Option<OwnedSemaphorePermit>),
 }
 
@@ -58,10 +58,11 @@ impl Pooling {
         let share = long_lived.then(|| pool.for_daemons.clone().try_acquire_owned()).transpose().ok()?;
         let slot = pool.slots.clone().try_acquire_owned().ok()?;
         let mut modules = lock(&pool.modules);
-        if !modules.contains_key(&module.digest) {
-            modules.insert(module.digest.clone(), module.code.link(&pool.linker).ok());
-        }
-        let pre = modules.get(&module.digest)?.clone()?;
+        let linked = modules.entry(module.digest.clone()).or_insert_with(|| Some(Linked::default()));
+        let Ok(pre) = linked.as_ref()?.get(&pool.linker, || module.code.map(&pool.linker)) else {
+            *linked = None;
+            return None;
+        };
         drop(modules);
         Some(Slot { pre, _held: (pool, slot, share) })
     }

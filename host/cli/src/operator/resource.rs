@@ -240,5 +240,6 @@ pub fn crd() -> Value {
 #[test]
 fn the_deployed_crd_is_the_generated_one() {
     let file = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../../deploy/crd.yaml");
-    assert!(crate::files::documents(&file).unwrap()[0].1 == crd(), "run: cargo run -- operator-crd > deploy/crd.yaml");
+    let deployed: Vec<_> = crate::files::documents(&file).unwrap().into_iter().map(|(_, document)| document).collect();
+    assert!(deployed == [crd()], "run: cargo run -- operator-crd > deploy/crd.yaml");
 }

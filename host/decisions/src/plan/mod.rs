@@ -7,7 +7,7 @@ mod spec;
 
 use std::collections::BTreeSet;
 
-use wopf_contract::{HandlerType, Kind, MANIFEST_FORMAT, Manifest};
+use wopf_contract::{Kind, MANIFEST_FORMAT, Manifest};
 
 pub use self::{
     permissions::{Grant, Permissions},
@@ -128,12 +128,12 @@ impl Plan {
         let kind = kind.cloned().unwrap_or_default();
         let specs: Vec<_> = (0..self.specs.len()).filter(|index| applies(&self.specs[*index])).collect();
         let own = || specs.iter().map(|index| &self.specs[*index]);
-        let updates = || own().filter(|spec| spec.is(HandlerType::Update) && spec.is_stateful());
+        let updates = || own().filter(|spec| spec.is_stateful_update());
         let scope = Scope::union(updates().map(|spec| &spec.scope));
         KindPlan {
             annotation: names::state_annotation(&self.name, &kind.kind),
             marked: own().any(Spec::marks_objects),
-            observed: own().any(|spec| spec.is(HandlerType::Event) || spec.handler.optional || spec.handler.stateless),
+            paced: !own().any(Spec::must_see_changes),
             watch_whole: own().any(|spec| spec.needs_whole() && !spec.filter.is_selective()),
             fetch_whole: own().any(Spec::needs_whole),
             handled: own().any(|spec| spec.stage() == Stage::Run),
@@ -169,9 +169,9 @@ pub struct KindPlan {
     pub fetch_whole: bool,
     /// Whether the host writes finalizers or state to it in any case.
     pub marked: bool,
-    /// Whether a handler knows of changes only from seeing them. Such a kind is listed at once, since an object that
-    /// changes before its page is read would be seen only as it is afterwards.
-    pub observed: bool,
+    /// Whether its list may wait for the handlers. An object that changes before its page is read is then seen only
+    /// as it is afterwards.
+    pub paced: bool,
     /// Positions in [`Plan::specs`]. A record has one slot for each.
     pub(crate) specs: Vec<usize>,
     /// It has handlers other than indexes and mappings.

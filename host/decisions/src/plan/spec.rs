@@ -77,7 +77,16 @@ impl Spec {
 
     /// Whether its progress is part of the object's stored change.
     pub(crate) fn is_stateful(&self) -> bool {
-        self.is(HandlerType::Create) || (self.is(HandlerType::Update) && !self.handler.stateless)
+        self.is(HandlerType::Create) || self.is_stateful_update()
+    }
+
+    pub(crate) fn is_stateful_update(&self) -> bool {
+        self.is(HandlerType::Update) && !self.handler.stateless
+    }
+
+    /// Whether it learns of a change only by seeing it, with nothing on the object to tell it later.
+    pub(crate) fn must_see_changes(&self) -> bool {
+        self.is(HandlerType::Event) || self.handler.optional || self.handler.stateless
     }
 
     pub(crate) fn is_managed(&self) -> bool {

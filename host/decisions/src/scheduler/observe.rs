@@ -90,7 +90,7 @@ impl Scheduler {
                 record.backlog = false;
             }
             // An event that overtakes a list stands in for the object's entry in it.
-            let listed = listed || epoch != record.epoch;
+            let listed = listed || record.epoch != epoch;
             (record.epoch, record.watched) = (epoch, object.version());
             // Only a restored etcd brings a UID back.
             let revived = std::mem::take(&mut record.gone);

@@ -114,8 +114,8 @@ impl Progress {
         let outdated = open.stored.failed.values().any(|failed_on| *failed_on != open.circumstances);
         // Nor may it keep from the others that the object has moved on, or has moved back.
         let StoredChange { failed, recheck, .. } = &open.stored;
-        let updates = kind.specs.iter().map(|index| &plan.specs[*index]).filter(|spec| spec.is(HandlerType::Update));
-        let mut others = updates.filter(|spec| spec.is_stateful() && !failed.contains_key(&spec.handler.id));
+        let updates = kind.specs.iter().map(|index| &plan.specs[*index]).filter(|spec| spec.is_stateful_update());
+        let mut others = updates.filter(|spec| !failed.contains_key(&spec.handler.id));
         let moved = || recheck.iter().chain(&open.drift);
         let holds_up = !failed.is_empty() && others.any(|spec| moved().any(|path| spec.scope.concerns(path)));
         if open.reason == Reason::Changed && (holds_up || (outdated && !open.drift.is_empty())) {

@@ -21,7 +21,7 @@ const ROUNDS: usize = 3;
 type Part = fn(&mut Table);
 
 pub fn run(chosen: &[String]) -> bool {
-    crate::build(&["--profile", "peer", "--package", "kube-rs-peer"]);
+    crate::build(&["--release", "--package", "kube-rs-peer"]);
     let parts: [(&str, Part); 9] = [
         ("backlog", backlog),
         ("growth", growth),

@@ -22,7 +22,7 @@ pub struct Operator {
 
 /// The plugin, or the native program.
 pub fn program(who: &str) -> PathBuf {
-    if who == "wopf" { plugin("workflow") } else { target_directory().join("peer/kube-rs-peer") }
+    if who == "wopf" { plugin("workflow") } else { target_directory().join("release/kube-rs-peer") }
 }
 
 impl Operator {
