@@ -1,4 +1,5 @@
 //! Embeds `template`, the project that `wopf new` writes. Most of it is links to the sources that the workspace tests.
+//! Also tells the linker how to keep little of the program resident.
 
 use std::{env, fmt::Write, fs, io, path::Path, process::Command};
 
@@ -24,7 +25,20 @@ fn can_pack_relocations() -> Option<bool> {
     Some(minor >= 36 && env::var_os("TARGET") == env::var_os("HOST"))
 }
 
+/// Linux maps a program 64 KiB or more at a time, so a function that runs makes its neighbours resident too. The script
+/// puts those that run together. Rust's default linkers read it; mold and gold do not.
+fn can_order_code() -> bool {
+    let said = |name| env::var(name).unwrap_or_default();
+    said("CARGO_CFG_TARGET_OS") == "linux"
+        && said("RUSTC_LINKER").is_empty()
+        && !said("CARGO_ENCODED_RUSTFLAGS").contains("link")
+}
+
 fn main() -> io::Result<()> {
+    if can_order_code() {
+        println!("cargo::rerun-if-changed=layout.ld");
+        println!("cargo::rustc-link-arg-bins=-T{}", std::path::absolute("layout.ld")?.display());
+    }
     if can_pack_relocations() == Some(true) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
     }

@@ -6,6 +6,7 @@ mod cluster;
 mod overload;
 mod peers;
 mod soak;
+mod tour;
 
 use std::process::{Command, ExitCode};
 
@@ -20,6 +21,7 @@ fn main() -> ExitCode {
         Some("cluster") => |_| cluster::run(),
         Some("overload") => |_| overload::run(),
         Some("chaos") => chaos::run,
+        Some("tour") => return tour::run(),
         Some("trial") => return peers::trial(&arguments[1..]),
         _ => return usage(),
     };

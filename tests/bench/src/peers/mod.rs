@@ -102,7 +102,7 @@ fn parked(table: &mut Table) {
 }
 
 fn daemons(table: &mut Table) {
-    table.work("2,000 live daemons", vec![vec![in_child("sleeping 2000 30")]]);
+    table.work("2,000 live daemons", in_turns(&ALL[..1], ROUNDS, "sleeping 2000 30"));
     table.row("heap each, B", "each", &[AtMost(100_000.0)]);
     table.row("heap above idle afterwards, MiB", "left", &[AtMost(2.0)]);
 }
