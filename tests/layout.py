@@ -87,7 +87,9 @@ def record(functions: set[int]) -> set[int]:
 def sections(ran: list[int]) -> dict[str, list[Section]]:
     """By a pattern for their file. Names lose their hashes, which change with every toolchain and lock file."""
     found = defaultdict(list)
-    for start, size, file, name in re.findall(r"(?m)^ *(\w+) +\w+ +(\w+) +\d+ +(\S+):\((\.text\S*)\)$", MAP.read_text()):
+    for start, size, file, name in re.findall(
+        r"(?m)^ *(\w+) +\w+ +(\w+) +\d+ +(\S+):\((\.text\S*)\)$", MAP.read_text()
+    ):
         start, size, library = int(start, 16), int(size, 16), re.search(r"/(lib\w+)-\w+\.rlib", file)
         if library or ".wopf." in file:
             needed = bisect.bisect_left(ran, start) < bisect.bisect_left(ran, start + size)
