@@ -121,6 +121,7 @@ def main() -> None:
     for file, group in sorted(sections(sorted(ran)).items()):
         if names := prefixes(sorted(group), len(".text"))[1]:
             lines.append(f"{file}({' '.join(f'{name}*' for name in names)})\n")
+    assert lines, "the linker's map cannot be read; it must be lld's"
     script = f"SECTIONS {{ .text.hot : {{\n{''.join(lines)}}} }} INSERT BEFORE .text;\n"
     (ROOT / "host/cli/layout.ld").write_text(f"/* Written by tests/layout.py. */\n{script}")
 

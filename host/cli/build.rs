@@ -25,19 +25,23 @@ fn can_pack_relocations() -> Option<bool> {
     Some(minor >= 36 && env::var_os("TARGET") == env::var_os("HOST"))
 }
 
-/// Linux maps a program 64 KiB or more at a time, so a function that runs makes its neighbours resident too. The script
-/// puts those that run together. Rust's default linkers read it; mold and gold do not.
-fn can_order_code() -> bool {
-    let said = |name| env::var(name).unwrap_or_default();
-    said("CARGO_CFG_TARGET_OS") == "linux"
-        && said("RUSTC_LINKER").is_empty()
-        && !said("CARGO_ENCODED_RUSTFLAGS").contains("link")
+/// Tries an argument on an empty program.
+fn linker_takes(argument: &str) -> Option<bool> {
+    let source = Path::new(&env::var_os("OUT_DIR")?).join("empty.rs");
+    fs::write(&source, "fn main() {}").ok()?;
+    let mut rustc = Command::new(env::var_os("RUSTC")?);
+    rustc.arg(&source).arg("--out-dir").arg(source.parent()?).arg("--target").arg(env::var_os("TARGET")?);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    rustc.args(env::var("CARGO_ENCODED_RUSTFLAGS").ok()?.split_terminator('\x1f'));
+    Some(rustc.arg(format!("-Clink-arg={argument}")).output().ok()?.status.success())
 }
 
 fn main() -> io::Result<()> {
-    if can_order_code() {
-        println!("cargo::rerun-if-changed=layout.ld");
-        println!("cargo::rustc-link-arg-bins=-T{}", std::path::absolute("layout.ld")?.display());
+    // docs/development.md says what it is for. lld and GNU ld read it; mold, gold and Apple's linker do not.
+    let layout = format!("-T{}", std::path::absolute("layout.ld")?.display());
+    println!("cargo::rerun-if-changed=layout.ld");
+    if linker_takes(&layout) == Some(true) {
+        println!("cargo::rustc-link-arg-bins={layout}");
     }
     if can_pack_relocations() == Some(true) {
         println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");

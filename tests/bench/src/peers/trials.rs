@@ -50,7 +50,7 @@ fn await_writes(least: usize, quiet: Duration) -> Instant {
 fn warm(who: &str, scene: &Scene) -> Operator {
     let operator = Operator::start(who);
     scene.create(WORKFLOW, "first", workflow(json!([])));
-    await_writes(1, QUIET / 3);
+    await_writes(1, QUIET);
     operator
 }
 
