@@ -1,11 +1,13 @@
 //! jemalloc, set to give memory back. Dropping instances and bodies is not enough: glibc's malloc keeps the pages.
 
 use std::{
+    cell::Cell,
     env,
     ffi::CString,
     io::BufReader,
     os::unix::{ffi::OsStrExt, process::CommandExt},
     process::Command,
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -14,11 +16,11 @@ use tikv_jemalloc_ctl::{epoch, profiling, raw, stats};
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
-/// One arena and small thread caches, since each holds free memory of its own, and no page of padding on large blocks.
+/// One arena and shallow thread caches, since each holds free memory of its own, and no page of padding on large blocks.
 /// The background thread returns pages a second after they are freed, even when the process is idle; only Linux has it.
 #[cfg(target_os = "linux")]
-const OPTIONS: &[u8] =
-    b"narenas:1,tcache_max:1024,cache_oblivious:false,thp:never,background_thread:true,dirty_decay_ms:1000,muzzy_decay_ms:0\0";
+const OPTIONS: &[u8] = b"narenas:1,tcache_max:32768,tcache_ncached_max:1025-32768:8,cache_oblivious:false,thp:never,\
+    background_thread:true,dirty_decay_ms:1000,muzzy_decay_ms:0\0";
 #[cfg(not(target_os = "linux"))]
 const OPTIONS: &[u8] = b"narenas:1,tcache_max:1024,dirty_decay_ms:0,muzzy_decay_ms:0\0";
 
@@ -26,6 +28,18 @@ const OPTIONS: &[u8] = b"narenas:1,tcache_max:1024,dirty_decay_ms:0,muzzy_decay_
 #[allow(unsafe_code)]
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static MALLOC_CONF: &u8 = &OPTIONS[0];
+
+/// For a thread that is about to sleep. jemalloc trims a thread's cache only while the thread allocates, and each block in
+/// it holds on to its pages.
+#[allow(unsafe_code)]
+pub fn rest() {
+    thread_local!(static EMPTIED: Cell<Instant> = Cell::new(Instant::now()));
+    if EMPTIED.get().elapsed() > Duration::from_millis(500) {
+        EMPTIED.set(Instant::now());
+        // SAFETY: this setting takes a bool. Turning the cache off empties it.
+        _ = [false, true].map(|on| unsafe { raw::write(b"thread.tcache.enabled\0", on) });
+    }
+}
 
 /// The bytes in use, and those that the allocator keeps resident.
 pub fn usage() -> (usize, usize) {

@@ -59,6 +59,7 @@ fn run(command: commands::Command) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
         .max_blocking_threads(16)
+        .on_thread_park(allocator::rest)
         .enable_all()
         .build()?;
     runtime.spawn(reaper::reap_orphans());

@@ -93,7 +93,7 @@ impl Object {
         let start = text.len() + r#","metadata":"#.len();
         append(&mut text, "metadata", &metadata, b',')?;
         let end = text.len();
-        // Filters mostly ask for the status, which is then found without reading past the content.
+        // Filters mostly ask for the status, so it comes first.
         for (name, value) in fields.remove_entry("status").into_iter().chain(fields) {
             append(&mut text, &name.0, value, b',')?;
         }
@@ -110,11 +110,18 @@ impl Object {
 
     /// The JSON text at a path; `None` for null.
     pub fn field(&self, path: &[impl AsRef<str>]) -> Option<&str> {
-        let found = path.iter().map(AsRef::as_ref).try_fold(&*self.text, |text, segment| match text.starts_with('[') {
+        let mut path = path.iter().map(AsRef::as_ref).peekable();
+        let start = if path.next_if_eq(&"status").is_some() { self.status_onwards()? } else { &self.text };
+        let found = path.try_fold(start, |text, segment| match text.starts_with('[') {
             true => Some(first::<Vec<&RawValue>>(text)?.0.get(segment.parse::<usize>().ok()?)?.get()),
             false => member(text, segment),
         });
         Some(first::<&RawValue>(found?)?.0.get()).filter(|text| *text != "null")
+    }
+
+    /// The status follows the metadata or is absent, so the content is not read.
+    fn status_onwards(&self) -> Option<&str> {
+        first::<serde::de::IgnoredAny>(member(&self.text, "metadata")?)?.1.strip_prefix(r#","status":"#)
     }
 
     /// Aggregated APIs may give no UID; the name then stands in.
@@ -244,6 +251,13 @@ mod tests {
         let found = ["spec.a", "spec.b", "spec.c.0.d", "spec.e", "status", "spec.f", "spec.a.x", "spec.status"]
             .map(|path| object.field(&path.split('.').collect::<Vec<_>>()).unwrap_or("-"));
         assert_eq!(found, ["1", "true", "-1.5", "\"x\"", "7", "-", "-", "-"]);
+    }
+
+    #[test]
+    fn only_the_objects_own_status_is_its_status() {
+        let raw = r#"{"a":{"status":1},"metadata":{"labels":{"status":"x"}},"statuses":2}"#;
+        let object = Object::decode(&Kind::new("v1", "Thing"), raw, true).unwrap();
+        assert_eq!((object.field(&["status"]), object.field(&["a", "status"])), (None, Some("1")));
     }
 
     #[test]

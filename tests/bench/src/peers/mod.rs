@@ -76,13 +76,17 @@ fn runs_of(figures: &Value, operators: &[&str]) -> Vec<Runs> {
 }
 
 fn backlog(table: &mut Table) {
-    table.work("Backlog of 5,000", in_turns(&ALL, ROUNDS, "backlog WHO 5000 0"));
+    // More rounds, since CPU time varies the most.
+    let runs = in_turns(&["wopf", "kube-rs", "one-thread", "Kopf"], 5, "backlog WHO 5000 0");
+    table.work("Backlog of 5,000", [0, 1, 3].map(|who| runs[who].clone()).into());
     table.row("resident when finished, MiB", "resident", &[Times(0.4, 1), AtMost(36.0)]).chart();
     table.row("heap when finished, MiB", "heap", &[]);
     table.row("peak resident, MiB", "peak", &[Times(0.8, 1)]).chart();
     table.row("CPU per Workflow, ms", "cpu", &[Times(1.0, 1), Times(0.1, 2)]).chart();
     table.row("wall time, s", "wall", &[Times(1.1, 1)]).chart();
     table.row("writes per Workflow", "writes", &[AtMost(1.0)]);
+    table.work("The same, kube-rs on one thread", [0, 2].map(|who| runs[who].clone()).into());
+    table.row("CPU per Workflow, ms", "cpu", &[]);
 }
 
 fn growth(table: &mut Table) {

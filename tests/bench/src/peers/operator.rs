@@ -29,7 +29,8 @@ impl Operator {
     pub fn start(who: &str) -> Self {
         match who {
             "wopf" => Self::host(&[program(who)], "warn"),
-            "kube-rs" => Self::native(&program(who)),
+            "kube-rs" => Self::native(&program(who), &[]),
+            "one-thread" => Self::native(&program(who), &["--one-thread"]),
             _ => {
                 let source = repository().join("tests/kopf");
                 let mut command = Guarded::command(python_tool(&source, "kopf"));
@@ -48,8 +49,10 @@ impl Operator {
         Self::spawn(command)
     }
 
-    pub fn native(program: &Path) -> Self {
-        Self::spawn(Guarded::command(program))
+    pub fn native(program: &Path, arguments: &[&str]) -> Self {
+        let mut command = Guarded::command(program);
+        command.args(arguments);
+        Self::spawn(command)
     }
 
     fn spawn(mut command: Command) -> Self {

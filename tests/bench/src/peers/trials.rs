@@ -149,7 +149,7 @@ pub fn fifty(who: &str) -> Value {
     let files: Vec<_> = (0..50).map(copy).collect();
     let operators: Vec<_> = match who {
         "wopf" => vec![Operator::host(&files, "warn")],
-        _ => files.iter().map(|file| Operator::native(file)).collect(),
+        _ => files.iter().map(|file| Operator::native(file, &[])).collect(),
     };
     await_writes(50 * EACH, QUIET);
     json!({"memory": operators.iter().map(|operator| operator.mebibytes("Pss")).sum::<f64>()})

@@ -1,5 +1,6 @@
 //! Finishes Workflows that have no steps, with the same status as plugins/workflow. It follows kube.rs's
-//! guide to optimisation: typed objects, paged lists, no `managedFields` in the cache, and bounded concurrency.
+//! guide to optimisation: typed objects, paged lists, no `managedFields` in the cache, and bounded concurrency. The input
+//! stays in the cache, since the whole operator would pass it to Jobs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,6 +17,7 @@ use kube::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use tokio::runtime::Builder;
 
 #[derive(Clone, Debug, CustomResource, Serialize, Deserialize)]
 #[kube(
@@ -53,8 +55,14 @@ async fn reconcile(workflow: Arc<Workflow>, client: Arc<Client>) -> kube::Result
     Ok(Action::await_change())
 }
 
-#[tokio::main]
-async fn main() -> anyhow::Result<()> {
+/// By default this is `#[tokio::main]`, as in kube's examples.
+fn main() -> anyhow::Result<()> {
+    let one_thread = std::env::args().any(|argument| argument == "--one-thread");
+    let mut runtime = if one_thread { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    runtime.enable_all().build()?.block_on(run())
+}
+
+async fn run() -> anyhow::Result<()> {
     tracing_subscriber::fmt().init();
     let client = Client::try_default().await?;
     let (cache, writer) = reflector::store();
