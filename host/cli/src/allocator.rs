@@ -31,18 +31,24 @@ static MALLOC_CONF: &u8 = &OPTIONS[0];
 
 /// For a thread that is about to sleep. jemalloc trims a thread's cache only while the thread allocates, and each block in
 /// it holds on to its pages.
-#[allow(unsafe_code)]
 pub fn rest() {
     thread_local!(static EMPTIED: Cell<Instant> = Cell::new(Instant::now()));
     if EMPTIED.get().elapsed() > Duration::from_millis(500) {
         EMPTIED.set(Instant::now());
-        // SAFETY: this setting takes a bool. Turning the cache off empties it.
-        _ = [false, true].map(|on| unsafe { raw::write(b"thread.tcache.enabled\0", on) });
+        empty_cache();
     }
+}
+
+#[allow(unsafe_code)]
+fn empty_cache() {
+    // SAFETY: this setting takes a bool. Turning the cache off empties it.
+    _ = [false, true].map(|on| unsafe { raw::write(b"thread.tcache.enabled\0", on) });
 }
 
 /// The bytes in use, and those that the allocator keeps resident.
 pub fn usage() -> (usize, usize) {
+    // jemalloc counts a cached block as one in use.
+    empty_cache();
     epoch::advance().and_then(|_| Ok((stats::allocated::read()?, stats::resident::read()?))).unwrap_or_default()
 }
 
