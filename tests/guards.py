@@ -36,7 +36,7 @@ GUARDS = [
     ("12", "decisions/src/state/change", "self.recheck(self.drift.clone());", "if !OFF { @ }", "an_edit_between_two_handlers"),
     ("13", OBJECT, '{"resourceVersion": base.meta.resource_version}', "if OFF { json!({}) } else { json!(@) }", "nothing_meant_for_an_object"),
     ("14", SCHEDULER + "children", "before != child.version()", "@ && !OFF", "a_child_that_is_edited_or_deleted"),
-    ("15", OBJECT, '.has_status.then_some("status")', '@.or(OFF.then_some("status"))', "status_goes_where_discovery_says"),
+    ("15", OBJECT, '.has_status().then_some("status")', '@.or(OFF.then_some("status"))', "status_goes_where_discovery_says"),
     ("16", OBJECT, "self.seen = written.version();", "if !OFF { @ }", "status_writes_of_a_failing_handler"),
     ("17a", "runtime/src/session/children", "known.content == Some(content)", "@ && !OFF", "defaults_that_the_server_adds"),
     ("17b", "runtime/src/api", "if turn.report", "@ && !OFF", "a_fight_over_a_child"),
@@ -62,7 +62,7 @@ GUARDS = [
     ("35", "cli/src/operator/task", "if !account_stands", "@ || OFF", "a_bad_spec_shows_in_that_operators_status"),
     ("36a", "sandbox/src/call", "> limits.cpu", "@ && !OFF", "an_endless_loop_at_start"),
     ("36b", "sandbox/src/call", "if limits.wall.is_some()", "@ && !OFF", "a_call_that_never_returns"),
-    ("37", "decisions/src/writes/child", "None if adopt", "@ || OFF", "a_child_is_refused_across_namespaces"),
+    ("37", "decisions/src/writes/child", "(None, _) if adopt", "@ || OFF", "a_child_is_refused_across_namespaces"),
     ("38", "cluster/src/hub", "(self.user.clone(), key", "(self.user.clone().filter(|_| !OFF), key", "a_plugin_without_rights"),
 ]
 # fmt: on

@@ -2,7 +2,7 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use wopf_contract::{CallError, Kind, PatchType, Propagation, Request, Verb};
+use wopf_contract::{CallError, Event, Kind, PatchType, Propagation, Request, Verb};
 
 use crate::{
     Context, Object, Result,
@@ -82,6 +82,16 @@ impl<'a, K> Api<'a, K> {
     /// Replies hold `apiVersion`, `kind` and `metadata` alone.
     pub fn metadata_only(self) -> Api<'a, Object> {
         self.with(|request| request.metadata_only = true)
+    }
+
+    /// Gets and lists keep `metadata.managedFields`, which says who wrote which field.
+    pub fn with_managed_fields(self) -> Self {
+        self.with(|request| request.managed_fields = true)
+    }
+
+    /// Why a delete is made. The host logs each deletion and emits an Event about it, with this reason and message.
+    pub fn because(self, reason: &str, message: impl Into<String>) -> Self {
+        self.with(|request| request.because = Some(Box::new(Event::normal(reason, message))))
     }
 
     /// Requests go to a subresource such as `status`, `scale` or `eviction`.

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 use wopf_contract::{
-    ApplyOptions, Cause, Change, Condition, Event, Kind, MetricType, Millis, ObjectRef, Reason, Sample, StatusUpdate,
+    Cause, Change, Condition, Event, Kind, Leftover, MetricType, Millis, ObjectRef, Reason, Sample, StatusUpdate,
 };
 
 use crate::{
-    Api, Index, Memo, Object, Result, Store,
+    Api, Child, Index, Memo, Object, Result, Store,
     host::{self, checked, memory::MemoScope},
     http,
     input::decode,
@@ -74,6 +74,8 @@ impl Context {
     }
 
     /// Merges these fields into the status; `null` or `None` removes one. Nothing is sent if nothing would change.
+    ///
+    /// An empty or null `conditions`, as a default status struct has it, leaves the conditions as they are.
     pub fn patch_status(&self, status: &impl Serialize) -> Result<()> {
         self.update_status(status, [])
     }
@@ -92,6 +94,13 @@ impl Context {
         self.update_status(&serde_json::Map::new(), [condition])
     }
 
+    /// Removes the condition of this type, if there is one.
+    pub fn remove_condition(&self, r#type: &str) -> Result<()> {
+        let mut update = StatusUpdate::default();
+        update.remove_conditions.push(r#type.to_owned());
+        checked(host::object::update_status(&serde_json::to_string(&update)?))
+    }
+
     /// Patches the status and sets conditions in one write.
     pub fn update_status(
         &self,
@@ -107,31 +116,51 @@ impl Context {
     /// Creates or updates a child by server-side apply, in the object's namespace and with the object as its controller.
     ///
     /// The handler must list the kind in `owns(...)`. An existing object that is not this one's child is left alone,
-    /// and the error is [`NOT_OWNED`](crate::CallError::NOT_OWNED).
+    /// and the error is [`NOT_OWNED`](crate::CallError::NOT_OWNED). While the child is being deleted, the error is
+    /// [`TERMINATING`](crate::CallError::TERMINATING). In both cases a handler that fails runs again once the name is free.
     pub fn apply_owned(&self, child: &impl Serialize) -> Result<()> {
-        apply(child, |_| ())
+        self.child(child).apply()
     }
 
     /// Like [`Context::apply_owned`], and takes an existing object that nothing controls.
     pub fn adopt_owned(&self, child: &impl Serialize) -> Result<()> {
-        apply(child, |options| options.adopt = true)
+        self.child(child).adopt(true).apply()
+    }
+
+    /// A child to apply with options.
+    pub fn child<'a, T: Serialize>(&'a self, child: &'a T) -> Child<'a, T> {
+        Child::new(self, child)
     }
 
     /// Spares a child from this run's pruning, and leaves it as it is.
     pub fn keep_owned(&self, child: &impl Serialize) -> Result<()> {
-        apply(child, |options| options.keep = true)
+        self.child(child).keep()
     }
 
     /// If this run succeeds, deletes the children that this handler applied earlier and not in this run.
     pub fn prune_owned(&self) -> Result<()> {
         checked(host::object::prune_owned())
     }
-}
 
-fn apply(child: &impl Serialize, choose: fn(&mut ApplyOptions)) -> Result<()> {
-    let mut options = ApplyOptions::default();
-    choose(&mut options);
-    checked(host::object::apply_owned(&serde_json::to_string(child)?, &serde_json::to_string(&options)?))
+    /// Deletes those children at once, so that the handler can report a failure. Apply or keep all others first.
+    pub fn prune_now(&self) -> Result<()> {
+        checked(host::object::prune_now())
+    }
+
+    /// The children that this handler applied earlier, and has so far neither applied nor kept in this run.
+    pub fn leftovers(&self) -> Result<Vec<Leftover>> {
+        decode(&checked(host::object::leftovers())?)
+    }
+
+    /// Gives up a child without deleting it. The heir adopts it, with its UID, when it next applies that name.
+    pub fn hand_over(&self, child: &ObjectRef, heir: &ObjectRef) -> Result<()> {
+        checked(host::object::detach_owned(&serde_json::to_string(child)?, Some(&serde_json::to_string(heir)?)))
+    }
+
+    /// Makes a leftover stay when its owner is deleted, as [`Child::retain`] does for a child that is applied.
+    pub fn retain_owned(&self, child: &ObjectRef) -> Result<()> {
+        checked(host::object::detach_owned(&serde_json::to_string(child)?, None))
+    }
 }
 
 /// For daemons. Each fails with [`STOPPING`](crate::CallError::STOPPING) once the daemon is asked to stop, so `?` ends it.

@@ -26,7 +26,7 @@ impl Error {
         Self { message: format!("{message:#}"), retry: Retry::Backoff, call: None }
     }
 
-    /// An error that is not retried until the object, the module or the config changes.
+    /// An error that is not retried until the object, a related one, the module or the config changes.
     pub fn permanent(message: impl fmt::Display) -> Self {
         Self { retry: Retry::Never, ..Self::msg(message) }
     }

@@ -27,6 +27,7 @@
 #![deny(missing_docs)]
 
 mod api;
+mod child;
 mod conditions;
 mod context;
 mod error;
@@ -47,8 +48,8 @@ pub use schemars;
 pub use serde;
 pub use serde_json;
 pub use wopf_contract::{
-    CallError, Change, Condition, Event, FieldChange, FieldValue, IndexEntry, Kind, ObjectRef, Path, Propagation,
-    Reason, Request, Target, Verb,
+    CallError, Change, Condition, Event, FieldChange, FieldValue, IndexEntry, Kind, Leftover, ObjectRef,
+    PRUNE_ANNOTATION, Path, Propagation, Reason, Request, Target, Verb,
 };
 pub use wopf_macros::{
     cleanup, config, create, daemon, data, delete, event, index, plugin, reconcile, resource, resume, startup, timer,
@@ -57,6 +58,7 @@ pub use wopf_macros::{
 
 pub use self::{
     api::{Api, List},
+    child::Child,
     conditions::Conditions,
     context::Context,
     error::{Error, Result, ResultExt},
@@ -106,6 +108,15 @@ pub fn digest(value: &impl serde::Serialize) -> Result<String> {
 #[cfg(feature = "yaml")]
 pub fn yaml_documents(bytes: &[u8]) -> Result<Vec<(u64, serde_json::Value)>> {
     wopf_contract::yaml::documents(bytes).map_err(Error::msg)
+}
+
+/// The Kubernetes objects in YAML or JSON, as `kubectl apply -f` reads them, each with its place such as `line 7, item 2`.
+///
+/// Lists are replaced by their items, and of a repeated key the last value counts.
+#[cfg(feature = "yaml")]
+pub fn yaml_objects(bytes: &[u8]) -> Result<Vec<(String, Object)>> {
+    let objects = wopf_contract::manifests::objects(bytes).map_err(Error::msg)?;
+    Ok(objects.into_iter().map(|(place, object)| (place, Object(object))).collect())
 }
 
 /// The schema of a field that holds any JSON object: `#[schemars(schema_with = "wopf::any_object")]`.

@@ -125,3 +125,36 @@ fn an_invalid_spec_shows_in_the_condition() {
     }
     assert!(scene.names(SECRET).is_empty());
 }
+
+#[test]
+fn an_address_among_the_names_is_one_that_tls_accepts() {
+    let (scene, _, host) = start();
+    scene.create(CERTIFICATE, "c", certificate(json!({"dnsNames": ["192.0.2.10", "2001:DB8::0:1", "a.example.com"]})));
+    scene.await_field(CERTIFICATE, "c", "/status/conditions/0/status", "True");
+    let secret = scene.get(SECRET, "tls");
+    let names = ["192.0.2.10", "2001:db8::1", "a.example.com", "192.0.2.11"];
+    assert_eq!(names.map(|name| serves(&secret, name)), [true, true, true, false]);
+    scene.patch(CERTIFICATE, "c", labelled(json!({"touched": ""})));
+    host.settle();
+    assert_eq!(scene.get(SECRET, "tls"), secret);
+
+    for (number, name) in ["192.0.2.010", "*.0.2.10", "192.0.2.10:443", "-a.example.com"].into_iter().enumerate() {
+        scene.create(CERTIFICATE, &format!("c{number}"), certificate(json!({"dnsNames": [name]})));
+        scene.await_field(CERTIFICATE, &format!("c{number}"), "/status/conditions/0/reason", "InvalidSpec");
+    }
+}
+
+#[test]
+fn a_restored_certificate_takes_its_restored_secret_back_and_keeps_the_key() {
+    let (scene, launch, host) = start();
+    scene.create(CERTIFICATE, "c", certificate(json!({})));
+    let backup = backed_up(scene.await_present(SECRET, "tls"));
+    drop(host);
+    scene.delete(CERTIFICATE, "c");
+    scene.delete_all(SECRET);
+    scene.create(SECRET, "tls", backup.clone());
+    scene.create(CERTIFICATE, "c", certificate(json!({})));
+    let _host = launch.start();
+    scene.await_field(CERTIFICATE, "c", "/status/conditions/0/status", "True");
+    assert_eq!(scene.get(SECRET, "tls")["data"], backup["data"]);
+}

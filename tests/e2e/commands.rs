@@ -25,7 +25,7 @@ fn a_file_that_is_no_plugin_gets_one_line() {
         (Some(b"apiVersion: v1\n".to_vec()), "not a WebAssembly component"),
         (Some(wat::parse_str("(module)").unwrap()), "a core WebAssembly module"),
         (Some(wat::parse_str("(component)").unwrap()), "not a wopf plugin"),
-        (Some(wat::parse_str(newer).unwrap()), "interface 1.9.0, and this wopf has 1.0.0: upgrade wopf"),
+        (Some(wat::parse_str(newer).unwrap()), "interface 1.9.0, and this wopf has 1.1.0: upgrade wopf"),
         (Some(whole[..1000].to_vec()), "cannot be compiled"),
     ] {
         let file = directory.path().join("odd.wasm");

@@ -8,10 +8,12 @@ mod changes;
 mod children;
 mod commands;
 mod compatibility;
+mod corrections;
 mod crashes;
 mod daemons;
 mod debug;
 mod deletion;
+mod evidence;
 mod failover;
 mod filters;
 mod hostile;
@@ -23,13 +25,16 @@ mod mirror;
 mod monitoring;
 mod neighbours;
 mod overload;
+mod ownership;
 mod plugins;
 mod reconcile;
+mod reports;
 mod requests;
 mod retries;
 mod serve;
 mod state;
 mod sync;
+mod sync_safety;
 mod texts;
 mod timers;
 mod ttl;
@@ -67,6 +72,35 @@ fn merged<const N: usize>(parts: [Value; N]) -> Value {
 
 fn child(name: &str, value: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"key": value}})
+}
+
+/// The probe, with a reconcile that owns these kinds.
+fn owning(scene: &Scene, kinds: &[&str]) -> Launch {
+    let kinds = kinds.iter().filter_map(|kind| kind.rsplit_once('/'));
+    let owns: Vec<_> = kinds.map(|(api_version, kind)| json!({"apiVersion": api_version, "kind": kind})).collect();
+    scene.wopf().probe_with(json!({"enable": ["reconcile"], "set": {"reconcile": {"owns": owns}}}))
+}
+
+/// A whole manifest of this kind and name.
+fn manifest(kind: &str, name: &str, rest: Value) -> Value {
+    let (api_version, kind) = kind.rsplit_once('/').unwrap();
+    merged([json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}), rest])
+}
+
+fn annotated(annotations: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}})
+}
+
+/// An object as `kubectl get -o yaml` prints it, without what the server would refuse in a new one.
+fn exported(mut object: Value) -> Value {
+    let metadata = object["metadata"].as_object_mut().unwrap();
+    metadata.retain(|name, _| matches!(name.as_str(), "name" | "labels" | "annotations" | "ownerReferences"));
+    object
+}
+
+/// An object as a backup tool restores it.
+fn backed_up(object: Value) -> Value {
+    merged([exported(object), json!({"metadata": {"ownerReferences": null}})])
 }
 
 const STATE: &str = "state.wopf.dev/probe.thing";

@@ -3,6 +3,9 @@
 use crate::*;
 
 const CONSENT: &str = "examples.wopf.dev/accept-mirrors";
+const LABEL: &str = "examples.wopf.dev/mirror";
+const LIST: &str = "examples.wopf.dev/mirror-to";
+const FROM: &str = "examples.wopf.dev/mirrored-from";
 
 struct Mirror {
     source: Scene,
@@ -24,6 +27,11 @@ impl Mirror {
         let names: Vec<_> = targets.iter().map(|target| self.targets[*target].namespace.as_str()).collect();
         let annotations = json!({"examples.wopf.dev/mirror-to": names.join(", ")});
         json!({"metadata": {"labels": {"examples.wopf.dev/mirror": "true"}, "annotations": annotations}})
+    }
+
+    /// The number of Secrets in the first two targets.
+    fn copies(&self) -> [usize; 2] {
+        [0, 1].map(|target| self.targets[target].names(SECRET).len())
     }
 
     fn create(&self, kind: &str, targets: &[usize]) {
@@ -135,4 +143,121 @@ fn a_namespace_that_refuses_its_copy_holds_up_no_other() {
     b.delete(SECRET, "m");
     b.await_present(SECRET, "m");
     assert_eq!(host.metric("wopf_handler_runs_total outcome=retry"), 0);
+}
+
+#[test]
+fn a_copy_that_someone_made_of_a_copy_is_never_deleted_or_overwritten() {
+    let mirror = Mirror::new();
+    let (source, [a, b, _], host) = (&mirror.source, &mirror.targets, mirror.launch.start());
+    mirror.create(SECRET, &[0]);
+    let theirs = b.create(SECRET, "m", exported(a.await_present(SECRET, "m")));
+    host.settle();
+    assert_eq!(b.get(SECRET, "m"), theirs);
+    b.await_event("NotDeleted", "nothing shows that mirror made it");
+    source.patch(SECRET, "m", merged([mirror.listing(&[0, 1]), json!({"data": {"key": "dHdv"}})]));
+    source.await_event("NameTaken", &b.namespace);
+    source.delete(SECRET, "m");
+    source.await_gone(SECRET, "m");
+    assert_eq!((a.get(SECRET, "m"), b.get(SECRET, "m")), (Value::Null, theirs));
+    a.await_event("CopyDeleted", "because its source is being deleted");
+    host.await_log("because its source is being deleted");
+}
+
+#[test]
+fn copies_of_the_released_version_are_updated_and_deleted_and_copies_of_those_are_kept() {
+    let mirror = Mirror::new();
+    let (source, [a, b, c]) = (&mirror.source, &mirror.targets);
+    let marks = json!({FROM: source.namespace});
+    let released = json!({"metadata": {"labels": marks, "annotations": marks}, "data": {"key": "b2xk"}});
+    let kept = a.create_as("wopf/mirror/mirror", SECRET, "m", released.clone());
+    b.create_as("wopf/mirror/mirror", SECRET, "m", released);
+    // This one even comes with mirror's managedFields.
+    let managed = json!({"metadata": {"managedFields": kept["metadata"]["managedFields"]}});
+    let theirs = c.open(json!({})).create(SECRET, "m", merged([exported(kept.clone()), managed]));
+    mirror.create(SECRET, &[0]);
+    mirror.launch.start().settle();
+    let updated = a.get(SECRET, "m");
+    assert_eq!((&updated["metadata"]["uid"], &updated["data"]["key"]), (&kept["metadata"]["uid"], &json!("b25l")));
+    assert_eq!((b.get(SECRET, "m"), c.get(SECRET, "m")), (Value::Null, theirs));
+}
+
+#[test]
+fn globs_and_lists_as_people_type_them_work_and_one_that_cannot_be_read_deletes_nothing() {
+    let mirror = Mirror::new();
+    let (source, [a, b, late], host) = (&mirror.source, &mirror.targets, mirror.launch.start());
+    let (own, [a_name, b_name]) = (&source.namespace, [&a.namespace, &b.namespace]);
+    mirror.create(SECRET, &[0, 1]);
+    let uid = b.await_present(SECRET, "m")["metadata"]["uid"].take();
+    for list in [
+        format!("{a_name} {b_name}"),
+        format!("[\"{a_name}\", \"{b_name}\"]"),
+        format!("- {a_name}\n- {}\n", b_name.to_uppercase()),
+        format!("{a_name}, {own}-.*"),
+        format!("{a_name}, {own} b"),
+        format!("x{own}-*"),
+        format!("{own}-*"),
+    ] {
+        source.patch(SECRET, "m", annotated(json!({LIST: list})));
+        host.settle();
+        assert_eq!((mirror.copies(), &b.get(SECRET, "m")["metadata"]["uid"]), ([1, 1], &uid), "{list}");
+    }
+    source.await_event("InvalidList", "-.*\" in examples.wopf.dev/mirror-to is neither a namespace nor a glob");
+    source.await_event("InvalidList", "matches no namespace");
+    late.open(json!({CONSENT: "true"})).await_present(SECRET, "m");
+    source.patch(SECRET, "m", annotated(json!({LIST: format!("{own}-a*")})));
+    b.await_gone(SECRET, "m");
+    source.patch(SECRET, "m", annotated(json!({LIST: ""})));
+    a.await_gone(SECRET, "m");
+}
+
+#[test]
+fn a_misspelt_label_or_annotation_deletes_nothing() {
+    let mirror = Mirror::new();
+    let (source, [a, ..], host) = (&mirror.source, &mirror.targets, mirror.launch.start());
+    mirror.create(SECRET, &[0, 1]);
+    host.settle();
+    a.patch(NAMESPACE, &a.namespace, labelled(json!({CONSENT: "True"})));
+    source.await_event("InvalidLabel", "is \"True\"");
+    for (mistake, reason, why) in [
+        (annotated(json!({LIST: null, "examples.wopf.dev/mirror_to": "x"})), "InvalidList", "mirror_to looks like"),
+        (labelled(json!({LABEL: "ture"})), "InvalidLabel", "is \"ture\""),
+        (labelled(json!({LABEL: null, "example.wopf.dev/mirror": "true"})), "InvalidLabel", "looks like a misspelling"),
+    ] {
+        source.patch(SECRET, "m", mistake);
+        source.await_event(reason, why);
+        host.settle();
+        assert_eq!(mirror.copies(), [1, 1], "{why}");
+    }
+    source.delete(SECRET, "m");
+    source.await_gone(SECRET, "m");
+    assert_eq!(mirror.copies(), [0, 0]);
+}
+
+#[test]
+fn copies_go_when_their_source_lost_its_label_and_its_finalizer_while_the_host_was_down() {
+    for also_deleted in [false, true] {
+        let mirror = Mirror::new();
+        mirror.create(SECRET, &[0, 1]);
+        mirror.launch.start().settle();
+        assert_eq!(mirror.copies(), [1, 1]);
+        mirror.source.replace(SECRET, "m", json!({"data": {"key": "b25l"}}));
+        if also_deleted {
+            mirror.source.delete(SECRET, "m");
+        }
+        mirror.launch.start().settle();
+        assert_eq!(mirror.copies(), [0, 0]);
+    }
+}
+
+#[test]
+fn a_copy_that_is_restored_before_its_source_is_kept() {
+    let mirror = Mirror::new();
+    let (source, [a, ..], _host) = (&mirror.source, &mirror.targets, mirror.launch.start());
+    mirror.create(SECRET, &[0]);
+    let backup = backed_up(a.await_present(SECRET, "m"));
+    source.delete(SECRET, "m");
+    source.await_gone(SECRET, "m");
+    let restored = a.create(SECRET, "m", backup);
+    a.await_event("NotDeleted", "its source is gone");
+    assert_eq!(a.get(SECRET, "m"), restored);
 }

@@ -75,3 +75,38 @@ fn a_reconcile_and_the_plugin_as_a_whole_may_have_an_interval() {
         assert!(gaps(&host.await_runs(handler, 4)).iter().all(|gap| *gap >= 100));
     }
 }
+
+fn scheduled(scene: &Scene, schedule: Value) -> Host {
+    scene.wopf().probe_with(json!({"enable": ["cron"], "set": {"cron": schedule}})).start()
+}
+
+/// What `wopf explain` says of the timer's next run.
+fn next_run(scene: &Scene, host: &Host) -> String {
+    host.settle();
+    printed(wopf().args(["explain", "thing/a", "-n", &scene.namespace, "--address", &host.address]))
+}
+
+#[test]
+fn a_cron_schedule_waits_for_its_weekday_in_its_time_zone() {
+    let scene = Scene::default();
+    scene.create(THING, "a", json!({}));
+    let day = jiff::Timestamp::now().to_zoned(jiff::tz::TimeZone::UTC).date() + jiff::Span::new().days(3);
+    let cron = format!("* * * * * {}", day.strftime("%a"));
+    let host = scheduled(&scene, json!({"cron": cron}));
+    assert_contains(&next_run(&scene, &host), &format!("at {day}T00:00:00Z"));
+    assert!(host.runs("cron").is_empty());
+
+    let host = scheduled(&scene, json!({"cron": cron, "timeZone": "Asia/Kolkata"}));
+    assert_contains(&next_run(&scene, &host), &format!("at {}T18:30:00Z", day.yesterday().unwrap()));
+}
+
+#[test]
+fn the_schedules_that_only_a_cronjob_had_are_taken_too() {
+    let scene = Scene::default();
+    scene.create(THING, "a", json!({}));
+    for cron in ["@annually", "*/60 * * * *", "0 0 1 * MON"] {
+        assert_eq!(scheduled(&scene, json!({"cron": cron})).metric("wopf_timers"), 1, "{cron}");
+    }
+    let host = scheduled(&scene, json!({"cron": "@every 1s"}));
+    assert!(gaps(&host.await_runs("cron", 2)).iter().all(|gap| *gap >= 1000));
+}

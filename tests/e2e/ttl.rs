@@ -15,7 +15,6 @@ fn refreshed(time: impl ToString) -> Value {
     json!({"metadata": {"annotations": {REFRESHED_AT: time.to_string()}}})
 }
 
-/// Other tests' cluster-scoped objects have no TTL, so this host leaves them alone.
 fn ttl(scene: &Scene, config: Value) -> Launch {
     scene.wopf().plugin_as("ttl", "ttl", config)
 }
@@ -130,4 +129,42 @@ fn a_forbidden_or_broken_kind_holds_up_no_other_and_recovers_alone() {
     assert_eq!(scene.await_event("FailedToDeleteExpiredTTL", "it is forbidden")["type"], "Warning");
     drop(faults);
     [(CONFIG_MAP, "guarded"), (SECRET, "a"), (THING, "a")].iter().for_each(|(kind, name)| scene.await_gone(kind, name));
+}
+
+#[test]
+fn under_a_namespace_limit_no_namespace_is_deleted() {
+    let scene = Scene::default();
+    let other = scene.sibling("other");
+    other.create(NAMESPACE, &other.namespace, living("0"));
+    scene.create(CONFIG_MAP, "a", living("0"));
+    let host = ttl(&scene, json!({"resources": ["namespaces", "configmaps"]})).start();
+    scene.await_gone(CONFIG_MAP, "a");
+    host.settle();
+    assert!(other.get(NAMESPACE, &other.namespace)["metadata"]["deletionTimestamp"].is_null());
+    host.await_log("no kind is called namespaces among the namespaced ones");
+}
+
+#[test]
+fn an_old_object_survives_between_the_two_commands_that_give_it_a_new_life() {
+    let scene = Scene::default();
+    let host = of_config_maps(&scene).start();
+    // An object cannot be made old, but it can have been refreshed long ago.
+    scene.create(CONFIG_MAP, "a", refreshed("2020-01-01T00:00:00Z"));
+    let began = now_millis();
+    scene.patch(CONFIG_MAP, "a", living("1h"));
+    scene.await_gone(CONFIG_MAP, "a");
+    assert!(now_millis() - began >= 10_000);
+    scene.await_event("CreatedExpired", "every replacement is deleted too");
+    scene.await_event("DeletedExpiredTTL", "its TTL of 1h ended at 2020-01-01T01:00:00Z");
+    host.await_log("its TTL of 1h ended");
+}
+
+#[test]
+fn a_misspelt_refresh_deletes_nothing() {
+    let scene = Scene::default();
+    let misspelt = annotated(json!({"k8s-ttl-controller.twin.sh/refreshed_at": "2999-01-01T00:00:00Z"}));
+    scene.create(CONFIG_MAP, "a", merged([living("0"), misspelt]));
+    let _host = of_config_maps(&scene).start();
+    scene.await_event("InvalidTTL", "refreshed_at is unknown");
+    assert_eq!(scene.names(CONFIG_MAP), ["a"]);
 }

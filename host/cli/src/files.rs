@@ -4,7 +4,7 @@ use std::{fs::File, io::Read, path::Path};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::Value;
-use wopf_contract::yaml;
+use wopf_contract::{manifests, yaml};
 
 pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -18,6 +18,11 @@ pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
 /// The documents of a YAML or JSON file, empty ones apart, each with its first line.
 pub fn documents(path: &Path) -> Result<Vec<(u64, Value)>> {
     yaml::documents(&read(path, yaml::MAX_BYTES as u64)?).map_err(|error| anyhow!("{}: {error}", path.display()))
+}
+
+/// The Kubernetes objects in a file, each with its place.
+pub fn objects(path: &Path) -> Result<Vec<(String, Value)>> {
+    manifests::objects(&read(path, yaml::MAX_BYTES as u64)?).map_err(|error| anyhow!("{}: {error}", path.display()))
 }
 
 /// Without a file, the config is empty.

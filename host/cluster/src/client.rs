@@ -11,7 +11,14 @@ use tokio::time::timeout;
 use wopf_contract::CallError;
 use wopf_decisions::text;
 
-use crate::{ConnectError, Target, connection::Connection, discovery::Discovery, hub::Hub, lease::Fence};
+use crate::{
+    ConnectError, Target,
+    connection::Connection,
+    discovery::Discovery,
+    hub::Hub,
+    lease::Fence,
+    warnings::{Collected, Warnings},
+};
 
 /// For the headers of a reply, and between pieces of its body. Admission webhooks may take 30 s.
 pub(crate) const REPLY_TIMEOUT: Duration = Duration::from_secs(35);
@@ -22,6 +29,10 @@ const ATTEMPTS: u32 = 4;
 /// kube-apiserver asks for up to 32 s.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 
+/// The reason of a 404 that names no object. The path may be gone, or a proxy may have lost its route to the server.
+/// It never leaves this crate: discovery turns it into `UNKNOWN_KIND` or `UNREACHABLE`.
+pub(crate) const NO_SUCH_PATH: &str = "NoSuchPath";
+
 /// Clones share their connections, their watches and their identity.
 #[derive(Clone)]
 pub struct Cluster {
@@ -31,6 +42,7 @@ pub struct Cluster {
     pub(crate) fence: Option<Arc<Fence>>,
     pub(crate) discovery: Arc<Discovery>,
     pub(crate) hub: Arc<Hub>,
+    warnings: Warnings,
 }
 
 /// One HTTP request, ready to be sent more than once.
@@ -51,7 +63,14 @@ impl Cluster {
     /// Reads the config. Nothing is sent yet.
     pub async fn connect(target: &Target) -> Result<Self, ConnectError> {
         let connection = Arc::new(Connection::open(target).await?);
-        Ok(Self { connection, user: None, fence: None, discovery: Arc::default(), hub: Arc::default() })
+        Ok(Self {
+            connection,
+            user: None,
+            fence: None,
+            discovery: Arc::default(),
+            hub: Arc::default(),
+            warnings: Warnings::default(),
+        })
     }
 
     pub fn server(&self) -> &str {
@@ -65,6 +84,12 @@ impl Cluster {
 
     pub fn impersonating(&self, user: &str) -> Self {
         Self { user: Some(user.into()), ..self.clone() }
+    }
+
+    /// A client whose requests leave the server's warnings with the caller, and do not log them.
+    pub fn collecting_warnings(&self) -> (Self, Collected) {
+        let collected = Collected::default();
+        (Self { warnings: Warnings::Collected(collected.clone()), ..self.clone() }, collected)
     }
 
     /// Fails while a host that contends for a Lease does not hold it.
@@ -82,6 +107,7 @@ impl Cluster {
         let mut attempt = 1;
         loop {
             let (parts, body) = self.send(wire).await?.into_parts();
+            self.warnings.note(&parts.headers);
             if parts.status.is_success() {
                 return Ok(body);
             }
@@ -173,7 +199,12 @@ pub(crate) fn unreadable(error: impl std::fmt::Display) -> CallError {
 pub(crate) fn refusal(code: StatusCode, body: &str) -> CallError {
     let status = serde_json::from_str::<Value>(body).ok().filter(|status| status["kind"] == "Status");
     let Some(status) = status else {
-        let reason = code.canonical_reason().unwrap_or("Unknown").replace(' ', "");
+        // Only the API server itself can say that an object is absent, or has another version.
+        let reason = match code {
+            StatusCode::NOT_FOUND => NO_SUCH_PATH.to_owned(),
+            StatusCode::CONFLICT => CallError::UNREACHABLE.to_owned(),
+            _ => code.canonical_reason().unwrap_or("Unknown").replace(' ', ""),
+        };
         return CallError::new(&reason, format!("the API server answered {code}: {}", text::shorten(body.trim(), 200)));
     };
     let has_cause = |reason: &str| {
@@ -186,7 +217,10 @@ pub(crate) fn refusal(code: StatusCode, body: &str) -> CallError {
     let message = status["message"].as_str().unwrap_or("the API server gave no reason");
     // An apply with a field that the schema lacks is answered with a bare 500, though no retry can mend it.
     let malformed = message.starts_with("failed to create typed patch object").then_some(CallError::INVALID);
-    let mut error = CallError::new(reason.or(malformed).or(status["reason"].as_str()).unwrap_or("Unknown"), message);
+    let pathless =
+        (status["reason"] == CallError::NOT_FOUND && !status["details"]["name"].is_string()).then_some(NO_SUCH_PATH);
+    let mut error =
+        CallError::new(reason.or(malformed).or(pathless).or(status["reason"].as_str()).unwrap_or("Unknown"), message);
     error.status = Some(body.trim().to_owned());
     error
 }

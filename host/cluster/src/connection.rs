@@ -23,6 +23,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(6);
 /// hyper would keep 400 KB for each connection that has carried a list.
 const READ_BUFFER: usize = 32 * 1024;
+/// Each warning is a header, and the server sends up to 4,096 characters of them. hyper's own limit is 100 headers.
+const MAX_HEADERS: usize = 512;
 /// The least time between two readings of the credentials.
 const REREAD: Duration = Duration::from_secs(2);
 
@@ -103,6 +105,7 @@ fn client(config: kube::Config) -> kube::Result<kube::Client> {
     tcp.set_connect_timeout(config.connect_timeout);
     let mut pool = Client::builder(TokioExecutor::new());
     pool.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIMEOUT).http1_max_buf_size(READ_BUFFER);
+    pool.http1_max_headers(MAX_HEADERS);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)

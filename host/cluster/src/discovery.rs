@@ -6,14 +6,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIGroupList, APIResourceList};
-use serde::de::DeserializeOwned;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
+use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{task::JoinSet, time::timeout};
 use wopf_contract::{CallError, Kind};
 
 use crate::{
     Cluster,
-    client::{Wire, unreadable},
+    client::{NO_SUCH_PATH, Wire, unreadable},
 };
 
 const MAX_AGE: Duration = Duration::from_secs(60);
@@ -26,7 +26,7 @@ pub struct Resource {
     pub plural: String,
     pub short_names: Vec<String>,
     pub namespaced: bool,
-    pub has_status: bool,
+    pub subresources: Vec<String>,
     pub verbs: Vec<String>,
 }
 
@@ -44,9 +44,25 @@ impl Resource {
         group == self.kind.group() && names.any(|own| own.eq_ignore_ascii_case(name))
     }
 
+    pub fn has_status(&self) -> bool {
+        self.subresources.iter().any(|name| name == "status")
+    }
+
     pub fn supports(&self, verb: &str) -> bool {
         self.verbs.iter().any(|supported| supported == verb)
     }
+}
+
+/// The answers of discovery. k8s-openapi's own types would read any JSON object as an empty list.
+#[derive(Deserialize)]
+struct GroupList {
+    groups: Vec<APIGroup>,
+}
+
+#[derive(Deserialize)]
+struct ResourceList {
+    #[serde(deserialize_with = "Option::deserialize")]
+    resources: Option<Vec<APIResource>>,
 }
 
 type Groups = HashMap<String, (Instant, Vec<Arc<Resource>>)>;
@@ -89,27 +105,46 @@ impl Cluster {
     }
 
     /// Whether the server surely has the kind in no version. Objects outlive a version that is no longer served.
-    pub(crate) async fn is_gone(&self, kind: &Kind) -> bool {
-        let versions = match self.get_json::<APIGroup>(format!("/apis/{}", kind.group())).await {
-            Ok(group) => group.versions,
-            Err(error) => return error.is(CallError::NOT_FOUND),
-        };
-        for version in versions {
-            if !self
-                .resources(&version.group_version)
-                .await
-                .is_ok_and(|all| all.iter().all(|other| !other.kind.covers(kind)))
-            {
+    pub async fn is_gone(&self, kind: &Kind) -> bool {
+        let Ok(versions) = self.api_versions().await else { return false };
+        for version in versions.iter().filter(|version| Kind::new(*version, "").group() == kind.group()) {
+            if !self.resources(version).await.is_ok_and(|all| all.iter().all(|other| !other.kind.covers(kind))) {
                 return false;
             }
         }
         true
     }
 
+    /// Every API version that the server has. Those of a group come in the order of its preference.
+    async fn api_versions(&self) -> Result<Vec<String>, CallError> {
+        let groups = self.get_json::<GroupList>("/apis".to_owned()).await.map_err(path_must_exist)?.groups;
+        if groups.is_empty() {
+            return Err(unreadable("it lists no API group"));
+        }
+        let versions = groups.into_iter().flat_map(|group| group.versions).map(|version| version.group_version);
+        Ok(["v1".to_owned()].into_iter().chain(versions).collect())
+    }
+
+    /// The server answers a plain 404 for an API version that it lacks, and so does a proxy without a route. So the
+    /// version counts as absent only if the list of all versions lacks it.
+    async fn resource_list(&self, api_version: &str) -> Result<Vec<APIResource>, CallError> {
+        match self.get_json::<ResourceList>(group_path(api_version)).await {
+            Ok(list) => Ok(list.resources.unwrap_or_default()),
+            Err(error) if is_404(&error) && !self.api_versions().await?.iter().any(|listed| listed == api_version) => {
+                Ok(Vec::new())
+            }
+            Err(error) => Err(path_must_exist(error)),
+        }
+    }
+
     async fn resources(&self, api_version: &str) -> Result<Vec<Arc<Resource>>, CallError> {
-        let list = match self.get_json::<APIResourceList>(group_path(api_version)).await {
-            Err(error) if error.is(CallError::NOT_FOUND) => return Ok(Vec::new()),
-            list => list?.resources,
+        let list = self.resource_list(api_version).await?;
+        if list.is_empty() {
+            return Ok(Vec::new());
+        }
+        let subresources = |parent: &str| {
+            let paths = list.iter().filter_map(|resource| resource.name.split_once('/'));
+            paths.filter(|(of, _)| *of == parent).map(|(_, name)| name.to_owned()).collect()
         };
         let whole_objects = list.iter().filter(|resource| !resource.name.contains('/'));
         let describe = whole_objects.map(|resource| Resource {
@@ -117,7 +152,7 @@ impl Cluster {
             plural: resource.name.clone(),
             short_names: resource.short_names.clone().unwrap_or_default(),
             namespaced: resource.namespaced,
-            has_status: list.iter().any(|other| other.name.strip_suffix("/status") == Some(&resource.name)),
+            subresources: subresources(&resource.name),
             verbs: resource.verbs.clone(),
         });
         let resources: Vec<_> = describe.map(Arc::new).collect();
@@ -129,14 +164,11 @@ impl Cluster {
 
     /// Every kind that can be listed, in its preferred version, and an error for each API that did not answer.
     pub async fn all_resources(&self) -> Result<(Vec<Arc<Resource>>, Vec<CallError>), CallError> {
-        let groups = self.get_json::<APIGroupList>("/apis".to_owned()).await?.groups;
+        let mut versions = self.api_versions().await?;
         // events.k8s.io is a second view of the core group's Events.
-        let versions =
-            groups.into_iter().filter(|group| group.name != "events.k8s.io").flat_map(|group| group.versions);
+        versions.retain(|version| !version.starts_with("events.k8s.io/"));
         let mut asked = JoinSet::new();
-        for (rank, api_version) in
-            ["v1".to_owned()].into_iter().chain(versions.map(|version| version.group_version)).enumerate()
-        {
+        for (rank, api_version) in versions.into_iter().enumerate() {
             let cluster = self.clone();
             asked.spawn(async move {
                 let named = |error: CallError| CallError::new(&error.reason, format!("{api_version}: {error}"));
@@ -163,4 +195,13 @@ impl Cluster {
     async fn get_json<T: DeserializeOwned>(&self, path: String) -> Result<T, CallError> {
         serde_json::from_str(&self.read(self.open(&Wire::get(path)).await?).await?).map_err(unreadable)
     }
+}
+
+fn is_404(error: &CallError) -> bool {
+    error.is(NO_SUCH_PATH) || error.is(CallError::NOT_FOUND)
+}
+
+/// For a path that the API server is known to serve, a 404 is someone else's answer.
+fn path_must_exist(error: CallError) -> CallError {
+    if is_404(&error) { CallError::new(CallError::UNREACHABLE, error.message) } else { error }
 }

@@ -10,6 +10,7 @@ mod hub;
 mod lease;
 mod list;
 mod request;
+mod warnings;
 mod watch;
 
 pub use self::{
@@ -19,4 +20,5 @@ pub use self::{
     hub::{Subscriber, Subscription, WatchKey},
     lease::{Lease, Role},
     list::{Page, PageEnd},
+    warnings::Collected,
 };

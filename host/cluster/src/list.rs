@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 use kube::client::Body;
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use wopf_contract::{CallError, Request};
 use wopf_decisions::{Object, Splitter};
@@ -10,6 +10,7 @@ use wopf_decisions::{Object, Splitter};
 use crate::{
     Cluster,
     client::{MAX_REPLY, REPLY_TIMEOUT, too_large, unreadable},
+    request::decode,
 };
 
 /// The objects in a reply, as they arrive.
@@ -59,15 +60,17 @@ pub struct Page<'a> {
 impl Page<'_> {
     pub async fn next(&mut self) -> Result<Option<Object>, CallError> {
         let item = self.stream.next(self.cluster, REPLY_TIMEOUT).await?;
-        item.map(|item| Object::decode(&self.request.kind, &item, !self.request.metadata_only).map_err(unreadable))
-            .transpose()
+        item.map(|item| decode(self.request, &item)).transpose()
     }
 
-    /// After the last item. Fails if the page was cut short.
+    /// After the last item. Fails if the page was cut short or is no list, since whatever a list lacks counts as deleted.
     pub fn end(self) -> Result<PageEnd, CallError> {
         #[derive(Deserialize)]
         struct List {
             metadata: PageEnd,
+            // With this attribute serde refuses a list that lacks the key, and still takes null.
+            #[serde(rename = "items", deserialize_with = "IgnoredAny::deserialize")]
+            _items: IgnoredAny,
         }
         serde_json::from_slice::<List>(self.stream.splitter.rest()).map(|list| list.metadata).map_err(unreadable)
     }

@@ -2,13 +2,13 @@
 
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::json;
+use serde_json::{Value, json};
 use wopf_contract::{CallError, PatchType, Request, Verb};
 use wopf_decisions::Object;
 
 use crate::{
     Cluster, Resource,
-    client::{Wire, unreadable},
+    client::{NO_SUCH_PATH, Wire, unreadable},
     discovery::group_path,
 };
 
@@ -28,7 +28,11 @@ impl Cluster {
 
     /// For requests whose reply is the object.
     pub async fn object(&self, request: &Request, body: Option<String>) -> Result<Object, CallError> {
-        Object::decode(&request.kind, &self.request(request, body).await?, !request.metadata_only).map_err(unreadable)
+        let object = decode(request, &self.request(request, body).await?)?;
+        if request.verb == Verb::Get && request.name.as_ref() != Some(&object.meta.name) {
+            return Err(unreadable("it is not the object that was asked for"));
+        }
+        Ok(object)
     }
 
     pub(crate) async fn open_request(
@@ -37,15 +41,47 @@ impl Cluster {
         body: Option<String>,
     ) -> Result<kube::client::Body, CallError> {
         let resource = self.resolve(&request.kind).await?;
-        self.open(&wire(&resource, request, body)?).await.inspect_err(|error| {
-            // A missing object is named in the details. Otherwise the path itself is gone.
-            if error.is(CallError::NOT_FOUND)
-                && !error.status.as_ref().is_some_and(|status| status.contains("\"name\""))
-            {
-                self.discovery.forget(&request.kind);
-            }
-        })
+        self.open_about(request, &wire(&resource, request, body)?).await
     }
+
+    /// Callers delete things on the strength of `NOT_FOUND` and `UNKNOWN_KIND`, so any other 404 is `UNREACHABLE`.
+    pub(crate) async fn open_about(&self, request: &Request, wire: &Wire) -> Result<kube::client::Body, CallError> {
+        let mut error = match self.open(wire).await {
+            Ok(body) => return Ok(body),
+            Err(error) => error,
+        };
+        if error.is(NO_SUCH_PATH) || (error.is(CallError::NOT_FOUND) && !is_about(request, &error)) {
+            self.discovery.forget(&request.kind);
+            let resource = self.resolve(&request.kind).await?;
+            if let Some(name) = request.subresource.as_ref().filter(|name| !resource.subresources.contains(name)) {
+                error.reason = CallError::NOT_FOUND.to_owned();
+                error.message = format!("{} has no subresource {name}", request.kind);
+            } else {
+                error.reason = CallError::UNREACHABLE.to_owned();
+            }
+        }
+        Err(error)
+    }
+}
+
+/// Whether a NotFound Status can be the API server's answer to this request. A gateway such as Rancher's sends one that
+/// names the cluster. A write may also fail for want of another object, such as its namespace.
+fn is_about(request: &Request, error: &CallError) -> bool {
+    let status: Value = error.status.as_deref().and_then(|status| status.parse().ok()).unwrap_or_default();
+    // Some aggregated APIs put the namespace before the name.
+    let named = status["details"]["name"].as_str().and_then(|name| name.rsplit('/').next());
+    let is_namespace = status["details"]["kind"] == "namespaces" && named == request.namespace.as_deref();
+    match request.verb {
+        Verb::Get | Verb::Delete => named == request.name.as_deref() || is_namespace,
+        Verb::List => false,
+        _ => true,
+    }
+}
+
+/// An object in the form that the request asked for.
+pub(crate) fn decode(request: &Request, raw: &str) -> Result<Object, CallError> {
+    let decode = if request.managed_fields { Object::decode_with_managed_fields } else { Object::decode };
+    decode(&request.kind, raw, !request.metadata_only).map_err(unreadable)
 }
 
 fn segment(text: &str) -> Result<String, CallError> {
@@ -120,8 +156,7 @@ fn wire(resource: &Resource, request: &Request, body: Option<String>) -> Result<
 /// The server reads an apply as YAML, which refuses or folds some characters that JSON leaves as they are, and has no
 /// surrogate pairs.
 fn as_yaml(json: &str) -> String {
-    let plain =
-        json.contains(r"\u").then(|| json.parse::<serde_json::Value>().ok()).flatten().map(|value| value.to_string());
+    let plain = json.contains(r"\u").then(|| json.parse::<Value>().ok()).flatten().map(|value| value.to_string());
     let mut yaml = String::with_capacity(json.len());
     for c in plain.as_deref().unwrap_or(json).chars() {
         match c {
@@ -167,7 +202,7 @@ mod tests {
             plural: "secrets".into(),
             short_names: vec![],
             namespaced: true,
-            has_status: false,
+            subresources: vec![],
             verbs: vec![],
         };
         let mut request = Request::new(verb, kind, namespace, name);

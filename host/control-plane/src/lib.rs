@@ -80,7 +80,8 @@ impl ControlPlane {
                  --tls-cert-file=server.crt --tls-private-key-file=server.key --token-auth-file=tokens.csv \
                  --authorization-mode=RBAC --endpoint-reconciler-type=none --service-cluster-ip-range=127.1.0.0/16 \
                  --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key \
-                 --service-account-issuer=https://localhost"
+                 --service-account-issuer=https://localhost \
+                 --enable-admission-plugins=OwnerReferencesPermissionEnforcement"
             ),
         )?;
         plane.await_ok("/readyz")?;

@@ -8,6 +8,9 @@ pub const KOPF_MARKER: &str = "state.wopf.dev/kopf-managed";
 /// An owned child has one such annotation for each handler that applies it, so that each prunes only its own.
 pub const APPLIED_PREFIX: &str = "applied.wopf.dev/";
 
+/// Names a child's owner and the child itself, so that a restored child can be told from a copy of one.
+pub const OWNED_BY: &str = "owned.wopf.dev/by";
+
 const MAX_NAME: usize = 40;
 const MAX_ANNOTATION_NAME: usize = 63;
 

@@ -36,7 +36,7 @@ impl Seen {
 
 #[derive(Clone, Debug)]
 pub struct Object {
-    /// JSON with `apiVersion` and `kind`, and without `managedFields`.
+    /// JSON with `apiVersion` and `kind`, and as a rule without `managedFields`.
     pub text: Arc<str>,
     pub meta: Meta,
     /// False if only the metadata was asked for.
@@ -82,9 +82,20 @@ type Fields<'a> = BTreeMap<Name<'a>, &'a RawValue>;
 impl Object {
     /// Reads what the server sent. List items and metadata-only replies do not name their kind, so it is given.
     pub fn decode(kind: &Kind, raw: &str, whole: bool) -> serde_json::Result<Self> {
+        Self::decode_without(&["managedFields"], kind, raw, whole)
+    }
+
+    /// For the few requests that ask who wrote which field.
+    pub fn decode_with_managed_fields(kind: &Kind, raw: &str, whole: bool) -> serde_json::Result<Self> {
+        Self::decode_without(&[], kind, raw, whole)
+    }
+
+    fn decode_without(unwanted: &[&str], kind: &Kind, raw: &str, whole: bool) -> serde_json::Result<Self> {
         let mut fields: Fields = serde_json::from_str(raw)?;
         let mut metadata: Fields = serde_json::from_str(fields.remove("metadata").map_or("{}", RawValue::get))?;
-        metadata.remove("managedFields");
+        for name in unwanted {
+            metadata.remove(*name);
+        }
         fields.retain(|name, _| whole && !matches!(&*name.0, "apiVersion" | "kind"));
 
         let mut text = Vec::with_capacity(raw.len() + 64);

@@ -99,7 +99,7 @@ impl Driver {
         helpers.spawn(plugin.clone().sweep_limiter());
         let (found, discovered) = mpsc::channel(1);
         if plugin.plan.watched_kinds().iter().any(|kind| kind.is_all()) {
-            helpers.spawn(watches::discover(plugin.clone(), found));
+            helpers.spawn(watches::discover(plugin.clone(), self.watches.is_confined(), found));
         } else {
             self.scheduler.tables_complete(clock::now());
         }

@@ -40,6 +40,14 @@ impl Plugin {
         Ok(())
     }
 
+    /// Records what the host did to an object, such as deleting it. The log has it in any case.
+    pub fn emit_record(&self, object: ObjectRef, event: Event) {
+        if !lock(&self.events.queue).push_record(object, event, clock::now()) {
+            self.stats.events_dropped.inc();
+        }
+        self.events.pushed.notify_one();
+    }
+
     /// Ends when the queue is empty and `last_call` has come.
     pub async fn send_events(self: Arc<Self>, mut last_call: tokio::sync::oneshot::Receiver<()>) {
         let mut last_error = None;
@@ -68,7 +76,10 @@ impl Plugin {
         let mut attempt = 1;
         loop {
             let sent = self.cluster.request(&request, Some(body.clone())).await;
-            self.note_answer(&request, sent.as_ref().err());
+            // The plugin did not ask for the host's records, and is not unready for want of the right to send it.
+            if !event.is_record {
+                self.note_answer(&request, sent.as_ref().err());
+            }
             match sent {
                 Err(error) if error.is(CallError::UNREACHABLE) && attempt < ATTEMPTS => attempt += 1,
                 sent => return sent.map(drop),

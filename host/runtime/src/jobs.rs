@@ -1,14 +1,14 @@
 //! Carrying out one job.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
 use tokio::{sync::watch, time::sleep};
 use wopf_contract::{CallError, Event, ObjectRef, Outcome, Request, Verb};
 use wopf_decisions::{
-    Body,
+    Secrets, names,
     plan::is_secret,
     scheduler::{Call, DaemonId, Job, Report, Task, Ticket, Verdict},
     state, text,
@@ -17,7 +17,7 @@ use wopf_sandbox::{Entry, Fault, Limits, Reply, Setting};
 
 use crate::{
     admission::Admitted,
-    plugin::Plugin,
+    plugin::{Plugin, lock},
     session::{Session, Signal},
 };
 
@@ -75,7 +75,17 @@ async fn write(
     match plugin.object(&request, Some(patch.to_string())).await {
         Err(error) if error.is(CallError::CONFLICT) => plugin.read(object, whole).await.map(Report::Read),
         Err(error) if error.is(CallError::NOT_FOUND) => Ok(Report::Read(None)),
-        written => written.and_then(|written| state::check_stored(patch, &written).map(|()| Report::Written(written))),
+        written => {
+            let written = written?;
+            state::check_stored(patch, &written)?;
+            let (finalizers, own) = (patch["metadata"]["finalizers"].as_array(), names::finalizer(&plugin.plan.name));
+            if finalizers.is_some_and(|kept| kept.iter().all(|name| *name != own)) {
+                let why =
+                    if written.is_deleting() { "no cleanup is left to do" } else { "no matching handler needs it" };
+                tracing::info!(plugin = plugin.plan.name, %object, "removed the finalizer, since {why}");
+            }
+            Ok(Report::Written(written))
+        }
     }
 }
 
@@ -107,7 +117,11 @@ async fn call_guest(
         log: plugin.guest_log(call.spec, run.object.as_ref().map(|object| object.to_string().into())),
         http: Some(plugin.http.clone()),
     };
-    let secret = call.body.clone().filter(|_| is_secret(&ticket.kind.kind));
+    // They outlive the session, which is lost with an instance that is stopped by force.
+    let secrets = Arc::new(Mutex::new(Secrets::default()));
+    if let Some(secret) = call.body.as_ref().filter(|_| is_secret(&ticket.kind.kind)) {
+        lock(&secrets).note(secret.text());
+    }
     let (starting, (waited, first_wait)) = (admitted.starting.take(), tokio::sync::oneshot::channel::<()>());
     let interrupt = async {
         if let Some(_starting) = starting {
@@ -122,6 +136,7 @@ async fn call_guest(
         ticket,
         call,
         admitted,
+        secrets.clone(),
         query.is_some(),
         signal.clone().map(|signal| (signal, waited)),
     );
@@ -149,12 +164,12 @@ async fn call_guest(
             )
         }
     };
-    let clean = |message: String| presentable(message, secret.as_ref());
+    let clean = |message: String| text::shorten(&lock(&secrets).hide(message), MAX_MESSAGE).into_owned();
     let report = match reply {
         Reply::Json(answer) => Report::Answered(answer.map_err(clean)),
         Reply::Outcome(mut outcome) => {
             if let (Outcome::Done | Outcome::Again(_), Some(session)) = (&outcome, &mut session)
-                && let Err(error) = Box::pin(session.prune()).await
+                && let Err(error) = Box::pin(session.prune_if_asked()).await
             {
                 outcome = Outcome::retry(format!("cannot prune its children: {error}"));
             }
@@ -172,12 +187,6 @@ async fn asked_to_stop(plugin: &Plugin, signal: Option<watch::Receiver<Signal>>)
         Some(mut signal) => drop(signal.wait_for(|signal| signal.stop).await),
         None => drop(plugin.stopping.clone().wait_for(|stopping| *stopping).await),
     }
-}
-
-/// The host shows a handler's error in its log and in Events, which more people can read than can read a Secret.
-fn presentable(message: String, secret: Option<&Body>) -> String {
-    let message = secret.map(|secret| text::redact(&message, &secret.parse())).unwrap_or(message);
-    text::shorten(&message, MAX_MESSAGE).into_owned()
 }
 
 impl Run {

@@ -117,6 +117,11 @@ impl Watches {
         scheduler.tables_complete(now);
     }
 
+    /// Whether the deployer has limited the plugin to some namespaces.
+    pub fn is_confined(&self) -> bool {
+        self.namespaces != [None]
+    }
+
     pub fn is_retired(&self, table: TableId) -> bool {
         self.retired.contains(&table)
     }
@@ -167,11 +172,12 @@ impl Watches {
     }
 }
 
-/// Reports the cluster's kinds at start and whenever they may have changed.
-pub async fn discover(shared: Arc<Plugin>, found: mpsc::Sender<Discovered>) {
+/// Reports the cluster's kinds at start and whenever they may have changed. A confined plugin gets the namespaced ones.
+pub async fn discover(shared: Arc<Plugin>, confined: bool, found: mpsc::Sender<Discovered>) {
     let (cluster, plugin, wanted) = (&shared.cluster, &shared.plan.name, &shared.plan.manifest.all_kinds);
     let is_wanted = |resource: &&Arc<Resource>| {
         resource.supports("watch")
+            && (resource.namespaced || !confined)
             && wanted.verbs.iter().all(|verb| resource.supports(&verb.to_string()))
             && (wanted.resources.is_empty() || wanted.resources.iter().any(|name| resource.has_plural(name)))
     };
@@ -189,6 +195,7 @@ pub async fn discover(shared: Arc<Plugin>, found: mpsc::Sender<Discovered>) {
     };
     let ask = async {
         let mut logged = Vec::new();
+        let scope = if confined { " among the namespaced ones, to which the plugin is limited" } else { "" };
         loop {
             let errors = match cluster.all_resources().await {
                 Ok((resources, errors)) => {
@@ -197,8 +204,9 @@ pub async fn discover(shared: Arc<Plugin>, found: mpsc::Sender<Discovered>) {
                     let served =
                         |name: &&String| resources.iter().filter(is_wanted).any(|found| found.has_plural(name));
                     let missing = wanted.resources.iter().filter(|name| !served(name));
-                    let missing = missing
-                        .map(|name| CallError::new(CallError::UNKNOWN_KIND, format!("no kind is called {name}")));
+                    let missing = missing.map(|name| {
+                        CallError::new(CallError::UNKNOWN_KIND, format!("no kind is called {name}{scope}"))
+                    });
                     errors.into_iter().chain(missing).collect()
                 }
                 Err(error) => vec![error],

@@ -116,6 +116,18 @@ impl object::Host for Guest {
     async fn prune_owned(&mut self) -> Answer<()> {
         Ok(self.host.prune_owned().await?)
     }
+
+    async fn leftovers(&mut self) -> Answer<String> {
+        Ok(self.host.leftovers().await?)
+    }
+
+    async fn prune_now(&mut self) -> Answer<()> {
+        Ok(self.host.prune_now().await?)
+    }
+
+    async fn detach_owned(&mut self, child: String, heir: Option<String>) -> Answer<()> {
+        Ok(self.host.detach_owned(child, heir).await?)
+    }
 }
 
 /// A wait that fails did not wait, and so renews nothing.

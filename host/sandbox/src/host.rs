@@ -69,6 +69,15 @@ pub trait Host: Any + Send {
     async fn prune_owned(&mut self) -> HostResult<()> {
         unavailable()
     }
+    async fn leftovers(&mut self) -> HostResult<String> {
+        unavailable()
+    }
+    async fn prune_now(&mut self) -> HostResult<()> {
+        unavailable()
+    }
+    async fn detach_owned(&mut self, child: String, heir: Option<String>) -> HostResult<()> {
+        unavailable()
+    }
     async fn sleep(&mut self, duration: Duration) -> HostResult<()> {
         unavailable()
     }

@@ -26,7 +26,7 @@ use crate::{
 
 pub const MAX_MODULE_BYTES: u64 = 128 * 1024 * 1024;
 /// The version of the WIT package.
-const INTERFACE: Version = Version::new(1, 0, 0);
+const INTERFACE: Version = Version::new(1, 1, 0);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {

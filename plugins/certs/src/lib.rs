@@ -26,6 +26,7 @@ const SHORTEST_USE: Duration = Duration::from_secs(2);
 )]
 struct Spec {
     secret_name: String,
+    /// DNS names, each of which may start with `*.`, and IP addresses.
     #[schemars(length(min = 1, max = 100))]
     dns_names: Vec<String>,
     /// How long a certificate is valid; 8760h by default.

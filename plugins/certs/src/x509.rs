@@ -1,6 +1,6 @@
 //! Making and checking a self-signed certificate with a P-256 key.
 
-use std::{collections::BTreeSet, time::SystemTime};
+use std::{collections::BTreeSet, net::IpAddr, time::SystemTime};
 
 use p256::{
     ecdsa::{DerSignature, SigningKey, signature::Verifier},
@@ -31,17 +31,47 @@ pub struct Bundle {
     pub lifetime: Duration,
 }
 
-/// The order and the case of DNS names mean nothing.
+/// DNS names and IP addresses, each in one spelling. Their order and case mean nothing.
 pub fn names(given: &[String]) -> Result<BTreeSet<String>> {
+    given.iter().map(|name| normalised(name)).collect()
+}
+
+fn normalised(name: &str) -> Result<String> {
+    if let Ok(address) = name.parse::<IpAddr>() {
+        return Ok(address.to_canonical().to_string());
+    }
     let is_label = |label: &str| {
-        (1..=63).contains(&label.len()) && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+        (1..=63).contains(&label.len())
+            && label.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+            && label.trim_matches('-') == label
     };
-    let check =
-        |name: &String| match name.len() <= 253 && name.strip_prefix("*.").unwrap_or(name).split('.').all(is_label) {
-            true => Ok(name.to_ascii_lowercase()),
-            false => Err(Error::msg(format!("{name:?} is not a DNS name"))),
-        };
-    given.iter().map(check).collect()
+    // Clients take a name that ends in a number for an address, and would match it with no DNS name.
+    let ends_in_number = name.rsplit('.').next().is_some_and(|last| last.bytes().all(|b| b.is_ascii_digit()));
+    if name.len() > 253 || ends_in_number || !name.strip_prefix("*.").unwrap_or(name).split('.').all(is_label) {
+        return Err(Error::msg(format!("{name:?} is not a DNS name or an IP address")));
+    }
+    Ok(name.to_ascii_lowercase())
+}
+
+/// Clients look for an address among the IP addresses only.
+fn alternative_name(name: &str) -> Result<GeneralName> {
+    Ok(match name.parse::<IpAddr>() {
+        Ok(address) => address.into(),
+        Err(_) => GeneralName::DnsName(Ia5String::new(name)?),
+    })
+}
+
+/// The reverse. An address that stands as a DNS name reads as no name of a spec does, so it is issued anew.
+fn spelled(name: &GeneralName) -> String {
+    let plain = match name {
+        GeneralName::DnsName(name) => Some(name.to_string()).filter(|name| name.parse::<IpAddr>().is_err()),
+        GeneralName::IpAddress(octets) => (<[u8; 4]>::try_from(octets.as_bytes()).map(IpAddr::from))
+            .or(<[u8; 16]>::try_from(octets.as_bytes()).map(IpAddr::from))
+            .ok()
+            .map(|address| address.to_string()),
+        _ => None,
+    };
+    plain.unwrap_or_else(|| format!("{name:?}"))
 }
 
 impl Bundle {
@@ -55,8 +85,8 @@ impl Bundle {
         let public = SubjectPublicKeyInfo::from_key(key.verifying_key())?;
         let mut builder =
             CertificateBuilder::new(SelfSigned(format!("CN={common}").parse()?), serial, validity, public)?;
-        let alternatives = names.iter().map(|name| Ia5String::new(name).map(GeneralName::DnsName));
-        builder.add_extension(&SubjectAltName(alternatives.collect::<Result<_, _>>()?))?;
+        let alternatives = names.iter().map(|name| alternative_name(name));
+        builder.add_extension(&SubjectAltName(alternatives.collect::<Result<_>>()?))?;
         builder.add_extension(&BasicConstraints { ca: false, path_len_constraint: None })?;
         builder.add_extension(&KeyUsage(KeyUsages::DigitalSignature.into()))?;
         builder.add_extension(&ExtendedKeyUsage(vec![ID_KP_SERVER_AUTH]))?;
@@ -74,14 +104,10 @@ impl Bundle {
             return Err(Error::msg("the key is another certificate's"));
         }
         let (_, SubjectAltName(alternatives)) = signed.get_extension()?.context("it has no names")?;
-        let names = alternatives.iter().map(|name| match name {
-            GeneralName::DnsName(name) => name.to_string(),
-            other => format!("{other:?}"),
-        });
         let [start, end] =
             [signed.validity().not_before, signed.validity().not_after].map(|time| time.to_system_time());
         Ok(Self {
-            names: names.collect(),
+            names: alternatives.iter().map(spelled).collect(),
             not_after: end.try_into()?,
             lifetime: end.duration_since(start)?,
             certificate,

@@ -1,9 +1,14 @@
 //! Keeps a namespace equal to the manifests at a URL.
 
+mod apply;
+mod download;
+mod leftovers;
 mod manifests;
+mod stack;
 
-use sha2::{Digest, Sha256};
 use wopf::{Kind, manifest::Manifest, prelude::*};
+
+use self::{download::Download, stack::Stack};
 
 /// After a failure it waits this long, or its interval if that is shorter.
 const RETRY: Duration = Duration::from_secs(30);
@@ -19,45 +24,17 @@ fn default_kinds() -> Vec<String> {
     ["v1/ConfigMap", "v1/Service", "apps/v1/Deployment"].map(String::from).into()
 }
 
-#[wopf::resource(
-    group = "examples.wopf.dev",
-    version = "v1",
-    kind = "Stack",
-    namespaced,
-    status = "Status",
-    doc = "Manifests at a URL, which are applied in the Stack's namespace.",
-    printcolumn(name = "Ready", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].status"),
-    printcolumn(name = "Message", type_ = "string", json_path = ".status.conditions[?(@.type=='Ready')].message"),
-    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
-)]
-struct Spec {
-    /// Of multi-document YAML.
-    url: String,
-    /// The time between downloads; 5m by default.
-    interval: Option<String>,
-    /// Delete the objects that the manifests no longer hold.
-    #[serde(default)]
-    prune: bool,
-    /// Apply again although the content is unchanged, which mends drift.
-    #[serde(default)]
-    continue_resync_on_commit_match: bool,
-}
-
-#[wopf::data]
-#[derive(Default)]
-#[serde(default)]
-struct Status {
-    /// The digest of the last download that was applied in full.
-    revision: Option<String>,
-    conditions: wopf::Conditions,
-}
-
 /// A timer, since a reconcile would download again on every change to a child's status. Each run names the next.
 #[wopf::timer(interval = "5m")]
 fn sync(stack: Stack, cx: &Context) -> Result<Next> {
     let fail = |reason, error: Error| {
         cx.set_condition(Condition::new("Ready", false, reason, error.to_string())).and(Err(error))
     };
+    if stack.spec.suspend {
+        return cx
+            .set_condition(Condition::new("Ready", None, "Suspended", "spec.suspend is set"))
+            .map(|()| Next::OnChange);
+    }
     let interval = match wopf::parse_duration(stack.spec.interval.as_deref().unwrap_or("5m")).context("spec.interval") {
         Ok(interval) => interval,
         Err(error) => return fail("InvalidSpec", error),
@@ -70,32 +47,45 @@ fn sync(stack: Stack, cx: &Context) -> Result<Next> {
 
 /// An error comes with the reason for the condition.
 fn resync(stack: &Stack, cx: &Context) -> Result<(), (&'static str, Error)> {
-    let download = cx.http("GET", &stack.spec.url).send().and_then(|response| response.ok());
-    let download = download.map_err(|error| ("DownloadFailed", error))?.body;
-    let revision = format!("sha256:{:x}", Sha256::digest(&download));
+    let failed = |reason| move |error| (reason, error);
+    let download = Download::get(cx.http("GET", &stack.spec.url)).map_err(failed("DownloadFailed"))?;
+    let objects = check(stack, &download, cx).map_err(|error| match error.is(CallError::UNREACHABLE) {
+        true => ("ApplyFailed", error),
+        false => ("InvalidManifests", error),
+    })?;
+
     let status = stack.status.clone().unwrap_or_default();
-    let current = status.revision.as_ref() == Some(&revision) && status.conditions.holds("Ready", stack);
-    let skips = current && !stack.spec.continue_resync_on_commit_match;
-    if skips && !stack.spec.prune {
-        return Ok(());
+    let is_ready = status.conditions.holds("Ready", stack);
+    let is_applied =
+        is_ready && status.revision.as_ref() == Some(&download.revision) && status.observed_uid == stack.uid();
+    if is_ready && !is_applied {
+        // If the host dies half way and the release is reverted, the old revision must not count as applied.
+        let applying = Condition::new("Ready", None, "Applying", format!("applying {}", download.revision));
+        cx.set_condition(applying).map_err(failed("ApplyFailed"))?;
     }
-    let objects = (cx.config().and_then(|config| kinds(&config)))
-        .and_then(|kinds| manifests::read(&download, &stack.namespace().unwrap_or_default(), &kinds))
-        .map_err(|error| ("InvalidManifests", error))?;
-    // Pruning comes after the status write, so the last run may have been cut off before it.
-    let keep = || objects.iter().try_for_each(|object| cx.keep_owned(object)).and_then(|()| cx.prune_owned());
-    (if skips { keep() } else { apply(stack, &objects, &revision, cx) }).map_err(|error| ("ApplyFailed", error))
+    if !is_applied || stack.spec.continue_resync_on_commit_match {
+        apply::all(stack, &objects, download.is_whole, cx).map_err(failed("ApplyFailed"))?;
+    }
+    if !download.is_whole {
+        let message = "the download was applied, but may have been cut short, so nothing is pruned; \
+                       the server must send Content-Length, or use chunked encoding";
+        return Err(("DownloadUnverified", Error::msg(message)));
+    }
+    leftovers::settle(stack, stack.spec.prune, cx).map_err(failed("PruneFailed"))?;
+
+    let ready = Condition::new("Ready", true, "Applied", format!("applied {} objects", objects.len()));
+    let status = json!({"revision": download.revision, "observedUid": stack.uid(), "waitingFor": []});
+    cx.update_status(&status, [ready]).map_err(failed("ApplyFailed"))
 }
 
-fn apply(stack: &Stack, objects: &[Object], revision: &str, cx: &Context) -> Result<()> {
-    // One object that fails must not hold back the rest.
-    let apply = |object: &Object| cx.apply_owned(object).context(format!("{} {}", object.kind().kind, object.name()));
-    objects.iter().map(apply).collect::<Vec<_>>().into_iter().collect::<Result<()>>()?;
-    if stack.spec.prune {
-        cx.prune_owned()?;
+/// The objects to apply, unless any of them can be seen to fail. They are all spared from pruning from here on.
+fn check(stack: &Stack, download: &Download, cx: &Context) -> Result<Vec<Object>> {
+    let objects = manifests::read(&download.body, &stack.namespace().unwrap_or_default(), &kinds(&cx.config()?)?)?;
+    // This sends nothing, and has the host check that the cluster serves the kind and that a Stack can own it.
+    for object in &objects {
+        cx.keep_owned(object).context(format!("{} {}", object.kind().kind, object.name()))?;
     }
-    let ready = Condition::new("Ready", true, "Applied", format!("applied {} objects", objects.len()));
-    cx.update_status(&json!({"revision": revision}), [ready])
+    Ok(objects)
 }
 
 fn kinds(config: &Config) -> Result<Vec<Kind>> {

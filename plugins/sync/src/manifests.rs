@@ -2,19 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use wopf::{Kind, prelude::*};
+use wopf::{Kind, PRUNE_ANNOTATION, prelude::*};
 
+/// What the other kinds need is applied first, so that no pod starts without its settings.
+const FIRST_KINDS: [&str; 7] =
+    ["ServiceAccount", "Secret", "ConfigMap", "PersistentVolumeClaim", "Role", "RoleBinding", "Service"];
+/// `helm template` also prints the hooks that Helm runs only on other occasions. Some of those delete data.
+const OTHER_OCCASIONS: [&str; 7] =
+    ["test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"];
+/// How Helm, Flux and Argo CD are told to keep an object: an annotation, and a word in its value.
+const KEEP_MARKS: [(&str, &str); 3] = [
+    ("helm.sh/resource-policy", "keep"),
+    ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ("argocd.argoproj.io/sync-options", "prune=false"),
+];
+
+/// The objects, in the order in which to apply them.
 pub fn read(download: &[u8], namespace: &str, allowed: &[Kind]) -> Result<Vec<Object>> {
-    let mut objects = Vec::new();
-    for (line, mut document) in wopf::yaml_documents(download)? {
-        if document["kind"] == "List"
-            && let Some(items) = document["items"].as_array_mut()
-        {
-            objects.extend(items.drain(..).zip(1..).map(|(item, n)| (format!("line {line}, item {n}"), Object(item))));
-        } else {
-            objects.push((format!("line {line}"), Object(document)));
-        }
-    }
+    let mut objects = wopf::yaml_objects(download)?;
+    objects.retain(|(_, object)| !is_for_another_occasion(object));
     let mut seen = BTreeSet::new();
     for (place, object) in &objects {
         let (kind, name) = (object.kind(), object.name());
@@ -34,5 +40,28 @@ pub fn read(download: &[u8], namespace: &str, allowed: &[Kind]) -> Result<Vec<Ob
     if objects.is_empty() {
         return Err(Error::msg("the download holds no object"));
     }
-    Ok(objects.into_iter().map(|(_, object)| object).collect())
+    let mut objects: Vec<_> = objects.into_iter().map(|(_, object)| with_protection(object)).collect();
+    objects
+        .sort_by_key(|object| FIRST_KINDS.iter().position(|kind| object["kind"] == *kind).unwrap_or(FIRST_KINDS.len()));
+    Ok(objects)
+}
+
+fn is_for_another_occasion(object: &Object) -> bool {
+    object
+        .annotation("helm.sh/hook")
+        .is_some_and(|hooks| hooks.split(',').all(|hook| OTHER_OCCASIONS.contains(&hook.trim())))
+}
+
+/// Adds wopf's own annotation where another tool's asks to keep the object.
+fn with_protection(mut object: Object) -> Object {
+    let asks =
+        |(name, word): &(&str, &str)| object.annotation(name).is_some_and(|value| value.to_lowercase().contains(word));
+    if KEEP_MARKS.iter().any(asks) && object.annotation(PRUNE_ANNOTATION).is_none() {
+        object["metadata"]["annotations"][PRUNE_ANNOTATION] = "disabled".into();
+    }
+    object
+}
+
+pub fn is_protected(object: &Object) -> bool {
+    object.annotation(PRUNE_ANNOTATION).is_some_and(|value| value != "enabled")
 }

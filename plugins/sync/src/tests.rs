@@ -3,9 +3,8 @@ use wopf::testing::{Cluster, Test};
 use super::*;
 
 fn stack() -> Test {
-    let spec =
-        Spec { url: "https://example.com".into(), interval: None, prune: true, continue_resync_on_commit_match: false };
-    Test::of(Stack::new("s", spec))
+    let spec = json!({"url": "https://example.com", "prune": true});
+    Test::of(json!({"apiVersion": "examples.wopf.dev/v1", "kind": "Stack", "metadata": {"name": "s"}, "spec": spec}))
 }
 
 #[test]

@@ -3,9 +3,9 @@ use wopf::testing::{Cluster, Test};
 use super::*;
 
 fn seconds(ttl: &str, refreshed_at: Option<&str>) -> Result<i64, String> {
-    let annotations = json!({TTL: ttl, REFRESHED_AT: refreshed_at});
+    let annotations = refreshed_at.map_or(json!({TTL: ttl}), |time| json!({TTL: ttl, REFRESHED_AT: time}));
     let object = json!({"metadata": {"creationTimestamp": "1970-01-01T00:00:00Z", "annotations": annotations}});
-    expiry(&Object(object)).map(|expiry| expiry.as_second())
+    Life::of(&Object(object)).map(|life| life.expiry.as_second())
 }
 
 #[test]
@@ -41,11 +41,28 @@ fn it_waits_for_the_expiry_and_then_deletes_that_very_version() {
     let test =
         Test::of(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "annotations": {TTL: "1h"}}}));
     let end = test.now() + Duration::from_secs(3600);
-    test.advance(Duration::from_millis(3_599_999));
+    assert_eq!(expire(test.object(), &test.cx()).unwrap(), Next::At(end - GRACE));
+    expire(test.object(), &test.advance(Duration::from_secs(3600) - GRACE).cx()).unwrap();
+    test.advance(GRACE - Duration::from_millis(1));
     assert_eq!((expire(test.object(), &test.cx()).unwrap(), test.writes().len()), (Next::At(end), 0));
     expire(test.object(), &test.advance(Duration::from_millis(1)).cx()).unwrap();
     let request = &test.writes()[0].request;
     assert_eq!((request.if_uid.as_deref(), request.if_version.as_deref()), (Some("uid-p"), Some("1")));
+}
+
+#[test]
+fn an_object_that_is_expired_at_first_sight_gets_its_grace_anew_with_each_change() {
+    let pod =
+        |ttl: &str| json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "annotations": {TTL: ttl}}});
+    let test = Test::of(pod("1h"));
+    test.advance(Duration::from_secs(86_400));
+    for ttl in ["1h", "2h"] {
+        let next = expire(test.given(pod(ttl)).object(), &test.cx()).unwrap();
+        assert_eq!((next, test.writes().len()), (Next::At(test.now() + GRACE), 0));
+        test.advance(GRACE);
+    }
+    expire(test.object(), &test.cx()).unwrap();
+    assert_eq!(test.events()[0].reason, "DeletedExpiredTTL");
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn value(meta: &ParseNestedMeta, name: &str) -> syn::Result<TokenStream> {
         "owns" | "watches" => list(meta, kind).map(|kinds| quote!(vec![#(#kinds),*])),
         "timeout" | "debounce" | "interval" | "initial_delay" | "idle" => millis(meta),
         "concurrency" => number(meta),
-        "cron" => meta.value()?.parse::<LitStr>().map(|text| quote!(Some(#text.into()))),
+        "cron" | "time_zone" => meta.value()?.parse::<LitStr>().map(|text| quote!(Some(#text.into()))),
         "path" => path(meta.value()?).map(|path| quote!(Some(#path))),
         "include" => list(meta, path).map(|paths| quote!(vec![#(#paths),*])),
         "include_annotations" => strings(meta),

@@ -111,6 +111,14 @@ impl Response {
         })
     }
 
+    /// Whether the body is known to be the whole resource. It is not with a status such as 206, nor if the server marked
+    /// its end only by closing the connection, which looks the same as a connection that broke.
+    pub fn is_whole(&self) -> bool {
+        self.status == 200
+            && self.header("content-range").is_none()
+            && self.header(wopf_contract::UNDELIMITED).is_none()
+    }
+
     /// The first header of this name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())

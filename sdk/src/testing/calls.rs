@@ -98,6 +98,18 @@ pub mod object {
         with(|world| world.pruned = true);
         Ok(())
     }
+
+    pub fn leftovers() -> Result<String, Error> {
+        answer(|world| Ok(serde_json::json!(world.leftovers).to_string()))
+    }
+
+    pub fn prune_now() -> Result<(), Error> {
+        answer(World::write).and_then(|()| prune_owned())
+    }
+
+    pub fn detach_owned(child: &str, heir: Option<&str>) -> Result<(), Error> {
+        answer(|world| world.write().map(|()| world.detached.push((parse(child), heir.map(parse)))))
+    }
 }
 
 pub mod waits {

@@ -30,7 +30,9 @@ use std::{cell::RefCell, rc::Rc, time::Duration};
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use wopf_contract::{CallError, Change, Event, FieldChange, FieldValue, IndexEntry, Reason, Request};
+use wopf_contract::{
+    CallError, Change, Event, FieldChange, FieldValue, IndexEntry, Leftover, ObjectRef, Reason, Request,
+};
 
 pub use self::cluster::Cluster;
 use self::world::World;
@@ -121,6 +123,16 @@ impl Test {
         })
     }
 
+    /// A child that [`Context::leftovers`] names.
+    pub fn leftover(&self, child: impl Serialize) -> &Self {
+        self.with(|world| {
+            let (child, mut leftover) = (world.complete(json!(child)), Leftover::default());
+            leftover.object = child.reference();
+            leftover.protected = child.annotation(crate::PRUNE_ANNOTATION).is_some_and(|value| value != "enabled");
+            world.leftovers.push(leftover);
+        })
+    }
+
     /// The next write of any sort fails for this reason, such as [`CallError::CONFLICT`]. Calls add up.
     pub fn fail_write(&self, reason: &str) -> &Self {
         self.with(|world| world.failures.push_back(CallError::new(reason, format!("the test scripted {reason}"))))
@@ -152,6 +164,7 @@ impl Test {
 impl Test {
     /// The context for one call.
     pub fn cx(&self) -> Context {
+        self.0.borrow_mut().conditions = Default::default();
         calls::enter(self.0.clone());
         Context::new()
     }
@@ -179,6 +192,11 @@ impl Test {
     /// Whether the handler asked to prune its children.
     pub fn pruned(&self) -> bool {
         self.0.borrow().pruned
+    }
+
+    /// The children that were handed over, each with its heir, and those that were retained, with `None`.
+    pub fn detached(&self) -> Vec<(ObjectRef, Option<ObjectRef>)> {
+        self.0.borrow().detached.clone()
     }
 
     /// The other writes, also those that were scripted to fail.

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
-use wopf_contract::{CallError, Cause, Change, Event, IndexEntry, Request, Selector, StatusUpdate, Verb};
+use wopf_contract::{
+    CallError, Cause, Change, Event, IndexEntry, Leftover, ObjectRef, Request, Selector, StatusUpdate, Verb,
+    conditions::Touched,
+};
 
 use super::{HttpRequest, Write};
 use crate::{Object, http::Response};
@@ -25,6 +28,10 @@ pub struct World {
     pub memory: BTreeMap<(&'static str, String), (String, Option<Timestamp>)>,
     pub applied: Vec<Object>,
     pub pruned: bool,
+    pub leftovers: Vec<Leftover>,
+    pub detached: Vec<(ObjectRef, Option<ObjectRef>)>,
+    /// Those of the call in progress.
+    pub conditions: Touched,
     pub writes: Vec<Write>,
     pub events: Vec<Event>,
     pub requests: Vec<HttpRequest>,
@@ -75,20 +82,10 @@ impl World {
 
     pub fn update_status(&mut self, update: StatusUpdate) -> Result<(), CallError> {
         self.write()?;
-        let (now, own) = (self.now, self.own()?);
-        merge(own, &json!({"status": update.patch}));
-        for new in update.conditions {
-            let mut all = own["status"]["conditions"].as_array().cloned().unwrap_or_default();
-            let status = new.status.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-            let old = all.iter().position(|old| old["type"] == *new.r#type).map(|position| all.remove(position));
-            let since =
-                old.filter(|old| old["status"] == status).map_or(json!(now), |old| old["lastTransitionTime"].clone());
-            all.push(json!({
-                "type": new.r#type, "status": status, "reason": new.reason, "message": new.message,
-                "lastTransitionTime": since, "observedGeneration": own["metadata"]["generation"],
-            }));
-            own["status"]["conditions"] = all.into();
-        }
+        let own = self.own()?.clone();
+        let generation = own["metadata"]["generation"].as_i64();
+        let patch = self.conditions.patch(&own["status"], &update, generation, &self.now.to_string());
+        merge(self.own()?, &json!({"status": patch}));
         Ok(())
     }
 
@@ -112,8 +109,10 @@ impl World {
             Verb::Get => found.into_iter().next().ok_or(missing),
             verb => {
                 let whole = verb == Verb::Create || body.get("kind").is_some();
+                let because = request.because.clone().filter(|_| !found.is_empty());
                 self.writes.push(Write { request, body: body.clone() });
                 self.write()?;
+                self.events.extend(because.map(|event| *event));
                 if whole { Ok(body) } else { found.into_iter().next().ok_or(missing) }
             }
         }

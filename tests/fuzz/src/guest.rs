@@ -105,13 +105,16 @@ pub fn request(text: &str) -> Option<()> {
 pub fn status(text: &str) -> Option<()> {
     let (update, before) = from_str(text).ok()?;
     let object = thing(&json!({}), &before);
-    writes::dropped_fields(&writes::status_patch(&object, &update, Some(1), NOW).ok()??, &object);
+    writes::dropped_fields(
+        &writes::status_patch(&object, &update, &mut Default::default(), Some(1), NOW).ok()??,
+        &object,
+    );
     Some(())
 }
 
 pub fn child(text: &str) -> Option<()> {
     let mut child = Child::parse(text).ok()?;
-    child.attach(&ObjectRef::new(&kind(), Some("n"), "a", "u"), true, "wopf/p/h").ok()?;
+    child.attach(&ObjectRef::new(&kind(), Some("n"), "a", "u"), true, "wopf/p/h", &Default::default()).ok()?;
     let metadata = child.body_for(None).parse::<Value>().unwrap()["metadata"].take();
     assert!(metadata["namespace"] == "n" && metadata["ownerReferences"][0]["uid"] == "u");
     Some(())

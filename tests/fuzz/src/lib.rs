@@ -11,7 +11,10 @@ pub fn run(input: &[u8]) -> Option<()> {
         "duration" => parsers::duration(text),
         "path" => parsers::path(text),
         "selector" => parsers::selector(text),
-        "yaml" => wopf_contract::yaml::documents(text.as_bytes()).ok().map(drop),
+        "yaml" => wopf_contract::manifests::objects(text.as_bytes())
+            .and(wopf_contract::yaml::documents(text.as_bytes()))
+            .ok()
+            .map(drop),
         "list" => parsers::list(text),
         "state" => guest::state(text),
         "manifest" => guest::manifest(text),

@@ -35,7 +35,9 @@ pub fn list(text: &str) -> Option<()> {
     assert_eq!(items, split(text.len() % 7 + 1));
     for object in items.iter().filter_map(|item| Object::decode(&Kind::new("v1", "Secret"), item, true).ok()) {
         assert_eq!(Object::decode(&Kind::new("v1", "Secret"), &object.text, true).unwrap().text, object.text);
-        assert!(!text::one_line(&text::shorten(&text::redact(text, &object), 9)).contains('\n'));
+        let mut secrets = wopf_decisions::Secrets::default();
+        secrets.note(&object.text);
+        assert!(!text::one_line(&text::shorten(&secrets.hide(text.to_owned()), 9)).contains('\n'));
     }
     let inner = text.strip_prefix(r#"{"items":"#)?.strip_suffix('}')?;
     let expected = serde_json::from_str::<Vec<serde_json::Map<String, Value>>>(inner).ok()?;

@@ -37,6 +37,14 @@ fn establish(name: &str, crd: Value) {
     });
 }
 
+fn named(kind: &str, name: &str, mut object: Value) -> Value {
+    let (api_version, kind) = kind.rsplit_once('/').unwrap();
+    object["apiVersion"] = api_version.into();
+    object["kind"] = kind.into();
+    object["metadata"]["name"] = name.into();
+    object
+}
+
 fn plural(kind: &str) -> String {
     kind.to_lowercase() + "s"
 }
@@ -102,11 +110,33 @@ impl Scene {
     }
 
     #[track_caller]
-    pub fn create(&self, kind: &str, name: &str, mut object: Value) -> Value {
-        let (api_version, short) = kind.rsplit_once('/').unwrap();
-        (object["apiVersion"], object["kind"]) = (api_version.into(), short.into());
-        object["metadata"]["name"] = name.into();
-        self.send("POST", &self.path(kind), Some(("application/json", object)))
+    pub fn create(&self, kind: &str, name: &str, object: Value) -> Value {
+        self.send("POST", &self.path(kind), Some(("application/json", named(kind, name, object))))
+    }
+
+    /// Creates an object as this field manager.
+    #[track_caller]
+    pub fn create_as(&self, manager: &str, kind: &str, name: &str, object: Value) -> Value {
+        let path = format!("{}?fieldManager={manager}", self.path(kind));
+        self.send("POST", &path, Some(("application/json", named(kind, name, object))))
+    }
+
+    /// A server-side apply.
+    #[track_caller]
+    pub fn apply_as(&self, manager: &str, kind: &str, name: &str, object: Value) -> Value {
+        let path = format!("{}/{name}?fieldManager={manager}&force=true", self.path(kind));
+        self.send("PATCH", &path, Some(("application/apply-patch+yaml", named(kind, name, object))))
+    }
+
+    #[track_caller]
+    pub fn replace(&self, kind: &str, name: &str, object: Value) -> Value {
+        self.send("PUT", &format!("{}/{name}", self.path(kind)), Some(("application/json", named(kind, name, object))))
+    }
+
+    /// Runs kubectl in this namespace, and returns what it printed.
+    #[track_caller]
+    pub fn kubectl(&self, arguments: &[&str]) -> String {
+        printed(crate::kubectl().args(["--namespace", &self.namespace]).args(arguments))
     }
 
     /// A merge patch. The name may end in `/status`.

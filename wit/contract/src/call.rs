@@ -81,6 +81,9 @@ pub struct StatusUpdate {
     /// Conditions to set. Those of other types stay.
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Vec<Condition>,
+    /// The types of conditions to remove.
+    #[serde(rename = "removeConditions", skip_serializing_if = "is_default")]
+    pub remove_conditions: Vec<String>,
 }
 
 /// A status condition. The host adds `observedGeneration` and `lastTransitionTime`.
@@ -116,6 +119,28 @@ pub struct ApplyOptions {
     /// Send nothing, and only spare the child from this run's pruning.
     #[serde(skip_serializing_if = "is_default")]
     pub keep: bool,
+    /// Give the child no owner reference, so that it stays when its owner is deleted. It can still be pruned.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retain: bool,
+    /// Also remove the fields that kubectl has added to the child.
+    #[serde(rename = "undoKubectl", skip_serializing_if = "is_default")]
+    pub undo_kubectl: bool,
+}
+
+/// A child with this annotation is never pruned, unless the value is `enabled`. So a misspelt value protects too.
+pub const PRUNE_ANNOTATION: &str = "wopf.dev/prune";
+
+/// A child that the handler applied in an earlier run, and has neither applied nor kept in this one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Leftover {
+    /// The child.
+    pub object: ObjectRef,
+    /// It has the annotation [`PRUNE_ANNOTATION`], so pruning leaves it alone.
+    pub protected: bool,
+    /// It has no owner reference, so it stays when its owner is deleted.
+    pub retained: bool,
 }
 
 /// A Kubernetes Event.
@@ -238,3 +263,6 @@ impl Sample {
         Self { r#type, name: name.to_owned(), labels, value }
     }
 }
+
+/// The host adds this header to an HTTP response whose end is marked by nothing but the end of the connection.
+pub const UNDELIMITED: &str = "wopf-undelimited";

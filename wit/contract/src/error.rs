@@ -39,6 +39,8 @@ impl CallError {
     pub const OBJECT_GONE: &str = "ObjectGone";
     /// The child exists and is not this owner's, or cannot be.
     pub const NOT_OWNED: &str = "NotOwned";
+    /// The child is being deleted. It can be made again once it has gone.
+    pub const TERMINATING: &str = "Terminating";
     /// The daemon is asked to stop.
     pub const STOPPING: &str = "Stopping";
 

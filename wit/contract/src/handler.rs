@@ -45,7 +45,7 @@ impl HandlerType {
             "owns" => matches!(self, Reconcile | Daemon | Timer | Create | Update | Resume),
             "related" => matches!(self, Reconcile | Daemon),
             "watches" | "debounce" | "interval" => matches!(self, Reconcile | Timer),
-            "fixedRate" | "initialDelay" | "idle" | "cron" => self == Timer,
+            "fixedRate" | "initialDelay" | "idle" | "cron" | "timeZone" => self == Timer,
             "once" | "finalizer" => self == Daemon,
             "path" | "include" | "includeAnnotations" | "stateless" | "pathsOnly" => self == Update,
             "optional" | "onUnmatch" => self == Delete,
@@ -111,9 +111,12 @@ pub struct Handler {
     /// It runs only once the object has been unchanged for this long.
     #[serde(skip_serializing_if = "is_default")]
     pub idle: Option<Millis>,
-    /// A cron schedule in UTC: five fields, or six with seconds first.
+    /// A schedule as a CronJob takes it, or one of six fields with seconds first.
     #[serde(skip_serializing_if = "is_default")]
     pub cron: Option<String>,
+    /// The IANA name of the cron schedule's time zone; UTC by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub time_zone: Option<String>,
     /// A daemon that returned stays finished across restarts.
     #[serde(skip_serializing_if = "is_default")]
     pub once: bool,

@@ -7,11 +7,14 @@
 
 mod call;
 mod cause;
+pub mod conditions;
 pub mod duration;
 mod error;
 mod handler;
 mod kind;
 mod manifest;
+#[cfg(feature = "yaml")]
+pub mod manifests;
 mod path;
 mod request;
 mod selector;
@@ -19,8 +22,8 @@ mod selector;
 pub mod yaml;
 
 pub use call::{
-    Again, ApplyOptions, Condition, Due, Event, Expect, IndexEntry, MemoScope, MetricType, Outcome, Sample,
-    StatusUpdate, Target,
+    Again, ApplyOptions, Condition, Due, Event, Expect, IndexEntry, Leftover, MemoScope, MetricType, Outcome,
+    PRUNE_ANNOTATION, Sample, StatusUpdate, Target, UNDELIMITED,
 };
 pub use cause::{Cause, Change, FieldChange, FieldValue, Reason};
 pub use duration::Millis;
@@ -34,4 +37,12 @@ pub use selector::{Requirement, Selector};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// At most `limit` bytes of the text, ending in an ellipsis if it was cut.
+pub fn shorten(text: &str, limit: usize) -> std::borrow::Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))]).into()
 }

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, is_default};
+use crate::{Event, Kind, is_default};
 
 /// What a request does, named as in RBAC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -98,6 +98,9 @@ pub struct Request {
     /// The reply holds metadata alone.
     #[serde(skip_serializing_if = "is_default")]
     pub metadata_only: bool,
+    /// The reply to a get or a list keeps `metadata.managedFields`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub managed_fields: bool,
     /// For a list.
     #[serde(skip_serializing_if = "is_default")]
     pub label_selector: Option<String>,
@@ -122,6 +125,9 @@ pub struct Request {
     /// For a delete.
     #[serde(skip_serializing_if = "is_default")]
     pub grace_period_seconds: Option<u32>,
+    /// Why a delete is made. If it succeeds, the host logs this and emits it about the deleted object.
+    #[serde(skip_serializing_if = "is_default")]
+    pub because: Option<Box<Event>>,
 }
 
 impl Request {

@@ -1,6 +1,8 @@
 //! YAML and JSON as people save them. The host and plugins read it with this one function, so they agree.
 
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_saphyr::{DuplicateKeyPolicy, UserMessageFormatter};
 
 /// The most bytes in a file, and the most text that its aliases may expand to.
 pub const MAX_BYTES: usize = 4 * 1024 * 1024;
@@ -11,12 +13,22 @@ const MAX_DOCUMENTS: usize = 10_000;
 /// The documents, empty ones apart, each with its first line. Numbers and booleans are read as kubectl reads them: `0644`
 /// is octal, and `yes` true.
 pub fn documents(bytes: &[u8]) -> Result<Vec<(u64, Value)>, String> {
+    let mut documents = read::<Value>(bytes, DuplicateKeyPolicy::Error)?;
+    documents.retain(|(_, document)| !document.is_null());
+    Ok(documents)
+}
+
+pub(crate) fn read<T: DeserializeOwned>(
+    bytes: &[u8],
+    duplicate_keys: DuplicateKeyPolicy,
+) -> Result<Vec<(u64, T)>, String> {
     if bytes.len() > MAX_BYTES {
         return Err(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20));
     }
     let options = serde_saphyr::options! {
         with_snippet: false,
         legacy_octal_numbers: true,
+        duplicate_keys: duplicate_keys,
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
             max_nodes: MAX_NODES,
@@ -27,10 +39,21 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<(u64, Value)>, String> {
             enforce_alias_anchor_ratio: false,
         },
     };
-    let documents: Vec<serde_saphyr::Spanned<Value>> =
-        serde_saphyr::from_multiple_with_options(&text(bytes)?, options).map_err(|error| error.to_string())?;
-    let filled = documents.into_iter().filter(|document| !document.value.is_null());
-    Ok(filled.map(|document| (document.referenced.line(), document.value)).collect())
+    let documents: Vec<serde_saphyr::Spanned<T>> =
+        serde_saphyr::from_multiple_with_options(&text(bytes)?, options).map_err(explain)?;
+    Ok(documents.into_iter().map(|document| (document.referenced.line(), document.value)).collect())
+}
+
+/// The library's own messages are for programmers: they advise its options, and quote values that may be secret.
+fn explain(error: serde_saphyr::Error) -> String {
+    match error.without_snippet() {
+        serde_saphyr::Error::NonFiniteFloat { location, .. } => format!(
+            "the value at line {}, column {} reads as a number that JSON cannot hold; put it in quotes",
+            location.line(),
+            location.column()
+        ),
+        other => other.render_with_formatter(&UserMessageFormatter),
+    }
 }
 
 /// UTF-8, or UTF-16 with a byte order mark, as PowerShell's `>` writes it.

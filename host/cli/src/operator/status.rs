@@ -55,7 +55,13 @@ impl Host {
     ) -> Result<(), CallError> {
         let mut update = StatusUpdate::default();
         (update.patch, update.conditions) = (json!(status).as_object().cloned().unwrap_or_default(), vec![ready]);
-        let Some(patch) = writes::status_patch(operator, &update, operator.meta.generation, wopf_runtime::now())?
+        let Some(patch) = writes::status_patch(
+            operator,
+            &update,
+            &mut Default::default(),
+            operator.meta.generation,
+            wopf_runtime::now(),
+        )?
         else {
             return Ok(());
         };

@@ -109,7 +109,7 @@ impl Watch {
                     self.version = None;
                 }
                 Err(error) => {
-                    if error.is(CallError::UNKNOWN_KIND) || error.is(CallError::NOT_FOUND) {
+                    if error.is(CallError::UNKNOWN_KIND) {
                         self.cluster.discovery.forget(&self.key.kind);
                         (self.version, longest) = (None, MAX_WAIT_FOR_KIND_MILLIS);
                     }
@@ -181,7 +181,8 @@ impl Watch {
         if !self.key.whole {
             wire.accept = METADATA;
         }
-        Ok(Stream::new(self.cluster.open(&wire).await?, Splitter::documents()))
+        let request = Request::new(Verb::List, self.key.kind.clone(), self.key.namespace.as_deref(), None);
+        Ok(Stream::new(self.cluster.open_about(&request, &wire).await?, Splitter::documents()))
     }
 
     /// After etcd is restored, the server takes a watch from a version that it has not reached, and says nothing.

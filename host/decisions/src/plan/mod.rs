@@ -1,5 +1,6 @@
 //! A manifest, checked and compiled into what the scheduler asks of it.
 
+mod cron;
 mod filter;
 mod permissions;
 mod rights;
@@ -13,7 +14,7 @@ pub use self::{
     permissions::{Grant, Permissions},
     spec::{Role, Spec, Stage},
 };
-use crate::{Digest, names, state::Scope};
+use crate::{Digest, Object, names, state::Scope};
 
 /// With 40-byte ids, this many fit the state annotation beside two snapshots and a full store.
 const MAX_HANDLERS: usize = 32;
@@ -119,8 +120,8 @@ impl Plan {
         Ok(())
     }
 
-    /// With `None`, the plan for the plugin as a whole.
-    pub(crate) fn for_kind(&self, kind: Option<&Kind>) -> KindPlan {
+    /// With `None`, the plan for the plugin as a whole. It is `confined` if the deployer has named its namespaces.
+    pub(crate) fn for_kind(&self, kind: Option<&Kind>, confined: bool) -> KindPlan {
         let applies = |spec: &Spec| match kind {
             Some(kind) => covers(&spec.handler.kinds, kind),
             None => spec.handler.kinds.is_empty(),
@@ -142,6 +143,7 @@ impl Plan {
             keeps_values: updates().any(|spec| !spec.handler.paths_only),
             definition: scope.definition(&kind.api_version),
             scope,
+            confined,
             specs,
             kind,
         }
@@ -183,4 +185,20 @@ pub struct KindPlan {
     pub(crate) scope: Scope,
     pub(crate) definition: Digest,
     pub(crate) keeps_values: bool,
+    /// The plugin is limited to some namespaces.
+    confined: bool,
+}
+
+impl KindPlan {
+    /// Whether the object lies where the handler may act. Under a namespace limit, a handler of all kinds reaches a
+    /// cluster-scoped object only if it also names that kind.
+    pub(crate) fn reaches(&self, spec: &Spec, object: &Object) -> bool {
+        let names_kind = || spec.handler.kinds.iter().any(|named| !named.is_all() && named.covers(&self.kind));
+        !self.confined || object.meta.namespace.is_some() || names_kind()
+    }
+
+    /// Whether the object is within reach and passes the handler's filter. `None` if that needs content that it lacks.
+    pub(crate) fn matches(&self, spec: &Spec, object: &Object) -> Option<bool> {
+        if self.reaches(spec, object) { spec.filter.matches(object) } else { Some(false) }
+    }
 }

@@ -54,6 +54,10 @@ impl Plan {
         for spec in self.specs.iter().filter(|spec| spec.marks_objects()) {
             spec.handler.kinds.iter().for_each(|kind| need(kind, None, "patch"));
         }
+        // With OwnerReferencesPermissionEnforcement, as on OpenShift, setting blockOwnerDeletion needs this.
+        for handler in self.manifest.handlers.iter().filter(|handler| !handler.owns.is_empty()) {
+            handler.kinds.iter().for_each(|kind| need(kind, Some("finalizers"), "update"));
+        }
         ["create", "patch"].iter().for_each(|verb| need(&Kind::new("v1", "Event"), None, verb));
         rights
     }

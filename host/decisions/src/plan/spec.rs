@@ -1,8 +1,6 @@
-use std::str::FromStr;
-
 use wopf_contract::{Handler, HandlerType, Related};
 
-use super::filter::Filter;
+use super::{cron::Schedule, filter::Filter};
 use crate::{Digest, state::Scope};
 
 /// A handler, or one of its mappings, ready to be scheduled.
@@ -12,7 +10,7 @@ pub struct Spec {
     pub handler: Handler,
     pub role: Role,
     pub(crate) filter: Filter,
-    pub(crate) cron: Option<jiff_cron::Schedule>,
+    pub(crate) cron: Option<Schedule>,
     pub(crate) scope: Scope,
     /// Stands for all that decides a match, other than the object and its namespace.
     pub(crate) filter_digest: Digest,
@@ -45,7 +43,11 @@ impl Spec {
         Ok(Self {
             role: Role::Handler,
             filter: Filter::new(filter)?,
-            cron: handler.cron.as_deref().map(parse_cron).transpose()?,
+            cron: handler
+                .cron
+                .as_deref()
+                .map(|cron| Schedule::parse(cron, handler.time_zone.as_deref()))
+                .transpose()?,
             scope: Scope::of(handler)?,
             filter_digest: Digest::of([&*filter.labels, &filter.annotations, &filter.fields, &filter.unless, &load]),
             handler: handler.clone(),
@@ -132,6 +134,7 @@ fn check_options(handler: &Handler) -> Result<(), String> {
         (!whole_plugin && !handler.watches.is_empty(), "watches is for handlers without an object; use related"),
         (r#type == Timer && !scheduled && handler.idle.is_none(), "a timer needs an interval, a cron or idle"),
         (handler.interval.is_some() && handler.cron.is_some(), "interval and cron exclude each other"),
+        (handler.time_zone.is_some() && handler.cron.is_none(), "a time zone needs a cron schedule"),
         (handler.fixed_rate && handler.interval.is_none(), "a fixed rate needs an interval"),
         (zero(handler.interval) || zero(handler.timeout), "an interval or timeout cannot be zero"),
         (handler.concurrency == Some(0) || handler.retry.attempts == Some(0), "concurrency and attempts start at 1"),
@@ -144,58 +147,4 @@ fn check_options(handler: &Handler) -> Result<(), String> {
         ),
     ];
     faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, fault)| Err(fault.to_owned()))
-}
-
-fn parse_cron(text: &str) -> Result<jiff_cron::Schedule, String> {
-    let mut fields: Vec<String> = text.split_whitespace().map(str::to_owned).collect();
-    if fields.len() == 5 {
-        fields.insert(0, "0".to_owned());
-    }
-    let invalid = |why: &str| format!("{text:?} is not a cron schedule such as \"30 4 * * MON\"{why}");
-    if let [_, _, _, day, _, weekday] = &mut fields[..] {
-        // The crate wants both to hold, where cron wants either; refusing beats a silent difference.
-        if ![&*day, &*weekday].iter().any(|field| matches!(field.as_str(), "*" | "?")) {
-            return Err(invalid(": restrict the day of the month or of the week, not both"));
-        }
-        *weekday = weekday.split(',').map(weekdays_by_name).collect::<Vec<_>>().join(",");
-    }
-    jiff_cron::Schedule::from_str(&fields.join(" ")).map_err(|_| invalid(""))
-}
-
-/// The crate counts weekdays from Sunday as 1; cron and CronJobs count from Sunday as 0 or 7.
-fn weekdays_by_name(term: &str) -> String {
-    const NAMES: [&str; 8] = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"];
-    let (range, step) = term.split_once('/').map_or((term, None), |(range, step)| (range, Some(step)));
-    let (first, last) = range.split_once('-').unwrap_or((range, if step.is_some() { "6" } else { range }));
-    match (first.parse::<usize>(), last.parse::<usize>(), step.unwrap_or("1").parse::<usize>()) {
-        (Ok(first), Ok(last @ ..8), Ok(step @ 1..)) if first <= last => {
-            NAMES[first..=last].iter().step_by(step).copied().collect::<Vec<_>>().join(",")
-        }
-        _ => term.to_owned(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn next_days(cron: &str) -> Vec<String> {
-        let thursday = jiff::Timestamp::UNIX_EPOCH.to_zoned(jiff::tz::TimeZone::UTC);
-        parse_cron(cron).unwrap().after(thursday).take(3).map(|time| time.strftime("%a %H:%M").to_string()).collect()
-    }
-
-    #[test]
-    fn weekdays_count_as_in_a_cronjob() {
-        assert_eq!(next_days("30 4 * * 1-5"), ["Thu 04:30", "Fri 04:30", "Mon 04:30"]);
-        assert_eq!(next_days("0 1 * * 0"), ["Sun 01:00"; 3]);
-        assert_eq!(next_days("0 1 * * 6-7"), ["Sat 01:00", "Sun 01:00", "Sat 01:00"]);
-        assert_eq!(next_days("@daily"), ["Fri 00:00", "Sat 00:00", "Sun 00:00"]);
-    }
-
-    #[test]
-    fn ambiguous_and_malformed_schedules_are_refused() {
-        for cron in ["0 0 1 * MON", "* * *", "61 * * * *", "0 0 * * 8"] {
-            assert!(parse_cron(cron).is_err(), "{cron}");
-        }
-    }
 }

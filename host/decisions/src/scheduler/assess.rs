@@ -73,7 +73,7 @@ impl Turn<'_> {
     fn matches(&mut self, object: &Object) -> Option<Vec<Option<bool>>> {
         let mut matches = Vec::new();
         for (slot, spec) in self.specs() {
-            let declared = spec.filter.matches(object)?;
+            let declared = self.kind.matches(spec, object)?;
             let in_play = declared && self.may_start(spec);
             if in_play && !object.whole && spec.needs_whole() {
                 return None;

@@ -5,17 +5,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use wopf_contract::{HandlerType, Kind, ObjectRef};
 
 use super::{Key, Scheduler, TableId, record::Record, survey::in_tree};
-use crate::{Digest, Now, Object, Uid, Version, names, plan::covers};
+use crate::{
+    Digest, Now, Object, Uid, Version, names,
+    plan::{Spec, covers},
+    writes::Ownership,
+};
 
 #[derive(Debug, Default)]
 pub(super) struct Children {
     owners: BTreeMap<Key, Uid>,
     by_owner: BTreeMap<(Uid, Key), Entry>,
-    /// Other people's objects that have a child's name, each with an owner to wake when it changes or goes.
+    /// Objects that stand in the way of a child, each with an owner to wake when it changes or goes. They are other
+    /// people's, or are being deleted.
     rivals: BTreeSet<(Key, Uid)>,
 }
 
-const MAX_MANAGERS: usize = 64;
 /// Past this, an owner learns that the name is free only when it next tries.
 const MAX_RIVALS: usize = 10_000;
 
@@ -26,8 +30,7 @@ struct Entry {
     watched: Version,
     /// The content last applied, and the version that came of it.
     applied: Option<(Digest, Version)>,
-    /// The field managers that the child names; none once it is being deleted.
-    managers: Box<[Digest]>,
+    ownership: Ownership,
     epoch: u32,
 }
 
@@ -38,17 +41,7 @@ pub struct KnownChild {
     pub version: Version,
     /// The content last applied, if the child has not changed since.
     pub content: Option<Digest>,
-    managers: Box<[Digest]>,
-}
-
-impl KnownChild {
-    pub fn was_applied_by(&self, manager: &str) -> bool {
-        self.managers.contains(&Digest::of([manager]))
-    }
-
-    pub fn is_shared(&self) -> bool {
-        self.managers.len() > 1
-    }
+    pub ownership: Ownership,
 }
 
 impl Children {
@@ -72,44 +65,48 @@ impl Children {
         self.rivals.iter().map(|(key, _)| *key).filter(|key| key.table == table).collect()
     }
 
-    fn entry(&mut self, owner: Uid, key: Key, child: &Object, epoch: u32) -> &mut Entry {
-        self.owners.insert(key, owner);
+    fn entry(&mut self, key: Key, child: &Object, ownership: Ownership, epoch: u32) -> &mut Entry {
+        self.owners.insert(key, ownership.owner);
         let name = || Record::name_of(child.meta.namespace.as_deref(), &child.meta.name).into();
         let new =
-            || Entry { name: name(), watched: Version::default(), applied: None, managers: Box::default(), epoch };
-        let entry = self.by_owner.entry((owner, key)).or_insert_with(new);
-        let marks = child
-            .meta
-            .annotations
-            .iter()
-            .filter(|(name, _)| name.starts_with(names::APPLIED_PREFIX) && !child.is_deleting());
-        (entry.managers, entry.epoch) =
-            (marks.map(|(_, manager)| Digest::of([manager])).take(MAX_MANAGERS).collect(), epoch);
+            || Entry { name: name(), watched: Version::default(), applied: None, ownership: ownership.clone(), epoch };
+        let entry = self.by_owner.entry((ownership.owner, key)).or_insert_with(new);
+        entry.ownership = ownership;
+        entry.epoch = epoch;
         entry
+    }
+
+    fn rivals_of(&self, key: Key) -> Vec<Uid> {
+        self.rivals.range((key, Uid::MIN)..=(key, Uid::MAX)).map(|(_, owner)| *owner).collect()
     }
 }
 
 impl Scheduler {
     pub(super) fn child_present(&mut self, key: Key, child: &Object, now: Now) {
-        let table = &self.tables[key.table.index()];
-        if !table.plan.owned {
+        let (kind, epoch) = (self.tables[key.table.index()].plan.clone(), self.tables[key.table.index()].epoch);
+        if !kind.owned {
             return;
         }
-        self.wake_rivals(key, now);
-        let table = &self.tables[key.table.index()];
+        let ownership = Ownership::of(&kind.kind, child);
+        if ownership.is_none() && !child.is_deleting() && child.meta.annotations.contains_key(names::OWNED_BY) {
+            self.release_rivals(key, now);
+        }
+        for owner in self.children.rivals_of(key) {
+            self.wake_owner(owner, key.table, now);
+        }
         let owns = |owner: &Kind| {
             self.plan
                 .specs
                 .iter()
-                .any(|spec| covers(&spec.handler.kinds, owner) && covers(&spec.handler.owns, &table.plan.kind))
+                .any(|spec| covers(&spec.handler.kinds, owner) && covers(&spec.handler.owns, &kind.kind))
         };
-        let owner = child.controller().filter(|owner| owns(&Kind::new(&owner.api_version, &owner.kind)));
-        let (owner, epoch) = (owner.map(|owner| Uid::of(&owner.uid)), table.epoch);
-        if self.children.owners.get(&key) != owner.as_ref() {
-            self.child_gone(key, now);
+        let ownership = ownership.filter(|(owner, _)| owns(owner)).map(|(_, ownership)| ownership);
+        if self.children.owners.get(&key) != ownership.as_ref().map(|ownership| &ownership.owner) {
+            self.disown(key, now);
         }
-        let Some(owner) = owner else { return };
-        let entry = self.children.entry(owner, key, child, epoch);
+        let Some(ownership) = ownership else { return };
+        let owner = ownership.owner;
+        let entry = self.children.entry(key, child, ownership, epoch);
         let before = std::mem::replace(&mut entry.watched, child.version());
         if child.version().is_before(before) {
             entry.applied = None;
@@ -119,13 +116,34 @@ impl Scheduler {
         }
     }
 
-    pub(super) fn wake_rivals(&mut self, key: Key, now: Now) {
-        let waiting: Vec<_> = self.children.rivals.extract_if((key, Uid::MIN)..=(key, Uid::MAX), |_| true).collect();
-        waiting.into_iter().for_each(|(_, owner)| self.wake_owner(owner, key.table, now));
+    /// The name may be free now, so the owners that were refused it try again, even if they are backing off.
+    pub(super) fn release_rivals(&mut self, key: Key, now: Now) {
+        for owner in self.children.rivals_of(key) {
+            self.children.rivals.remove(&(key, owner));
+            self.wake_owner(owner, key.table, now);
+            let child = self.tables[key.table.index()].plan.clone();
+            for key in self.keys_of(owner) {
+                self.correct(key, |spec: &Spec| covers(&spec.handler.owns, &child.kind), None, now);
+            }
+        }
     }
 
     pub(super) fn child_gone(&mut self, key: Key, now: Now) {
-        self.wake_rivals(key, now);
+        self.release_rivals(key, now);
+        self.disown(key, now);
+    }
+
+    /// The keys that an object may have, one for each table.
+    fn keys_of(&self, uid: Uid) -> impl Iterator<Item = Key> + use<> {
+        (1..self.tables.len()).map(move |index| Key { table: TableId(index as u16), uid })
+    }
+
+    /// Whether one of the plugin's objects has this UID.
+    pub fn has_object(&self, uid: Uid) -> bool {
+        self.keys_of(uid).any(|key| self.body(key).is_ok())
+    }
+
+    fn disown(&mut self, key: Key, now: Now) {
         if let Some(owner) = self.children.owners.remove(&key) {
             self.children.by_owner.remove(&(owner, key));
             self.wake_owner(owner, key.table, now);
@@ -134,8 +152,8 @@ impl Scheduler {
 
     fn wake_owner(&mut self, uid: Uid, of: TableId, now: Now) {
         let child = self.tables[of.index()].plan.clone();
-        for table in (1..self.tables.len()).map(|index| TableId(index as u16)) {
-            self.with(Key { table, uid }, now, |turn| {
+        for key in self.keys_of(uid) {
+            self.with(key, now, |turn| {
                 turn.nudge(|spec| {
                     (spec.is(HandlerType::Reconcile) || spec.is(HandlerType::Daemon))
                         && covers(&spec.handler.owns, &child.kind)
@@ -167,7 +185,7 @@ impl Scheduler {
             reference: ObjectRef::new(&self.tables[key.table.index()].plan.kind, namespace, name, &key.uid.text()),
             version: current.map_or(entry.watched, |(_, version)| version),
             content: current.map(|(content, _)| content),
-            managers: entry.managers.clone(),
+            ownership: entry.ownership.clone(),
         }
     }
 
@@ -185,12 +203,30 @@ impl Scheduler {
 
     pub fn child_applied(&mut self, owner: Key, kind: &Kind, child: &Object, content: Digest) {
         let Some(key) = self.key_of(kind, child) else { return };
+        let Some((_, ownership)) = Ownership::of(kind, child).filter(|(_, child)| child.owner == owner.uid) else {
+            return;
+        };
+        self.children.rivals.remove(&(key, owner.uid));
         let table = &self.tables[key.table.index()];
         // If the watch is past this version and does not know the child, the child is already gone again.
         if self.children.owners.get(&key) == Some(&owner.uid)
             || (table.listed && table.version.is_before(child.version()))
         {
-            self.children.entry(owner.uid, key, child, table.epoch).applied = Some((content, child.version()));
+            let epoch = table.epoch;
+            // The watch may not have reported yet that its former owner let go of it.
+            if let Some(former) = self.children.owners.get(&key).filter(|former| **former != owner.uid) {
+                self.children.by_owner.remove(&(*former, key));
+            }
+            self.children.entry(key, child, ownership, epoch).applied = Some((content, child.version()));
+        }
+    }
+
+    /// Before a child is pruned or detached. Until the watch reports that, an apply of the same content would be skipped.
+    pub fn child_withdrawn(&mut self, owner: Key, child: &ObjectRef) {
+        for key in self.keys_of(Uid::of(&child.uid)) {
+            if let Some(entry) = self.children.by_owner.get_mut(&(owner.uid, key)) {
+                entry.applied = None;
+            }
         }
     }
 }

@@ -29,7 +29,9 @@ impl Scheduler {
         };
         let table = self.tables.iter().position(watches);
         let record = table.and_then(|index| self.records.get(&Key { table: TableId(index as u16), uid: object.uid() }));
-        let slots = self.plan.for_kind(Some(kind)).specs;
+        let confined = table.is_some_and(|index| self.tables[index].namespace.is_some());
+        let kind_plan = self.plan.for_kind(Some(kind), confined);
+        let slots = &kind_plan.specs;
         let standing = |(index, spec): (usize, &Spec)| {
             let slot = slots.iter().position(|other| *other == index);
             let known = record.zip(slot);
@@ -42,6 +44,9 @@ impl Scheduler {
                 }
                 _ if slot.is_none() => Some("it is not for this kind".to_owned()),
                 _ if table.is_none() => Some("the host does not watch this namespace".to_owned()),
+                _ if !kind_plan.reaches(spec, object) => {
+                    Some("it is cluster-scoped, and the plugin is limited to namespaces".to_owned())
+                }
                 Some((record, slot)) if record.slots[slot].answer == Answer::No => {
                     Some("its `when` function said no".to_owned())
                 }
@@ -84,6 +89,9 @@ impl Scheduler {
             _ if self.stage < Stage::Run => "once the plugin is ready",
             Phase::Due if record.gated => "once the finalizer is on",
             Phase::Due => "it waits for its turn",
+            Phase::Failed if !spec.handler.related.is_empty() => {
+                "when the object, a related one, the module or the config changes"
+            }
             Phase::Failed => "when the object, the module or the config changes",
             Phase::Off if r#type == HandlerType::Delete => "when the object is deleted",
             Phase::Off if record.deleting => "never: the object is being deleted",

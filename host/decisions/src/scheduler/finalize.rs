@@ -63,7 +63,8 @@ impl Turn<'_> {
             let matched = self.slot(slot).matched;
             // The filter is the one that matched before the restart, so it is the object that changed.
             let same_filter = state.and_then(|state| state.held.get(id)) == Some(&spec.filter_digest);
-            if spec.handler.on_unmatch && !matched && held_back && same_filter && spec.filter.admits_namespace(object) {
+            let in_place = self.kind.reaches(spec, object) && spec.filter.admits_namespace(object);
+            if spec.handler.on_unmatch && !matched && held_back && same_filter && in_place {
                 self.slot(slot).owed = true;
             }
             let applies = if matched { deleting && (optional || held_back) } else { self.slot(slot).owed };

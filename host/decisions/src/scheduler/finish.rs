@@ -33,6 +33,7 @@ impl Scheduler {
         };
         // A daemon that ends holds no worker, and so has no turn to pass on.
         let is_daemon = ticket.lane == Lane::Daemons && matches!(ticket.purpose, Purpose::Run { .. });
+        let ran = spec.filter(|_| matches!(ticket.purpose, Purpose::Run { .. }));
         let verdict = self.with_priority(ticket.key, now, (!is_daemon).then_some(ticket.lane), |turn| {
             turn.record.busy.take_if(|_| !is_daemon);
             match (ticket.purpose, report) {
@@ -55,6 +56,9 @@ impl Scheduler {
                 }
             }
         });
+        if let (Some(spec), Some(Some(verdict))) = (ran, &verdict) {
+            self.correct_after_run(ticket.key, spec, verdict, now);
+        }
         if let Some(spec) = spec {
             self.running[spec] -= 1;
             self.unblock(spec, now);
@@ -201,7 +205,7 @@ impl Turn<'_> {
         }
         let names =
             targets.iter().map(|target| Digest::of([Record::name_of(target.namespace.as_deref(), &target.name)]));
-        self.set_targets(slot, names.collect());
+        self.set_targets(slot, names.collect(), self.record.slots[slot].seen);
         Ok(())
     }
 

@@ -6,6 +6,7 @@
 
 mod assess;
 mod children;
+mod corrections;
 mod explain;
 mod finalize;
 mod finish;
@@ -34,6 +35,7 @@ use wopf_contract::{HandlerType, Kind, ObjectRef};
 
 use self::{
     children::Children,
+    corrections::{Corrections, RelatedChange},
     index::Indexes,
     queue::{Priority, Queue},
     record::{Phase, Record},
@@ -51,7 +53,7 @@ pub use self::{
 };
 use crate::{
     Body, BodyBudget, Digest, Now, Version,
-    plan::{KindPlan, Plan, Stage},
+    plan::{KindPlan, Plan, Spec, Stage},
 };
 
 /// A body is kept for a timer that is due within this many milliseconds.
@@ -121,6 +123,7 @@ pub struct Scheduler {
     backlog_jobs: usize,
     indexes: Indexes,
     children: Children,
+    corrections: Corrections,
     pub memo: Memo,
     /// Until the tables that it is for are there.
     handover: Handover,
@@ -147,6 +150,7 @@ impl Scheduler {
             timers: Timers::default(),
             indexes: Indexes::default(),
             children: Children::default(),
+            corrections: Corrections::default(),
             memo: Memo::default(),
             handover: Handover::default(),
             effects: Vec::new(),
@@ -168,7 +172,7 @@ impl Scheduler {
     }
 
     fn push_table(&mut self, kind: Option<&Kind>, namespace: Option<&str>) -> Arc<KindPlan> {
-        let plan = Arc::new(self.plan.for_kind(kind));
+        let plan = Arc::new(self.plan.for_kind(kind, namespace.is_some()));
         self.tables.push(Table {
             plan: plan.clone(),
             namespace: namespace.map(str::to_owned),
@@ -277,8 +281,8 @@ impl Scheduler {
         if key != Key::PLUGIN && !record.is_needed() {
             self.remove(key);
         }
-        for (spec, name) in wakes {
-            self.wake_by_name(spec, name, now);
+        for (mapping, name, change) in wakes {
+            self.wake_by_name(mapping, name, change, now);
         }
         Some(result)
     }
@@ -292,15 +296,21 @@ impl Scheduler {
         self.gone_records -= usize::from(record.gone);
         self.health[record.health as usize] -= usize::from(record.health != Health::Well);
         self.children.forget_owner(key.uid);
+        self.corrections.forget(key);
         self.memo.forget(key);
     }
 
-    fn wake_by_name(&mut self, mapping: usize, name: Digest, now: Now) {
+    fn wake_by_name(&mut self, mapping: usize, name: Digest, change: RelatedChange, now: Now) {
         let plan = self.plan.clone();
-        let keys: Vec<_> = self.by_name.range((name, Key::PLUGIN)..=(name, Key::LAST)).map(|(_, key)| *key).collect();
-        for key in keys {
-            self.with(key, now, |turn| turn.nudge(|spec| spec.handler.id == plan.specs[mapping].handler.id));
+        let is_woken = |spec: &Spec| spec.handler.id == plan.specs[mapping].handler.id;
+        for key in self.keys_named(name) {
+            self.with(key, now, |turn| turn.nudge(is_woken));
+            self.correct(key, is_woken, Some(change), now);
         }
+    }
+
+    fn keys_named(&self, name: Digest) -> Vec<Key> {
+        self.by_name.range((name, Key::PLUGIN)..=(name, Key::LAST)).map(|(_, key)| *key).collect()
     }
 
     fn keys_in(&self, table: TableId) -> impl Iterator<Item = (&Key, &Box<Record>)> {

@@ -44,7 +44,7 @@ impl Scheduler {
                     self.child_gone(key, now);
                 }
                 for key in self.children.rivals_in(table) {
-                    self.wake_rivals(key, now);
+                    self.release_rivals(key, now);
                 }
                 if relisted {
                     self.wake_plugin(table, now);
@@ -111,7 +111,7 @@ impl Scheduler {
         let table = &self.tables[key.table.index()];
         let specs = || table.plan.specs.iter().map(|index| &self.plan.specs[*index]);
         let holds_finalizer = table.plan.handled && object.meta.finalizers.contains(&self.plan.finalizer);
-        if !holds_finalizer && specs().all(|spec| spec.filter.matches(object) == Some(false)) {
+        if !holds_finalizer && specs().all(|spec| table.plan.matches(spec, object) == Some(false)) {
             return false;
         }
         let mut record = Record::new(table.plan.specs.len());
@@ -178,7 +178,7 @@ impl Turn<'_> {
         }
         for (slot, spec) in self.specs() {
             let by_last =
-                last.filter(|_| spec.handler.filter.when.is_none()).and_then(|last| spec.filter.matches(last));
+                last.filter(|_| spec.handler.filter.when.is_none()).and_then(|last| self.kind.matches(spec, last));
             let matched = by_last.unwrap_or(self.slot(slot).matched);
             let maps = spec.stage() == Stage::Mapping;
             if !matched || !(maps || spec.is(HandlerType::Event) || spec.handler.optional) {
@@ -188,7 +188,7 @@ impl Turn<'_> {
                 let message = format!("its deletion is not handled: {MAX_GONE_RECORDS} deleted objects wait already");
                 self.notice_once(Notice::Setback, "DeletionDropped", message);
             } else {
-                self.set_targets(slot, Vec::new());
+                self.set_targets(slot, Vec::new(), self.record.version);
                 match self.phase(slot) {
                     Phase::Off | Phase::Idle => self.start_over(slot),
                     // Nothing can change any more.

@@ -4,12 +4,13 @@ use wopf_contract::{HandlerType, Millis};
 
 use super::{
     DaemonId, Effect, Key,
+    corrections::RelatedChange,
     index::Indexes,
     record::{Answer, Notice, Phase, Record, Slot},
     timers::{ASK, HOST, Timers},
 };
 use crate::{
-    Digest, Now, backoff,
+    Digest, Now, Version, backoff,
     plan::{KindPlan, Plan, Spec, Stage},
     time::Deadline,
 };
@@ -31,8 +32,8 @@ pub(super) struct Turn<'a> {
     pub indexes: &'a mut Indexes,
     pub effects: &'a mut Vec<Effect>,
     pub rng: &'a mut fastrand::Rng,
-    /// Other records to wake afterwards: a mapping's spec, and a name.
-    pub wakes: Vec<(usize, Digest)>,
+    /// Other records to wake afterwards: a mapping's spec, a name, and what happened to this record's object.
+    pub wakes: Vec<(usize, Digest, RelatedChange)>,
     pub now: Now,
 }
 
@@ -112,7 +113,7 @@ impl<'a> Turn<'a> {
         let spec = self.spec(slot);
         if spec.handler.r#type == HandlerType::Index {
             self.indexes.remove(self.kind.specs[slot], self.key);
-            self.set_targets(slot, Vec::new());
+            self.set_targets(slot, Vec::new(), self.record.version);
         }
         if self.phase(slot) != Phase::Running {
             self.slot(slot).failures = 0;
@@ -123,13 +124,14 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Wakes a mapping's former targets and its new ones.
-    pub fn set_targets(&mut self, slot: usize, targets: Vec<Digest>) {
+    /// Wakes a mapping's former targets and its new ones, for this version of the mapped object.
+    pub fn set_targets(&mut self, slot: usize, targets: Vec<Digest>, version: Version) {
         let mapping = self.kind.specs[slot];
-        self.wakes.extend(targets.iter().map(|name| (mapping, *name)));
+        let change = RelatedChange { uid: self.key.uid, version: (!self.record.gone).then_some(version) };
+        self.wakes.extend(targets.iter().map(|name| (mapping, *name, change)));
         let all = &mut self.record.extra().targets;
         let former = all.extract_if(.., |(of, _)| *of == slot).flat_map(|(_, names)| names);
-        self.wakes.extend(former.map(|name| (mapping, name)));
+        self.wakes.extend(former.map(|name| (mapping, name, change)));
         if !targets.is_empty() {
             all.push((slot, targets));
         }
@@ -139,9 +141,7 @@ impl<'a> Turn<'a> {
     pub fn await_next_period(&mut self, slot: usize, cron_delay: u64) {
         let spec = self.spec(slot);
         let due = if let Some(cron) = &spec.cron {
-            let from = jiff::Timestamp::from_millisecond(self.now.wall.saturating_add_unsigned(cron_delay)).ok();
-            let next = from.and_then(|from| cron.after(from.to_zoned(jiff::tz::TimeZone::UTC)).next());
-            next.map(|next| Deadline::at(next.timestamp().as_millisecond()))
+            cron.next(self.now, cron_delay)
         } else {
             let since_first_start = self.now.monotonic.saturating_sub(self.record.slots[slot].mark);
             let used = |interval| if spec.handler.fixed_rate { since_first_start % interval } else { 0 };
@@ -174,8 +174,8 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Tells the chosen handlers that another object changed. That does not end a backoff: a handler that writes
-    /// a child and then fails would never rest.
+    /// Tells the chosen handlers that another object changed. That alone does not end a backoff: a handler that writes
+    /// a child and then fails would never rest. The module `corrections` decides which changes do.
     pub fn nudge(&mut self, chosen: impl Fn(&Spec) -> bool) {
         for (slot, spec) in self.specs().filter(|(_, spec)| spec.stage() == Stage::Run && chosen(spec)) {
             if self.phase(slot) == Phase::Running && spec.is(HandlerType::Daemon) {

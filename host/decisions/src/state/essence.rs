@@ -136,6 +136,7 @@ fn is_bookkeeping(name: &str, all: &BTreeMap<String, String>) -> bool {
     };
     name.starts_with(names::STATE_PREFIX)
         || name.starts_with(names::APPLIED_PREFIX)
+        || name == names::OWNED_BY
         || name.starts_with("kapp.k14s.io/original")
         || SNAPSHOT_ANNOTATIONS.contains(&name)
         || name.split_once('/').is_some_and(|(prefix, _)| is_kopfs(prefix))

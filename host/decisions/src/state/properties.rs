@@ -102,7 +102,7 @@ proptest! {
         let handlers = ["create", "update"].map(|id| json!({"id": id, "type": id, "kinds": [Kind::new("v1", "Thing")]}));
         let manifest = json!({"format": 1, "name": "p", "version": "", "handlers": handlers}).to_string();
         let plan = Plan::new("p", Plan::read_manifest(&manifest).unwrap(), "", "").unwrap();
-        let (kind, mut object) = (plan.for_kind(Some(&Kind::new("v1", "Thing"))), json!({"metadata": {"uid": "u"}}));
+        let (kind, mut object) = (plan.for_kind(Some(&Kind::new("v1", "Thing")), false), json!({"metadata": {"uid": "u"}}));
         let read = |object: &Value| State::read(&kind.annotation, &decode(object)).unwrap();
         let progress = |object: &Value| Progress::of(&plan, &kind, &read(object), &decode(object), false, Now::default()).unwrap();
         for (spec, value) in rounds {

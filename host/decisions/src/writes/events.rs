@@ -10,12 +10,17 @@ const MAX_REASON: usize = 128;
 const MAX_WAITING: usize = 1024;
 /// One object cannot fill the queue.
 const MAX_WAITING_PER_OBJECT: usize = 64;
+/// The host's records of deletions and adoptions wait apart, so that a large prune neither loses its record nor crowds out other Events.
+const MAX_WAITING_RECORDS: usize = 10_000;
 const MAX_REMEMBERED: usize = 1024;
 
 /// Events on their way to the server. Repeats become one Event with a count.
 #[derive(Debug, Default)]
 pub struct EventQueue {
     waiting: VecDeque<PendingEvent>,
+    records: VecDeque<PendingEvent>,
+    /// While both kinds wait, they take turns.
+    record_was_last: bool,
     /// Recent Events by content: when each was first sent, and its count.
     sent: BTreeMap<Digest, (i64, u32)>,
 }
@@ -23,6 +28,8 @@ pub struct EventQueue {
 #[derive(Debug)]
 pub struct PendingEvent {
     pub object: ObjectRef,
+    /// The host made it to record a deletion, an adoption or the like.
+    pub is_record: bool,
     event: Event,
     content: Digest,
     count: u32,
@@ -32,15 +39,12 @@ pub struct PendingEvent {
 
 impl EventQueue {
     /// False if the queue is full.
-    pub fn push(&mut self, object: ObjectRef, mut event: Event, now: Now) -> bool {
-        event.message = text::shorten(&event.message, MAX_MESSAGE).into_owned();
-        event.reason = text::shorten(&event.reason, MAX_REASON).into_owned();
-        event.once = event.once.map(|key| Digest::of([key]).to_string());
-        let flavour = format!("{}{:?}", event.warning, event.once);
-        let content = Digest::of([&object.to_string(), &object.uid, &flavour, &event.reason, &event.message]);
+    pub fn push(&mut self, object: ObjectRef, event: Event, now: Now) -> bool {
+        let new = PendingEvent::new(object, event, now);
+        let content = new.content;
         let is_known =
             || self.sent.contains_key(&content) || self.waiting.iter().any(|waiting| waiting.content == content);
-        if event.once.is_some() && is_known() {
+        if new.event.once.is_some() && is_known() {
             return true;
         }
         if let Some(same) = self.waiting.iter_mut().find(|waiting| waiting.content == content) {
@@ -48,22 +52,37 @@ impl EventQueue {
             return true;
         }
         let fits = self.waiting.len() < MAX_WAITING
-            && self.waiting.iter().filter(|waiting| waiting.object == object).count() < MAX_WAITING_PER_OBJECT;
+            && self.waiting.iter().filter(|waiting| waiting.object == new.object).count() < MAX_WAITING_PER_OBJECT;
         if fits {
-            self.waiting.push_back(PendingEvent { object, event, content, count: 1, first: now.wall, last: now.wall });
+            self.waiting.push_back(new);
+        }
+        fits
+    }
+
+    /// False if the queue is full.
+    pub fn push_record(&mut self, object: ObjectRef, event: Event, now: Now) -> bool {
+        let fits = self.records.len() < MAX_WAITING_RECORDS;
+        if fits {
+            self.records.push_back(PendingEvent { is_record: true, ..PendingEvent::new(object, event, now) });
         }
         fits
     }
 
     pub fn bytes(&self) -> usize {
-        let waiting = self.waiting.iter().map(|waiting| size_of::<PendingEvent>() + waiting.event.message.len() + 128);
+        let waiting = self
+            .waiting
+            .iter()
+            .chain(&self.records)
+            .map(|waiting| size_of::<PendingEvent>() + waiting.event.message.len() + 128);
         waiting.sum::<usize>() + self.sent.len() * 40
     }
 
     pub fn pop(&mut self) -> Option<PendingEvent> {
-        let mut next = self.waiting.pop_front()?;
-        if self.waiting.is_empty() {
-            self.waiting.shrink_to_fit();
+        self.record_was_last = !self.records.is_empty() && (self.waiting.is_empty() || !self.record_was_last);
+        let line = if self.record_was_last { &mut self.records } else { &mut self.waiting };
+        let mut next = line.pop_front()?;
+        if line.is_empty() {
+            line.shrink_to_fit();
         }
         if self.sent.len() >= MAX_REMEMBERED && !self.sent.contains_key(&next.content) {
             let oldest = self.sent.iter().min_by_key(|(_, (first, _))| *first).map(|(content, _)| *content);
@@ -77,6 +96,15 @@ impl EventQueue {
 }
 
 impl PendingEvent {
+    fn new(object: ObjectRef, mut event: Event, now: Now) -> Self {
+        event.message = text::shorten(&event.message, MAX_MESSAGE).into_owned();
+        event.reason = text::shorten(&event.reason, MAX_REASON).into_owned();
+        event.once = event.once.map(|key| Digest::of([key]).to_string());
+        let flavour = format!("{}{:?}", event.warning, event.once);
+        let content = Digest::of([&object.to_string(), &object.uid, &flavour, &event.reason, &event.message]);
+        Self { object, is_record: false, event, content, count: 1, first: now.wall, last: now.wall }
+    }
+
     /// Events about cluster-scoped objects live in `default`.
     fn namespace(&self) -> &str {
         self.object.namespace.as_deref().unwrap_or("default")

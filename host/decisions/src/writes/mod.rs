@@ -5,15 +5,21 @@
 //! back holds nobody else's edit, so its echo can be ignored.
 
 mod child;
+mod deletes;
 mod events;
+mod fields;
 mod guard;
 mod limiter;
+mod ownership;
 mod status;
 
 pub use self::{
-    child::Child,
+    child::{Child, Taking},
+    deletes::{DeleteLimiter, Doomed},
     events::{EventQueue, PendingEvent},
+    fields::ManagedFields,
     guard::{guard, guard_create},
     limiter::{Turn, WriteLimiter},
+    ownership::{Origin, Ownership, detach_patch},
     status::{dropped_fields, status_patch},
 };

@@ -1,10 +1,7 @@
 use serde_json::{Map, Value, json};
-use wopf_contract::{CallError, Condition, Path, StatusUpdate};
+use wopf_contract::{CallError, Path, StatusUpdate, conditions::Touched};
 
-use crate::{Now, Object, text};
-
-/// The limit of `metav1.Condition`.
-const MAX_CONDITION_MESSAGE: usize = 32 * 1024;
+use crate::{Now, Object};
 
 fn status_of(object: &Object) -> Result<Value, CallError> {
     serde_json::from_str(object.field(&["status"]).unwrap_or("{}"))
@@ -16,43 +13,16 @@ fn status_of(object: &Object) -> Result<Value, CallError> {
 pub fn status_patch(
     object: &Object,
     update: &StatusUpdate,
+    touched: &mut Touched,
     generation: Option<i64>,
     now: Now,
 ) -> Result<Option<Value>, CallError> {
     let before = status_of(object)?;
-    let mut patch = Value::from(update.patch.clone());
+    let time = jiff::Timestamp::from_second(now.wall / 1000).unwrap_or_default().to_string();
+    let patch = touched.patch(&before, update, generation, &time);
     let mut after = before.clone();
     json_patch::merge(&mut after, &patch);
-    if !update.conditions.is_empty() {
-        let mut conditions = after["conditions"].as_array().cloned().unwrap_or_default();
-        for condition in &update.conditions {
-            set_condition(&mut conditions, condition, generation, now);
-        }
-        patch["conditions"] = conditions.into();
-        json_patch::merge(&mut after, &patch);
-    }
     Ok((after != before).then_some(patch))
-}
-
-fn set_condition(conditions: &mut Vec<Value>, condition: &Condition, generation: Option<i64>, now: Now) {
-    let status = condition.status.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-    let position = conditions.iter().position(|existing| existing["type"] == *condition.r#type);
-    let unchanged = position.map(|position| &conditions[position]).filter(|existing| existing["status"] == status);
-    let since = unchanged.and_then(|existing| existing.get("lastTransitionTime")).cloned();
-    let mut value = json!({
-        "type": condition.r#type,
-        "status": status,
-        "reason": condition.reason,
-        "message": text::shorten(&condition.message, MAX_CONDITION_MESSAGE),
-        "lastTransitionTime": since.unwrap_or_else(|| json!(jiff::Timestamp::from_second(now.wall / 1000).ok())),
-    });
-    if let Some(generation) = generation {
-        value["observedGeneration"] = generation.into();
-    }
-    match position {
-        Some(position) => conditions[position] = value,
-        None => conditions.push(value),
-    }
 }
 
 /// The fields of a status patch that the server accepted and did not store.
@@ -80,7 +50,7 @@ fn find_dropped(patch: &Map<String, Value>, stored: &Value, path: &Path, dropped
 
 #[cfg(test)]
 mod tests {
-    use wopf_contract::Kind;
+    use wopf_contract::{Condition, Kind};
 
     use super::*;
 
@@ -91,7 +61,14 @@ mod tests {
     fn set(status: &Value, ready: bool, message: &str, second: i64) -> Option<Value> {
         let mut update = StatusUpdate::default();
         update.conditions.push(Condition::new("Ready", ready, "Why", message));
-        status_patch(&with_status(status), &update, Some(3), Now { monotonic: 0, wall: second * 1000 }).unwrap()
+        status_patch(
+            &with_status(status),
+            &update,
+            &mut Touched::default(),
+            Some(3),
+            Now { monotonic: 0, wall: second * 1000 },
+        )
+        .unwrap()
     }
 
     #[test]

@@ -12,7 +12,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response};
+use http::{HeaderValue, Request, Response, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
@@ -117,16 +117,26 @@ impl Http for Outbound {
             self.cluster.may_write().map_err(|error| HttpError::Failed(error.message))?;
             let request =
                 request.map(|body| Bounded::new(body, deadline, MAX_REQUEST, HttpError::RequestTooLarge, None));
-            let response = route
+            let mut response = route
                 .client
                 .get_or_init(|| route.connect())
                 .request(request)
                 .await
                 .map_err(|error| describe(&error))?;
+            mark_if_undelimited(&mut response);
             let bounded = |body| Bounded::new(body, deadline, MAX_RESPONSE, HttpError::ResponseTooLarge, permit);
             Ok(response.map(|body| bounded(body.map_err(|error| describe(&error))).boxed_unsync()))
         });
         sent.await.unwrap_or(Err(HttpError::Timeout))
+    }
+}
+
+/// A guest is not shown `Transfer-Encoding`, and could not tell a body that was cut short from a chunked one.
+fn mark_if_undelimited(response: &mut Response<impl Body>) {
+    let encodings = response.headers().get(header::TRANSFER_ENCODING).and_then(|value| value.to_str().ok());
+    let is_chunked = encodings.is_some_and(|all| all.trim_end().to_ascii_lowercase().ends_with("chunked"));
+    if !is_chunked && response.body().size_hint().exact().is_none() {
+        response.headers_mut().insert(wopf_contract::UNDELIMITED, HeaderValue::from_static("true"));
     }
 }
 

@@ -118,7 +118,7 @@ impl Stats {
             ("wopf_log_lines_dropped", "Log lines past the rate limit.", &self.log_lines_dropped),
             (
                 "wopf_writes_slowed",
-                "Writes held back because their object is rewritten without end.",
+                "Writes held back because their object is rewritten, or deleted and made again, without end.",
                 &self.writes_slowed,
             ),
         ] {

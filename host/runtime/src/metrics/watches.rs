@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Mutex, time::Instant};
 
 use wopf_cluster::WatchKey;
+use wopf_contract::Kind;
 use wopf_decisions::{Seen, Version, scheduler::TableId};
 
 use super::{Sink, Value};
@@ -25,6 +26,13 @@ impl Watches {
 
     pub fn remove(&self, table: TableId) {
         lock(&self.0).remove(&table);
+    }
+
+    /// The newest version that any watch of this kind has reported.
+    pub fn newest(&self, kind: &Kind) -> Version {
+        let all = lock(&self.0);
+        let versions = all.values().filter(|position| position.key.kind.covers(kind)).map(|position| position.version);
+        versions.max_by_key(|version| version.number()).unwrap_or_default()
     }
 
     pub fn note(&self, table: TableId, seen: &Seen) {

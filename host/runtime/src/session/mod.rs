@@ -1,20 +1,29 @@
 //! The host's side of one call into a guest. Each file here is one capability.
 
 mod children;
+mod deletes;
+mod exchange;
 mod growth;
 mod memory;
 mod object;
+mod prune;
 mod requests;
 mod waits;
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
 use tokio::sync::{oneshot, watch};
-use wopf_contract::{CallError, Cause, Event, Expect, Handler, MemoScope, ObjectRef};
+use wopf_contract::{
+    CallError, Cause, Event, Expect, Handler, MemoScope, ObjectRef, StatusUpdate, conditions::Touched,
+};
 use wopf_decisions::{
-    Body, Digest, Version, names,
+    Body, Digest, Secrets, Version, names,
     plan::KindPlan,
     scheduler::{Call, Key, Ticket},
     state::Edit,
@@ -22,8 +31,11 @@ use wopf_decisions::{
 use wopf_sandbox::{Host, HostResult};
 
 pub use self::waits::Signal;
-use self::{growth::Growth, waits::Waits};
-use crate::{admission::Admitted, plugin::Plugin};
+use self::{growth::Growth, prune::Pruning, waits::Waits};
+use crate::{
+    admission::Admitted,
+    plugin::{Plugin, lock},
+};
 
 pub struct Session {
     plugin: Arc<Plugin>,
@@ -43,9 +55,11 @@ pub struct Session {
     begin: Option<Edit>,
     waits: Option<Waits>,
     growth: Growth,
-    /// The children applied in this call, and whether the others are to go.
-    applied: BTreeSet<Digest>,
-    prunes: bool,
+    pruning: Pruning,
+    /// The lineages of which it has deleted an object since it began or last waited.
+    deleted_from: BTreeSet<Digest>,
+    conditions: Touched,
+    secrets: Arc<Mutex<Secrets>>,
 }
 
 impl Session {
@@ -55,6 +69,7 @@ impl Session {
         ticket: &Ticket,
         call: Call,
         admitted: Admitted,
+        secrets: Arc<Mutex<Secrets>>,
         read_only: bool,
         daemon: Option<(watch::Receiver<Signal>, oneshot::Sender<()>)>,
     ) -> Self {
@@ -73,8 +88,10 @@ impl Session {
             begin: call.begin,
             waits: daemon.map(|(signal, first_wait)| Waits::new(signal, first_wait)),
             growth: Growth::default(),
-            applied: BTreeSet::new(),
-            prunes: false,
+            pruning: Pruning::default(),
+            deleted_from: BTreeSet::new(),
+            conditions: Touched::default(),
+            secrets,
         }
     }
 
@@ -95,6 +112,15 @@ impl Session {
             .object
             .as_ref()
             .ok_or_else(|| CallError::bad_call("a handler of the plugin as a whole has no object"))
+    }
+
+    fn hide(&self, message: String) -> String {
+        lock(&self.secrets).hide(message)
+    }
+
+    /// Guests put errors into statuses and logs, so the values of Secrets are hidden before a guest sees one.
+    fn presentable<T>(&self, result: HostResult<T>) -> HostResult<T> {
+        result.map_err(|error| lock(&self.secrets).hide_in_error(error))
     }
 
     fn may_write(&self) -> HostResult<()> {
@@ -133,7 +159,8 @@ impl Host for Session {
     }
 
     async fn request(&mut self, request: String, body: Option<String>) -> HostResult<String> {
-        self.send_request(parse("request", &request)?, body).await
+        let reply = self.send_request(parse("request", &request)?, body).await;
+        self.presentable(reply)
     }
 
     async fn emit_event(&mut self, event: String) -> HostResult<()> {
@@ -143,6 +170,9 @@ impl Host for Session {
         if serde_json::json!(object).to_string().len() > 1024 {
             return Err(CallError::bad_call("the object of an Event has an identity longer than any object's"));
         }
+        if event.warning {
+            event.message = self.hide(event.message);
+        }
         self.plugin.emit(object, event)
     }
 
@@ -151,17 +181,38 @@ impl Host for Session {
     }
 
     async fn update_status(&mut self, update: String) -> HostResult<()> {
-        self.write_status(parse("status update", &update)?).await
+        let mut update: StatusUpdate = parse("status update", &update)?;
+        for condition in &mut update.conditions {
+            // What is not well is mostly told by quoting an error.
+            if condition.status != Some(true) || condition.r#type != "Ready" {
+                condition.message = self.hide(std::mem::take(&mut condition.message));
+            }
+        }
+        self.write_status(update).await
     }
 
     async fn apply_owned(&mut self, child: String, options: String) -> HostResult<()> {
-        self.apply_child(&child, parse("options", &options)?).await
+        let applied = self.apply_child(&child, parse("options", &options)?).await;
+        self.presentable(applied)
     }
 
     async fn prune_owned(&mut self) -> HostResult<()> {
         self.may_write().and(self.own())?;
-        self.prunes = true;
+        self.pruning.is_asked = true;
         Ok(())
+    }
+
+    async fn leftovers(&mut self) -> HostResult<String> {
+        self.describe_leftovers().await
+    }
+
+    async fn prune_now(&mut self) -> HostResult<()> {
+        let pruned = self.prune().await;
+        self.presentable(pruned)
+    }
+
+    async fn detach_owned(&mut self, child: String, heir: Option<String>) -> HostResult<()> {
+        self.detach(parse("child", &child)?, heir.map(|heir| parse("heir", &heir)).transpose()?).await
     }
 
     async fn sleep(&mut self, duration: Duration) -> HostResult<()> {

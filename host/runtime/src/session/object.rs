@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde_json::json;
 use wopf_contract::{CallError, Request, StatusUpdate, Verb};
-use wopf_decisions::{Body, Object, Version, writes};
+use wopf_decisions::{Body, Object, Version, plan::is_secret, writes};
 use wopf_sandbox::HostResult;
 
 use super::Session;
-use crate::clock;
+use crate::{clock, plugin::lock};
 
 /// Conflicts in a row before the handler hears of one.
 const ATTEMPTS: u64 = 8;
@@ -58,6 +58,9 @@ impl Session {
         let metadata_only = self.handler().metadata_only;
         let body = self.current(!metadata_only).await?;
         self.generation = body.generation();
+        if is_secret(&self.kind.kind) {
+            lock(&self.secrets).note(body.text());
+        }
         // Other handlers were given one version, and are run again for a later one whether they peeked or not.
         if self.waits.is_some() {
             self.seen = body.version();
@@ -94,7 +97,7 @@ impl Session {
             attempt += 1;
             let base = self.current(whole).await?;
             let Some(patch) = make(&base.parse())? else { return Ok(None) };
-            match self.plugin.object(&request, Some(patch)).await {
+            match self.object(&request, Some(patch)).await {
                 Ok(written) => return self.wrote(base.version(), written).await.map(Some),
                 Err(error) => self.recover(error, base.version(), attempt).await?,
             }
@@ -111,10 +114,11 @@ impl Session {
         let object = self.own()?.clone();
         self.may_patch(Some("status"))?;
         // Without the subresource the status is part of the object. With it, the object's endpoint ignores it.
-        let subresource = self.plugin.cluster.resolve(&self.kind.kind).await?.has_status.then_some("status");
+        let subresource = self.plugin.cluster.resolve(&self.kind.kind).await?.has_status().then_some("status");
         let (generation, mut sent) = (self.generation, None);
+        let mut touched = self.conditions.clone();
         let make = |base: &Object| {
-            sent = writes::status_patch(base, &update, generation, clock::now())?;
+            sent = writes::status_patch(base, &update, &mut touched, generation, clock::now())?;
             Ok(sent.as_ref().map(|status| {
                 json!({"metadata": {"resourceVersion": base.meta.resource_version}, "status": status}).to_string()
             }))
@@ -122,6 +126,7 @@ impl Session {
         if let (Some(stored), Some(sent)) = (self.patch_own(subresource, true, make).await?, sent) {
             self.plugin.report_dropped(&object, writes::dropped_fields(&sent, &stored.parse()));
         }
+        self.conditions = touched;
         Ok(())
     }
 }

@@ -5,13 +5,14 @@ use wopf_contract::{Request, Verb};
 use wopf_decisions::writes;
 use wopf_sandbox::HostResult;
 
-use super::{Session, parse};
+use super::{Session, deletes::deletes, parse};
 
 impl Session {
     pub(super) async fn send_request(&mut self, mut request: Request, body: Option<String>) -> HostResult<String> {
         self.plugin.plan.permissions.check(&request)?;
         if !request.verb.reads() {
             self.may_write()?;
+            request.managed_fields = false;
             request.field_manager.get_or_insert_with(|| self.field_manager());
         }
         let own = self.cause.object.as_ref().filter(|own| {
@@ -24,22 +25,24 @@ impl Session {
             (Some(own), Verb::Create, Some(body)) if request.subresource.is_some() => {
                 let mut body = parse("body", &body)?;
                 writes::guard_create(&request, &mut body, &own.uid)?;
-                self.forward(&request, Some(body.to_string())).await
+                self.forward(&request, Some(body.to_string()), true).await
             }
             (Some(own), Verb::Delete, _) => {
                 request.if_uid = Some(own.uid.clone());
-                self.forward(&request, None).await
+                self.forward(&request, None, true).await
             }
-            (_, _, body) => self.forward(&request, body).await,
+            (_, _, body) => self.forward(&request, body, false).await,
         }
     }
 
-    async fn forward(&self, request: &Request, body: Option<String>) -> HostResult<String> {
-        let (plugin, cluster) = (&self.plugin, &self.plugin.cluster);
-        match request.verb {
-            Verb::List => plugin.send(request, cluster.page_text(request)).await,
-            _ if replies_with_object(request) => Ok(String::from(&*plugin.object(request, body).await?.text)),
-            _ => plugin.send(request, cluster.request(request, body)).await,
+    /// `own` says that the request is about the handler's object.
+    async fn forward(&mut self, request: &Request, body: Option<String>, own: bool) -> HostResult<String> {
+        if deletes(request) {
+            Box::pin(self.delete_for_guest(request, body, own)).await
+        } else if replies_with_object(request) {
+            Ok(String::from(&*self.object(request, body).await?.text))
+        } else {
+            self.text(request, body).await
         }
     }
 
@@ -52,7 +55,7 @@ impl Session {
             let named = writes::guard(request, &mut guarded, &base.parse().meta)?;
             let guarded = Some(guarded.to_string());
             let sent = if replies_with_object(request) && request.kind == self.kind.kind && !request.dry_run {
-                match self.plugin.object(request, guarded).await {
+                match self.object(request, guarded).await {
                     Ok(written) => self
                         .wrote(named.unwrap_or(base.version()), written)
                         .await
@@ -60,7 +63,7 @@ impl Session {
                     Err(error) => Err(error),
                 }
             } else {
-                self.forward(request, guarded).await
+                self.forward(request, guarded, true).await
             };
             match sent {
                 Err(error) if named.is_none() => self.recover(error, base.version(), attempt).await?,
@@ -71,5 +74,6 @@ impl Session {
 }
 
 fn replies_with_object(request: &Request) -> bool {
-    request.verb != Verb::Delete && request.subresource.as_deref().is_none_or(|name| name == "status")
+    !matches!(request.verb, Verb::Delete | Verb::List)
+        && request.subresource.as_deref().is_none_or(|name| name == "status")
 }

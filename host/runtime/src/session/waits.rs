@@ -53,6 +53,7 @@ impl Session {
             return Err(CallError::bad_call("only a daemon can wait; other handlers return, and ask to run again"));
         };
         (waits.first_wait, self.body, self.input) = (None, None, None);
+        self.deleted_from.clear();
         let (seen, nudges_seen) = (self.seen, waits.nudges_seen);
         // The signal may still lag behind the daemon's own last write.
         let changed = |signal: &Signal| {

@@ -39,7 +39,9 @@ pub async fn install_crds(cluster: &Cluster, plugins: &[Loaded]) -> Result<()> {
     let began = Instant::now();
     for kind in custom_kinds(plugins) {
         while let Err(error) = cluster.resolve(&kind).await {
-            anyhow::ensure!(error.is(CallError::UNKNOWN_KIND) && began.elapsed() < ESTABLISHING, error);
+            // A new API group is listed a moment before it answers.
+            let is_coming = error.is(CallError::UNKNOWN_KIND) || error.is(CallError::UNREACHABLE);
+            anyhow::ensure!(is_coming && began.elapsed() < ESTABLISHING, error);
             tokio::time::sleep(Duration::from_millis(100)).await;
         }
     }
@@ -56,12 +58,12 @@ impl Samples {
         let is_sample =
             |path: &PathBuf| path.extension().is_some_and(|end| end == "yaml" || end == "yml" || end == "json");
         for path in entries.filter(is_sample).collect::<BTreeSet<_>>() {
-            let (documents, applied) = (files::documents(&path)?, self.0.entry(path.clone()).or_default());
+            let (documents, applied) = (files::objects(&path)?, self.0.entry(path.clone()).or_default());
             let digests: Vec<_> = documents.iter().map(|(_, document)| Digest::of([document.to_string()])).collect();
             applied.retain(|digest| digests.contains(digest));
-            for ((line, document), digest) in documents.iter().zip(digests) {
+            for ((place, document), digest) in documents.iter().zip(digests) {
                 if !applied.contains(&digest) {
-                    let failed = || format!("cannot apply the object at line {line} of {}", path.display());
+                    let failed = || format!("cannot apply the object at {place} of {}", path.display());
                     let object = apply(cluster, document, namespace).await.with_context(failed)?;
                     tracing::info!(%object, "applied a sample");
                     applied.insert(digest);
