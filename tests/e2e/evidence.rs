@@ -127,3 +127,15 @@ fn a_large_prune_is_not_slowed_and_leaves_a_log_line_and_an_event_for_each_child
     scene.await_event("Pruned", "/c79, because the handler reconcile no longer applies it");
     assert_eq!((host.lines_with("no longer applies it").len(), host.metric("wopf_writes_slowed_total")), (80, 0));
 }
+
+#[test]
+fn an_empty_success_confirms_no_write() {
+    let (scene, proxy) = (Scene::default(), Server::proxy());
+    let host = scene.wopf().probe(&["requests"]).through(&proxy).start();
+    let _outage = proxy.always("/configmaps/c", Fault::Answer(200, "{}".into()));
+    let writes = ["delete", "merge"].map(|method| json!({"try": {"api": [method, CONFIG_MAP, "c", {}]}}));
+    scene.create(THING, "a", scripted("requests", json!(writes)));
+    for said in host.await_said(2) {
+        assert_contains(&said["error"], "reply cannot be read");
+    }
+}

@@ -220,6 +220,11 @@ fn a_misspelt_label_or_annotation_deletes_nothing() {
     source.await_event("InvalidLabel", "is \"True\"");
     for (mistake, reason, why) in [
         (annotated(json!({LIST: null, "examples.wopf.dev/mirror_to": "x"})), "InvalidList", "mirror_to looks like"),
+        (
+            annotated(json!({"examples.wopf.dev/mirror_to": null, "mirror-to": "x"})),
+            "InvalidList",
+            "mirror-to looks like",
+        ),
         (labelled(json!({LABEL: "ture"})), "InvalidLabel", "is \"ture\""),
         (labelled(json!({LABEL: null, "example.wopf.dev/mirror": "true"})), "InvalidLabel", "looks like a misspelling"),
     ] {
@@ -260,4 +265,18 @@ fn a_copy_that_is_restored_before_its_source_is_kept() {
     let restored = a.create(SECRET, "m", backup);
     a.await_event("NotDeleted", "its source is gone");
     assert_eq!(a.get(SECRET, "m"), restored);
+}
+
+#[test]
+fn a_copy_that_was_made_a_source_outlives_its_own_source() {
+    let mirror = Mirror::new();
+    let (source, [a, ..], host) = (&mirror.source, &mirror.targets, mirror.launch.start());
+    mirror.create(SECRET, &[0]);
+    host.settle();
+    a.patch(SECRET, "m", labelled(json!({LABEL: "true"})));
+    source.delete(SECRET, "m");
+    source.await_gone(SECRET, "m");
+    a.await_event("NotDeleted", "labelled it as a source");
+    host.settle();
+    assert!(a.await_present(SECRET, "m")["metadata"]["deletionTimestamp"].is_null());
 }

@@ -210,3 +210,41 @@ fn a_run_in_flight_does_not_take_back_a_child_that_its_owners_deletion_has_orpha
     host.await_said(1);
     assert_eq!(scene.get(CONFIG_MAP, "c"), orphan);
 }
+
+#[test]
+fn a_field_that_leaves_an_adopted_or_restored_child_is_removed_whoever_wrote_it_before() {
+    let scene = Scene::default();
+    let workload = |names: &[&str]| {
+        let env: Vec<_> = names.iter().map(|name| json!({"name": name, "value": "1"})).collect();
+        let containers: Vec<_> = names.iter().map(|name| json!({"name": name, "image": "one", "env": env})).collect();
+        merged([deployment(), json!({"spec": {"template": {"spec": {"containers": containers}}}})])
+    };
+    scene.create_as("helm", DEPLOYMENT, "w", merged([workload(&["a", "b"]), labelled(json!({"theirs": "1"}))]));
+    scene.apply_as("kustomize-controller", DEPLOYMENT, "w", workload(&["a", "b"]));
+    let host = owning(&scene, &[DEPLOYMENT]).start();
+    let adopting = |names| scripted("reconcile", json!([{"adopt": manifest(DEPLOYMENT, "w", workload(names))}]));
+    scene.create(THING, "a", adopting(&["a", "b"]));
+    host.settle();
+    scene.patch(THING, "a", adopting(&["a"]));
+    host.settle();
+    let adopted = scene.get(DEPLOYMENT, "w");
+    let containers = adopted["spec"]["template"]["spec"]["containers"].as_array().unwrap();
+    assert_eq!((containers.len(), &containers[0]["env"]), (1, &json!([{"name": "a", "value": "1"}])));
+    assert_eq!(adopted["metadata"]["labels"]["theirs"], "1");
+}
+
+#[test]
+fn a_child_that_one_handler_retains_has_no_owner_reference_whatever_the_other_applies() {
+    let scene = Scene::default();
+    let set = json!({"requests": {"owns": [{"apiVersion": "v1", "kind": "ConfigMap"}]}});
+    let host = scene.wopf().probe_with(json!({"enable": ["reconcile", "requests"], "set": set})).start();
+    let (apply, retain) = (json!([{"apply": child("c", "1")}]), json!([{"retain": child("c", "1")}]));
+    scene.create(THING, "a", merged([scripted("reconcile", apply.clone()), scripted("requests", apply.clone())]));
+    host.settle();
+    scene.patch(THING, "a", scripted("requests", retain));
+    host.settle();
+    assert_eq!(scene.get(CONFIG_MAP, "c")["metadata"]["ownerReferences"], Value::Null);
+    scene.patch(THING, "a", scripted("requests", apply));
+    host.settle();
+    assert_eq!(scene.get(CONFIG_MAP, "c")["metadata"]["ownerReferences"][0]["name"], "a");
+}

@@ -37,7 +37,13 @@ fn the_generated_rights_are_those_of_the_manifest_and_no_wider() {
     let events = "events create,patch";
     assert_eq!(
         rules("workflow"),
-        [events, "jobs create,delete,get,list,patch,watch", "workflows get,list,watch", "workflows/status patch"]
+        [
+            events,
+            "jobs create,delete,get,list,patch,watch",
+            "workflows get,list,watch",
+            "workflows/status patch",
+            "workflows/finalizers update"
+        ]
     );
     assert_eq!(rules("audit"), [events, "configmaps,secrets get,list,patch,watch", "deployments get,list,patch,watch"]);
     assert_eq!(rules("ttl"), [events, "* delete,get,list,watch", "customresourcedefinitions list,watch"]);

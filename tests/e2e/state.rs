@@ -106,6 +106,17 @@ fn without_room_for_state_the_host_says_so_once_backs_off_and_still_lets_the_obj
 }
 
 #[test]
+fn a_secrets_data_is_hidden_in_conditions_that_a_status_patch_carries() {
+    let scene = Scene::default();
+    scene.create(SECRET, "s", json!({"stringData": {"password": "hunter2"}}));
+    let _host = owning(&scene, &[SECRET]).start();
+    let failing = json!({"type": "Ready", "status": "False", "reason": "Refused", "message": "hunter2 is wrong"});
+    let script = json!([{"api": ["get", SECRET, "s", null]}, {"status": {"conditions": [failing]}}]);
+    scene.create(THING, "a", scripted("reconcile", script));
+    scene.await_field(THING, "a", "/status/conditions/0/message", "[redacted] is wrong");
+}
+
+#[test]
 fn a_secrets_data_reaches_no_annotation_event_log_or_metric() {
     let scene = Scene::default();
     let kinds = json!({"kinds": [{"apiVersion": "v1", "kind": "Secret"}]});

@@ -399,3 +399,47 @@ fn a_suspended_stack_changes_nothing() {
     stacks.scene.patch(STACK, "s", json!({"spec": {"suspend": false}}));
     stacks.scene.await_gone(CONFIG_MAP, "a");
 }
+
+#[test]
+fn other_tools_marks_count_as_labels_and_on_the_live_object() {
+    let stacks = Stacks::new();
+    let host = stacks.launch.start();
+    let flux = merged([child("flux", "1"), labelled(json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}))]);
+    let content = documents(&[flux]) + &manifests(&["helm", "kept", "label", "plain"]);
+    stacks.add(&host, "s", json!({"continueResyncOnCommitMatch": true}), &content);
+    stacks.scene.kubectl(&["annotate", "configmap", "helm", "helm.sh/resource-policy=keep"]);
+    stacks.scene.kubectl(&["label", "configmap", "label", "wopf.dev/prune=disabled"]);
+    stacks.poll(&host, "s");
+    stacks.release(&host, "s", &manifests(&["kept"]));
+    assert_eq!(stacks.poll(&host, "s")["status"], "True");
+    assert_eq!(stacks.scene.names(CONFIG_MAP), ["flux", "helm", "kept", "label"]);
+}
+
+#[test]
+fn a_deletion_policy_counts_while_the_stack_is_suspended_or_its_manifests_are_lost() {
+    for suspend in [true, false] {
+        let stacks = Stacks::new();
+        let host = stacks.launch.start();
+        stacks.add(&host, "s", json!({}), &manifests(&["a"]));
+        stacks.answer("s", 404, "");
+        stacks.scene.patch(STACK, "s", json!({"spec": {"suspend": suspend, "deletionPolicy": "Orphan"}}));
+        host.settle();
+        stacks.delete("s", "--cascade=foreground");
+        assert_eq!(stacks.scene.names(CONFIG_MAP), ["a"]);
+    }
+}
+
+#[test]
+fn a_move_that_is_reverted_before_the_heir_has_polled_leaves_the_object_with_its_stack() {
+    let stacks = Stacks::new();
+    let host = stacks.launch.start();
+    let with_claim = documents(&[child("of-a", "1"), claim()]);
+    stacks.add(&host, "a", json!({}), &with_claim);
+    stacks.add(&host, "b", json!({}), &manifests(&["of-b"]));
+    let before = live_claim(&stacks.scene);
+    stacks.answer("b", 200, &documents(&[child("of-b", "1"), claim()]));
+    stacks.release(&host, "a", &manifests(&["of-a"]));
+    stacks.answer("b", 200, &manifests(&["of-b"]));
+    assert_eq!(stacks.release(&host, "a", &with_claim)["status"], "True");
+    assert_eq!(live_claim(&stacks.scene), before);
+}

@@ -162,9 +162,29 @@ fn an_old_object_survives_between_the_two_commands_that_give_it_a_new_life() {
 #[test]
 fn a_misspelt_refresh_deletes_nothing() {
     let scene = Scene::default();
-    let misspelt = annotated(json!({"k8s-ttl-controller.twin.sh/refreshed_at": "2999-01-01T00:00:00Z"}));
-    scene.create(CONFIG_MAP, "a", merged([living("0"), misspelt]));
     let _host = of_config_maps(&scene).start();
-    scene.await_event("InvalidTTL", "refreshed_at is unknown");
-    assert_eq!(scene.names(CONFIG_MAP), ["a"]);
+    for (name, key) in [
+        ("a", "k8s-ttl-controller.twin.sh/refreshed_at"),
+        ("b", "k8s-ttl-controler.twin.sh/refreshed-at"),
+        ("c", "refreshed-at"),
+    ] {
+        scene.create(CONFIG_MAP, name, merged([living("0"), annotated(json!({key: "2999-01-01T00:00:00Z"}))]));
+        scene.await_event("InvalidTTL", &format!("annotation {key} is unknown"));
+    }
+    assert_eq!(scene.names(CONFIG_MAP), ["a", "b", "c"]);
+}
+
+#[test]
+fn a_replica_set_is_not_deleted_for_the_annotation_that_its_deployment_gave_it() {
+    const REPLICA_SET: &str = "apps/v1/ReplicaSet";
+    let scene = Scene::default();
+    let uid = scene.create(SECRET, "s", json!({}))["metadata"]["uid"].take();
+    let owner = json!({"apiVersion": "v1", "kind": "Secret", "name": "s", "uid": uid, "controller": true});
+    let controlled = json!({"metadata": {"ownerReferences": [owner]}});
+    scene.create(REPLICA_SET, "controlled", merged([deployment(), living("0"), controlled]));
+    scene.create(REPLICA_SET, "loose", merged([deployment(), living("0")]));
+    let host = ttl(&scene, json!({"resources": ["replicasets.apps"]})).start();
+    scene.await_gone(REPLICA_SET, "loose");
+    host.settle();
+    assert_eq!(scene.names(REPLICA_SET), ["controlled"]);
 }

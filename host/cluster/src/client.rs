@@ -214,7 +214,8 @@ pub(crate) fn refusal(code: StatusCode, body: &str) -> CallError {
     };
     let reason =
         [CallError::NAMESPACE_TERMINATING, crate::watch::TOO_LARGE].into_iter().find(|reason| has_cause(reason));
-    let message = status["message"].as_str().unwrap_or("the API server gave no reason");
+    let unexplained = format!("the API server answered {code}, and gave no reason");
+    let message = status["message"].as_str().unwrap_or(&unexplained);
     // An apply with a field that the schema lacks is answered with a bare 500, though no retry can mend it.
     let malformed = message.starts_with("failed to create typed patch object").then_some(CallError::INVALID);
     let pathless =

@@ -23,13 +23,18 @@ impl Cluster {
     /// Sends any request but a list, and returns the reply as it came.
     pub async fn request(&self, request: &Request, body: Option<String>) -> Result<String, CallError> {
         let reply = self.open_request(request, body).await?;
-        self.read(reply).await
+        let reply = self.read(reply).await?;
+        if request.verb == Verb::Delete && !confirms_delete(request, &reply) {
+            return Err(unreadable("it does not confirm the deletion"));
+        }
+        Ok(reply)
     }
 
     /// For requests whose reply is the object.
     pub async fn object(&self, request: &Request, body: Option<String>) -> Result<Object, CallError> {
         let object = decode(request, &self.request(request, body).await?)?;
-        if request.verb == Verb::Get && request.name.as_ref() != Some(&object.meta.name) {
+        // A create names no object, and a review of access or of a token comes back without a name.
+        if request.name.as_ref().is_some_and(|name| *name != object.meta.name) {
             return Err(unreadable("it is not the object that was asked for"));
         }
         Ok(object)
@@ -62,6 +67,12 @@ impl Cluster {
         }
         Err(error)
     }
+}
+
+/// The server answers a delete with a Status or with the object. A gateway's empty 200 is neither.
+fn confirms_delete(request: &Request, reply: &str) -> bool {
+    let reply: Value = reply.parse().unwrap_or_default();
+    reply["status"] == "Success" || reply["metadata"]["name"].as_str() == request.name.as_deref()
 }
 
 /// Whether a NotFound Status can be the API server's answer to this request. A gateway such as Rancher's sends one that

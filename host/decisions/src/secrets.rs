@@ -91,6 +91,7 @@ impl Secrets {
         self.add(text.trim());
         self.add(&text.escape_debug().to_string());
         self.add(&quoted[1..quoted.len() - 1]);
+        self.add(&quoted_by_go(bytes));
         if !bytes.is_empty() {
             self.add(&BASE64_STANDARD.encode(bytes));
             self.add(&format!("{bytes:?}"));
@@ -158,6 +159,40 @@ impl Secrets {
     }
 }
 
+/// A value as Go's `%q` spells it, without the quotes. The API server quotes the values that it refuses so.
+fn quoted_by_go(bytes: &[u8]) -> String {
+    const NAMED: [(char, char); 9] = [
+        ('\x07', 'a'),
+        ('\x08', 'b'),
+        ('\x0c', 'f'),
+        ('\n', 'n'),
+        ('\r', 'r'),
+        ('\t', 't'),
+        ('\x0b', 'v'),
+        ('"', '"'),
+        ('\\', '\\'),
+    ];
+    // Rust and Go agree on what can be printed. Rust also escapes a combining mark, but only at the start of a text.
+    let is_printable = |c: char| format!("a{c}").escape_debug().count() == 2;
+    let mut quoted = String::new();
+    for chunk in bytes.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            quoted += &match (NAMED.iter().find(|(named, _)| *named == c), u32::from(c)) {
+                (Some((_, name)), _) => format!("\\{name}"),
+                (None, 0x20..0x7f) => c.to_string(),
+                (None, code @ ..0x80) => format!("\\x{code:02x}"),
+                _ if is_printable(c) => c.to_string(),
+                (None, code @ ..0x10000) => format!("\\u{code:04x}"),
+                (None, code) => format!("\\U{code:08x}"),
+            };
+        }
+        for byte in chunk.invalid() {
+            quoted += &format!("\\x{byte:02x}");
+        }
+    }
+    quoted
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -189,6 +224,7 @@ mod tests {
             (json!({"stringData": {"pin": 73914682}}), "73914682"),
             (json!({"stringData": {"pin": 73914682}}), "7.3914682"),
             (json!({"stringData": {"nested": {"key": "a\"b\nc"}}}), r#"a\"b\nc"#),
+            (secret(&["\u{feff}pass\u{a0}wörd\x01"]), r"\ufeffpass\u00a0wörd\x01"),
             (json!({"data": {"key": "not base64!"}}), "not base64!"),
             (json!([{"op": "add", "path": "/stringData/key", "value": "hunter2"}]), "aHVudGVyMg=="),
         ] {

@@ -2,6 +2,8 @@
 
 use wopf::{Api, ObjectRef, prelude::*};
 
+use crate::wishes::{MIRROR, Switch};
+
 /// The source's namespace. It is both a label and an annotation, so that a copy that lost one is still known.
 pub const FROM: &str = "examples.wopf.dev/mirrored-from";
 /// The copy's own namespace and name. People copy objects with their labels and annotations, and this gives that away.
@@ -87,6 +89,8 @@ pub fn labelled(source: &Object, cx: &Context) -> Result<Vec<Object>> {
 pub fn remove(object: &Object, why: &str, cx: &Context) -> Result<()> {
     if !is_copy(object) {
         warn_of_keeping(&object.reference(), "it is labelled as a copy, but nothing shows that mirror made it", cx);
+    } else if !matches!(Switch::of(object, MIRROR), Switch::Off) {
+        warn_of_keeping(&object.reference(), "it was a copy, but someone has labelled it as a source", cx);
     } else if object["metadata"]["deletionTimestamp"].is_null()
         && delete(&cx.api_of(object.kind()), object, why)?
         && cx.identity() != Some(&object.reference())

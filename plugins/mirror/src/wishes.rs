@@ -33,10 +33,12 @@ impl Switch {
     }
 }
 
-/// Says so if a label or an annotation is within two slips of the absent one that is wanted.
+/// Says so if a label or an annotation is within two slips of the absent one that is wanted, or lacks its prefix.
 fn misspelt(keys: &Value, wanted: &str) -> Option<String> {
     let mut keys = keys.as_object()?.keys();
-    let found = keys.find(|key| strsim::osa_distance(&key.to_lowercase(), wanted) <= 2)?;
+    let bare = wanted.rsplit('/').next();
+    let found =
+        keys.find(|key| Some(key.as_str()) == bare || strsim::osa_distance(&key.to_lowercase(), wanted) <= 2)?;
     Some(format!("{found} looks like a misspelling of {wanted}"))
 }
 

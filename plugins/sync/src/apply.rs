@@ -51,7 +51,10 @@ fn advice(object: &Object, error: &Error, unpruned: &[Leftover], cx: &Context) -
     if error.is(CallError::NOT_OWNED) {
         return Some(match message.contains("has no controller") {
             true => "Set spec.adopt to take it over".to_owned(),
-            false => "Another Stack hands it over once its own manifests no longer hold it".to_owned(),
+            false => {
+                "Another Stack hands it over once its own manifests no longer hold it; deleting that Stack deletes it"
+                    .to_owned()
+            }
         });
     }
     if error.is(CallError::INVALID)
@@ -59,6 +62,12 @@ fn advice(object: &Object, error: &Error, unpruned: &[Leftover], cx: &Context) -
     {
         let own = command(vec![short_name(&object.reference())]);
         return Some(format!("Revert that change, or have the object made anew, without its data, by running: {own}"));
+    }
+    if error.is(CallError::INVALID) && message.contains("Duplicate value") {
+        let name = short_name(&object.reference());
+        return Some(format!(
+            "If the manifests do not repeat it, undo an edit by hand: kubectl -n {namespace} edit {name}"
+        ));
     }
     let same_kind = unpruned.iter().map(|leftover| &leftover.object).filter(|old| old.to_kind().covers(&object.kind()));
     let (is_sure, clashing): (_, Vec<_>) = if object["kind"] == "Service" && message.contains("already allocated") {

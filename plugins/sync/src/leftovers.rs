@@ -6,6 +6,7 @@ use wopf::{ObjectRef, prelude::*};
 
 use crate::{
     download::Download,
+    manifests,
     stack::{Stack, short_name},
 };
 
@@ -15,7 +16,17 @@ const ALL_LOOKS: Duration = Duration::from_secs(60);
 
 /// Hands over those that another Stack wants, and prunes the others if told to.
 pub fn settle(stack: &Stack, prunes: bool, cx: &Context) -> Result<()> {
-    let leftovers = cx.leftovers()?;
+    let mut leftovers = cx.leftovers()?;
+    for leftover in leftovers.iter_mut().filter(|leftover| prunes && !leftover.protected) {
+        // The host knows only wopf's own mark. Another tool's may have been added to the live object.
+        let live = cx.api_of(leftover.object.to_kind()).metadata_only().get(&leftover.object.name)?;
+        if live.is_some_and(|live| manifests::is_protected(&live)) {
+            leftover.protected = true;
+            keep(&leftover.object, cx)?;
+            let message = format!("{} is not pruned, since it is marked to be kept", leftover.object);
+            _ = cx.emit(Event::normal("PruneSkipped", message).once(&leftover.object.uid));
+        }
+    }
     let mut held = Vec::new();
     if !leftovers.is_empty() {
         let doomed = leftovers.iter().filter(|leftover| prunes && !leftover.protected).map(|leftover| &leftover.object);
@@ -32,9 +43,7 @@ pub fn settle(stack: &Stack, prunes: bool, cx: &Context) -> Result<()> {
                 cx.retain_owned(object)?;
             }
             if let Some(why) = doubt {
-                cx.keep_owned(
-                    &json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {"name": object.name}}),
-                )?;
+                keep(object, cx)?;
                 held.push(format!("{name} is not pruned, since it may have moved to {why}"));
             }
         }
@@ -47,6 +56,20 @@ pub fn settle(stack: &Stack, prunes: bool, cx: &Context) -> Result<()> {
     } else {
         Err(Error::msg(held.join("; ") + ". Mend that Stack, or delete the object yourself"))
     }
+}
+
+fn keep(object: &ObjectRef, cx: &Context) -> Result<()> {
+    cx.keep_owned(&json!({"apiVersion": object.api_version, "kind": object.kind, "metadata": {"name": object.name}}))
+}
+
+/// Follows `deletionPolicy` in a run that applies nothing, because the Stack is suspended or its manifests are lost.
+pub fn follow_deletion_policy(stack: &Stack, cx: &Context) -> Result<()> {
+    if stack.spec.retains() {
+        for leftover in cx.leftovers()?.iter().filter(|leftover| !leftover.retained) {
+            cx.retain_owned(&leftover.object)?;
+        }
+    }
+    Ok(())
 }
 
 /// What the other Stacks of the namespace want, by short name.

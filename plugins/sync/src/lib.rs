@@ -28,9 +28,13 @@ fn default_kinds() -> Vec<String> {
 #[wopf::timer(interval = "5m")]
 fn sync(stack: Stack, cx: &Context) -> Result<Next> {
     let fail = |reason, error: Error| {
+        if let Err(error) = leftovers::follow_deletion_policy(&stack, cx) {
+            _ = cx.emit(Event::warning("RetainFailed", format!("deletionPolicy is not in force yet: {error}")));
+        }
         cx.set_condition(Condition::new("Ready", false, reason, error.to_string())).and(Err(error))
     };
     if stack.spec.suspend {
+        leftovers::follow_deletion_policy(&stack, cx)?;
         return cx
             .set_condition(Condition::new("Ready", None, "Suspended", "spec.suspend is set"))
             .map(|()| Next::OnChange);

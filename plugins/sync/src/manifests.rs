@@ -10,11 +10,17 @@ const FIRST_KINDS: [&str; 7] =
 /// `helm template` also prints the hooks that Helm runs only on other occasions. Some of those delete data.
 const OTHER_OCCASIONS: [&str; 7] =
     ["test", "test-success", "test-failure", "pre-delete", "post-delete", "pre-rollback", "post-rollback"];
-/// How Helm, Flux and Argo CD are told to keep an object: an annotation, and a word in its value.
-const KEEP_MARKS: [(&str, &str); 3] = [
+/// Argo CD's hooks for such occasions.
+const OTHER_PHASES: [&str; 4] = ["PreDelete", "PostDelete", "SyncFail", "Skip"];
+/// How Helm, Flux and Argo CD are told to keep an object: an annotation or a label, and a word in its value.
+const KEEP_MARKS: [(&str, &str); 7] = [
     ("helm.sh/resource-policy", "keep"),
     ("kustomize.toolkit.fluxcd.io/prune", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
+    ("kustomize.toolkit.fluxcd.io/ssa", "ignore"),
     ("argocd.argoproj.io/sync-options", "prune=false"),
+    ("argocd.argoproj.io/sync-options", "prune=confirm"),
+    ("argocd.argoproj.io/sync-options", "delete=false"),
 ];
 
 /// The objects, in the order in which to apply them.
@@ -47,21 +53,25 @@ pub fn read(download: &[u8], namespace: &str, allowed: &[Kind]) -> Result<Vec<Ob
 }
 
 fn is_for_another_occasion(object: &Object) -> bool {
-    object
-        .annotation("helm.sh/hook")
-        .is_some_and(|hooks| hooks.split(',').all(|hook| OTHER_OCCASIONS.contains(&hook.trim())))
+    let has_only = |annotation, others: &[&str]| {
+        object.annotation(annotation).is_some_and(|hooks| hooks.split(',').all(|hook| others.contains(&hook.trim())))
+    };
+    has_only("helm.sh/hook", &OTHER_OCCASIONS) || has_only("argocd.argoproj.io/hook", &OTHER_PHASES)
 }
 
-/// Adds wopf's own annotation where another tool's asks to keep the object.
+/// Adds wopf's own annotation where another tool's mark asks to keep the object.
 fn with_protection(mut object: Object) -> Object {
-    let asks =
-        |(name, word): &(&str, &str)| object.annotation(name).is_some_and(|value| value.to_lowercase().contains(word));
-    if KEEP_MARKS.iter().any(asks) && object.annotation(PRUNE_ANNOTATION).is_none() {
+    if is_protected(&object) {
         object["metadata"]["annotations"][PRUNE_ANNOTATION] = "disabled".into();
     }
     object
 }
 
+/// Whether a mark asks to keep the object. wopf's own mark overrules those of other tools.
 pub fn is_protected(object: &Object) -> bool {
-    object.annotation(PRUNE_ANNOTATION).is_some_and(|value| value != "enabled")
+    let values = |name| object.annotation(name).into_iter().chain(object.label(name));
+    if values(PRUNE_ANNOTATION).next().is_some() {
+        return values(PRUNE_ANNOTATION).any(|value| value != "enabled");
+    }
+    KEEP_MARKS.iter().any(|(name, word)| values(name).any(|value| value.to_lowercase().contains(word)))
 }

@@ -25,6 +25,9 @@ struct Config {
 
 #[wopf::reconcile(kinds("*"), metadata_only, annotations = "k8s-ttl-controller.twin.sh/ttl", uses("*"(delete)))]
 fn expire(object: Object, cx: &Context) -> Result<Next> {
+    if has_inherited_annotations(&object) {
+        return Ok(Next::Done);
+    }
     let Life { length, expiry, created } = match Life::of(&object) {
         Ok(life) => life,
         Err(why) => return cx.emit(Event::warning("InvalidTTL", why).once("")).map(|()| Next::Done),
@@ -56,6 +59,13 @@ fn expire(object: Object, cx: &Context) -> Result<Next> {
         }
     }
     Ok(Next::Done)
+}
+
+/// Workloads copy their annotations to their revisions, and never take them back. A revision goes with its workload.
+fn has_inherited_annotations(object: &Object) -> bool {
+    let mut owners = object["metadata"]["ownerReferences"].as_array().into_iter().flatten();
+    matches!(object.kind().kind.as_str(), "ReplicaSet" | "ControllerRevision")
+        && owners.any(|owner| owner["controller"] == true)
 }
 
 /// When to look again; `None` once the object has expired and has had the same annotations for the whole grace.
@@ -92,9 +102,8 @@ impl Life {
                 format!("{REFRESHED_AT} is {time:?}, not a time such as 2030-01-31T12:00:00Z; the object is kept")
             })?,
             None => {
-                let is_misspelt = |name: &&String| name.starts_with(PREFIX) && *name != TTL;
                 let mut names = object["metadata"]["annotations"].as_object().into_iter().flat_map(|all| all.keys());
-                if let Some(name) = names.find(is_misspelt) {
+                if let Some(name) = names.find(|name| may_mean_refreshed_at(name)) {
                     return Err(format!(
                         "the annotation {name} is unknown, and may be meant as {REFRESHED_AT}; the object is kept"
                     ));
@@ -108,6 +117,12 @@ impl Life {
         };
         Ok(Self { length, created: created.unwrap_or(start), expiry: expiry.map_err(|_| invalid())? })
     }
+}
+
+fn may_mean_refreshed_at(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let is_near = |wanted: &str| strsim::osa_distance(&name, wanted) <= 3;
+    (name.starts_with(PREFIX) && name != TTL) || is_near(REFRESHED_AT) || is_near("refreshed-at")
 }
 
 /// jiff alone would also take the other forms of ISO 8601.

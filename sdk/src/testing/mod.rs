@@ -128,7 +128,8 @@ impl Test {
         self.with(|world| {
             let (child, mut leftover) = (world.complete(json!(child)), Leftover::default());
             leftover.object = child.reference();
-            leftover.protected = child.annotation(crate::PRUNE_ANNOTATION).is_some_and(|value| value != "enabled");
+            let marks = [child.annotation(crate::PRUNE_ANNOTATION), child.label(crate::PRUNE_ANNOTATION)];
+            leftover.protected = marks.into_iter().flatten().any(|value| value != "enabled");
             world.leftovers.push(leftover);
         })
     }

@@ -114,7 +114,9 @@ pub fn status(text: &str) -> Option<()> {
 
 pub fn child(text: &str) -> Option<()> {
     let mut child = Child::parse(text).ok()?;
-    child.attach(&ObjectRef::new(&kind(), Some("n"), "a", "u"), true, "wopf/p/h", &Default::default()).ok()?;
+    let owner = ObjectRef::new(&kind(), Some("n"), "a", "u");
+    child.place(&owner, true).ok()?;
+    child.attach(&owner, "wopf/p/h", None, &Default::default());
     let metadata = child.body_for(None).parse::<Value>().unwrap()["metadata"].take();
     assert!(metadata["namespace"] == "n" && metadata["ownerReferences"][0]["uid"] == "u");
     Some(())

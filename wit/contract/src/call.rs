@@ -127,7 +127,7 @@ pub struct ApplyOptions {
     pub undo_kubectl: bool,
 }
 
-/// A child with this annotation is never pruned, unless the value is `enabled`. So a misspelt value protects too.
+/// A child with this annotation or label is never pruned, unless the value is `enabled`. So a misspelt value protects too.
 pub const PRUNE_ANNOTATION: &str = "wopf.dev/prune";
 
 /// A child that the handler applied in an earlier run, and has neither applied nor kept in this one.
@@ -137,7 +137,7 @@ pub const PRUNE_ANNOTATION: &str = "wopf.dev/prune";
 pub struct Leftover {
     /// The child.
     pub object: ObjectRef,
-    /// It has the annotation [`PRUNE_ANNOTATION`], so pruning leaves it alone.
+    /// It has the annotation or label [`PRUNE_ANNOTATION`], so pruning leaves it alone.
     pub protected: bool,
     /// It has no owner reference, so it stays when its owner is deleted.
     pub retained: bool,

@@ -4,7 +4,7 @@ use base64::prelude::*;
 use serde_json::{Map, Value, json};
 use wopf_contract::{ApplyOptions, CallError, Kind, ObjectRef};
 
-use super::ownership::{Mark, place};
+use super::ownership::{Detachment, Mark, place};
 use crate::{Digest, Object, Uid, names, plan::is_secret};
 
 /// An object that a handler wants its own object to own.
@@ -39,14 +39,8 @@ impl Child {
         Ok(Self { reference: ObjectRef::new(&Kind::new(api_version, kind), namespace, name, ""), body })
     }
 
-    /// Places the child under its owner, and returns a digest of what will be applied.
-    pub fn attach(
-        &mut self,
-        owner: &ObjectRef,
-        namespaced: bool,
-        manager: &str,
-        options: &ApplyOptions,
-    ) -> Result<Digest, CallError> {
+    /// Places the child in its owner's namespace, and checks what can be checked without the server.
+    pub fn place(&mut self, owner: &ObjectRef, namespaced: bool) -> Result<(), CallError> {
         let child = &mut self.reference;
         child.namespace = child.namespace.take().or_else(|| owner.namespace.clone()).filter(|_| namespaced);
         if owner.namespace.is_some() && child.namespace != owner.namespace {
@@ -57,18 +51,32 @@ impl Child {
         if is_secret(&self.reference.to_kind()) {
             self.encode_string_data()?;
         }
-        let references = self.owner_references(owner, options.retain);
+        Ok(())
+    }
+
+    /// Gives the child its owner reference and its marks, and returns a digest of what will be applied.
+    ///
+    /// `retained_by` is the handler that retains the existing child. If handlers disagree, the child stays retained.
+    pub fn attach(
+        &mut self,
+        owner: &ObjectRef,
+        manager: &str,
+        retained_by: Option<&str>,
+        options: &ApplyOptions,
+    ) -> Digest {
+        let retainer = retained_by.filter(|other| *other != manager).or(options.retain.then_some(manager));
+        let references = self.owner_references(owner, retainer.is_some());
         let metadata = json!({"metadata": {
             "namespace": self.reference.namespace,
             "annotations": {
                 names::applied_by(manager): manager,
-                names::OWNED_BY: Mark::text(owner, &self.reference, options.retain),
+                names::OWNED_BY: Mark::text(owner, &self.reference, retainer.map(|manager| Detachment::Retain { manager })),
             },
             "ownerReferences": (!references.is_empty()).then_some(references),
             "uid": null, "resourceVersion": null, "managedFields": null, "creationTimestamp": null,
         }});
         json_patch::merge(&mut self.body, &metadata);
-        Ok(Digest::of([self.body.to_string(), options.undo_kubectl.to_string()]))
+        Digest::of([self.body.to_string(), options.undo_kubectl.to_string()])
     }
 
     /// Server-side apply does not track `stringData`, so a key that left it would stay in the Secret. It tracks `data`.
@@ -156,7 +164,7 @@ impl Taking {
                 return refuse(CallError::NOT_OWNED, &why);
             }
             (None, Some(mark)) if mark.uid.as_ref() == Some(&owner.uid) => Taking::Own,
-            (None, Some(mark)) if mark.owner == place(owner) => Taking::Marked,
+            (None, Some(mark)) if mark.owner == place(owner) || mark.from == Some(place(owner)) => Taking::Marked,
             (None, Some(Mark { owner: other, uid: Some(uid), .. })) if exists(Uid::of(&uid)) => {
                 return refuse(CallError::NOT_OWNED, &format!("it is retained by {other} (UID {uid})"));
             }

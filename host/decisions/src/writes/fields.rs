@@ -7,7 +7,18 @@ use super::Child;
 use crate::{Object, names};
 
 /// What kubectl may add to a child and keep. To remove these would delete the child, let it be deleted, or restart its pods.
-const SPARED: [&str; 4] = ["f:finalizers", "f:ownerReferences", PRUNE_ANNOTATION, "kubectl.kubernetes.io/restartedAt"];
+const SPARED: [&str; 8] = [
+    "f:finalizers",
+    "f:ownerReferences",
+    PRUNE_ANNOTATION,
+    "helm.sh/resource-policy",
+    "kustomize.toolkit.fluxcd.io/prune",
+    "kustomize.toolkit.fluxcd.io/reconcile",
+    "argocd.argoproj.io/sync-options",
+    "kubectl.kubernetes.io/restartedAt",
+];
+/// The new name of the manager that restored a child. What it still manages is not taken for an edit with kubectl.
+const RESTORER: &str = "before-adoption";
 
 /// An object, with the entries of its `managedFields`.
 pub struct ManagedFields {
@@ -90,6 +101,26 @@ impl ManagedFields {
         json!({"metadata": {"resourceVersion": self.live["metadata"]["resourceVersion"], "managedFields": self.entries}})
     }
 
+    /// A merge patch that takes the fields that the manager has applied from all who managed them before. A field that
+    /// two managers share would stay when the handler stops applying it. `None` if no field is shared.
+    pub fn take_over_patch(self, manager: &str) -> Option<Value> {
+        let own = &self.entries.iter().find(|entry| is_apply_of(entry, manager))?["fieldsV1"];
+        let mut entries = self.entries.clone();
+        for entry in &mut entries {
+            let is_handler = entry["operation"] == "Apply" && has_applied_mark(entry);
+            if is_handler || !entry["subresource"].is_null() {
+                continue;
+            }
+            if has_applied_mark(entry) {
+                entry["manager"] = RESTORER.into();
+            }
+            subtract(&mut entry["fieldsV1"], own);
+        }
+        entries.retain(|entry| entry["fieldsV1"] != json!({}));
+        let version = &self.live["metadata"]["resourceVersion"];
+        (entries != self.entries).then(|| json!({"metadata": {"resourceVersion": version, "managedFields": entries}}))
+    }
+
     /// A JSON Patch that removes the fields that only kubectl manages, with their pointers. `None` if there are none.
     pub fn undo_kubectl_patch(&self) -> Option<(Value, Vec<String>)> {
         let (edits, others): (Vec<_>, Vec<_>) = self.entries.iter().partition(|entry| is_kubectl_edit(entry));
@@ -113,11 +144,24 @@ fn is_apply_of(entry: &Value, manager: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == "Apply" && entry["subresource"].is_null()
 }
 
+fn has_applied_mark(entry: &Value) -> bool {
+    let annotations = entry["fieldsV1"]["f:metadata"]["f:annotations"].as_object().into_iter().flat_map(Map::keys);
+    annotations.filter_map(|field| field.strip_prefix("f:")).any(|name| name.starts_with(names::APPLIED_PREFIX))
+}
+
+/// Takes the members of one field set out of another. An empty object stands for a member, and so does the key `.`.
+fn subtract(set: &mut Value, taken: &Value) {
+    let Some(fields) = set.as_object_mut() else { return };
+    fields.retain(|field, inner| {
+        let Some(taken) = taken.get(field) else { return true };
+        subtract(inner, taken);
+        *inner != json!({})
+    });
+}
+
 /// An entry that wrote wopf's own marks restored the whole object from a backup, with all that controllers had added.
 fn is_kubectl_edit(entry: &Value) -> bool {
-    let annotations = entry["fieldsV1"]["f:metadata"]["f:annotations"].as_object().into_iter().flat_map(Map::keys);
-    let mut names = annotations.filter_map(|field| field.strip_prefix("f:"));
-    let is_restore = entry["operation"] == "Update" && names.any(|name| name.starts_with(names::APPLIED_PREFIX));
+    let is_restore = entry["operation"] == "Update" && has_applied_mark(entry);
     entry["manager"].as_str().is_some_and(|manager| manager.starts_with("kubectl"))
         && entry["subresource"].is_null()
         && !is_restore

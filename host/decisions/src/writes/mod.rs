@@ -20,6 +20,6 @@ pub use self::{
     fields::ManagedFields,
     guard::{guard, guard_create},
     limiter::{Turn, WriteLimiter},
-    ownership::{Origin, Ownership, detach_patch},
+    ownership::{Detachment, Origin, Ownership, detach_patch},
     status::{dropped_fields, status_patch},
 };

@@ -10,6 +10,8 @@ use wopf_contract::{Kind, ObjectRef, PRUNE_ANNOTATION};
 use crate::{Digest, Object, Uid, names};
 
 const MAX_MANAGERS: usize = 64;
+/// The API server refuses the name of a field manager that is longer.
+const MAX_MANAGER_LENGTH: usize = 128;
 
 /// The value of the annotation [`names::OWNED_BY`].
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,6 +21,21 @@ pub(super) struct Mark {
     /// The owner's UID, on a retained child, where it stands in for the owner reference.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
+    /// On a retained child, the field manager of the handler that asked to retain it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    handler: Option<String>,
+    /// On a child that was handed over, the former owner. It may take the child back until the heir has applied it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub from: Option<String>,
+}
+
+/// What becomes of a child whose owner reference is taken off.
+#[derive(Clone, Copy, Debug)]
+pub enum Detachment<'a> {
+    /// It stays the owner's, as the handler with this field manager has asked.
+    Retain { manager: &'a str },
+    /// The heir may adopt it. The mark names no UID, so the heir cannot prune the child before it has applied it.
+    HandOver { heir: &'a ObjectRef },
 }
 
 /// `group/Kind/namespace/name`. It has no version and no UID, since neither survives a restore.
@@ -28,8 +45,16 @@ pub(super) fn place(object: &ObjectRef) -> String {
 }
 
 impl Mark {
-    pub fn text(owner: &ObjectRef, child: &ObjectRef, retained: bool) -> String {
-        json!(Self { owner: place(owner), child: place(child), uid: retained.then(|| owner.uid.clone()) }).to_string()
+    pub fn text(owner: &ObjectRef, child: &ObjectRef, detachment: Option<Detachment>) -> String {
+        let plain = Self { owner: place(owner), child: place(child), uid: None, handler: None, from: None };
+        let mark = match detachment {
+            None => plain,
+            Some(Detachment::Retain { manager }) => {
+                Self { uid: Some(owner.uid.clone()), handler: Some(manager.to_owned()), ..plain }
+            }
+            Some(Detachment::HandOver { heir }) => Self { owner: place(heir), from: Some(place(owner)), ..plain },
+        };
+        json!(mark).to_string()
     }
 
     /// `None` unless the object has a mark that was made for that very object.
@@ -66,7 +91,9 @@ pub struct Ownership {
     pub origin: Origin,
     /// It has no owner reference, and stays when its owner is deleted.
     pub retained: bool,
-    /// An annotation exempts it from pruning.
+    /// The field manager of the handler that retains it, if that handler still applies it.
+    pub retained_by: Option<Box<str>>,
+    /// An annotation or a label exempts it from pruning.
     pub protected: bool,
     pub terminating: bool,
     /// The field managers of the handlers that apply it.
@@ -82,15 +109,20 @@ impl Ownership {
             None => mark.as_ref()?.retainer(child)?,
         };
         let managers = annotations.iter().filter(|(name, _)| name.starts_with(names::APPLIED_PREFIX));
+        let retained_by = mark.as_ref().and_then(|mark| mark.handler.as_deref()).filter(|manager| {
+            manager.len() <= MAX_MANAGER_LENGTH && annotations.contains_key(&names::applied_by(manager))
+        });
+        let exemptions = [annotations, &child.meta.labels].map(|map| map.get(PRUNE_ANNOTATION));
         let ownership = Self {
             owner,
+            retained_by: retained_by.map(Box::from),
             origin: match mark {
                 Some(_) => Origin::Marked,
                 None if annotations.contains_key(names::OWNED_BY) => Origin::Copied,
                 None => Origin::Unmarked,
             },
             retained: child.controller().is_none(),
-            protected: annotations.get(PRUNE_ANNOTATION).is_some_and(|value| value != "enabled"),
+            protected: exemptions.into_iter().flatten().any(|value| value != "enabled"),
             terminating: child.is_deleting(),
             managers: managers.map(|(_, manager)| Digest::of([manager])).take(MAX_MANAGERS).collect(),
         };
@@ -108,14 +140,11 @@ impl Ownership {
 }
 
 /// A merge patch that takes the owner reference off this version of a child.
-///
-/// With an heir, the mark lets that object adopt the child. It names no UID, so the heir cannot prune the child before
-/// it has applied it. Without an heir, the owner retains the child.
-pub fn detach_patch(kind: &Kind, child: &Object, owner: &ObjectRef, heir: Option<&ObjectRef>) -> Value {
+pub fn detach_patch(kind: &Kind, child: &Object, owner: &ObjectRef, detachment: Detachment) -> Value {
     let references = child.field(&["metadata", "ownerReferences"]).and_then(|all| serde_json::from_str(all).ok());
     let mut references: Vec<Value> = references.unwrap_or_default();
     references.retain(|reference| reference["uid"] != *owner.uid);
-    let mark = Mark::text(heir.unwrap_or(owner), &child.reference(kind), heir.is_none());
+    let mark = Mark::text(owner, &child.reference(kind), Some(detachment));
     json!({"metadata": {
         "resourceVersion": child.meta.resource_version,
         "ownerReferences": references,

@@ -5,7 +5,7 @@ use wopf_decisions::{
     Digest, Object,
     plan::{covers, is_secret},
     scheduler::KnownChild,
-    writes::{Child, ManagedFields, Origin, Taking},
+    writes::{Child, Detachment, ManagedFields, Origin, Taking, detach_patch},
 };
 use wopf_sandbox::HostResult;
 
@@ -37,7 +37,7 @@ impl Session {
             return Err(CallError::new(CallError::UNDECLARED, message));
         }
         let namespaced = self.plugin.cluster.resolve(&kind).await?.namespaced;
-        let content = child.attach(&owner, namespaced, &self.field_manager(), &options)?;
+        child.place(&owner, namespaced)?;
         // Only now is it known whether the namespace in the body counts.
         self.pruning.spare(Some(&child.reference), &owner);
         if options.keep {
@@ -49,6 +49,8 @@ impl Session {
             .ask(move |scheduler, _| scheduler.body(key).map(|_| scheduler.child_of(key, &reference)))
             .await?;
         let known = known.map_err(|_| CallError::new(CallError::OBJECT_GONE, format!("{owner} was deleted")))?;
+        let retained_by = known.as_ref().and_then(|known| known.ownership.retained_by.as_deref());
+        let content = child.attach(&owner, &self.field_manager(), retained_by, &options);
         if known.as_ref().is_some_and(|known| known.content == Some(content)) {
             return Ok(());
         }
@@ -73,13 +75,14 @@ impl Session {
             }
             known => Expected { version: known.and_then(|known| known.version.text()), adoption: None },
         };
-        let (mut attempt, mut has_cleared) = (1, false);
+        let (mut attempt, mut has_cleared, mut adopts) = (1, false, false);
         loop {
-            let error = match self.send_child(child, expected.version.as_deref(), options).await {
+            adopts |= expected.adoption.is_some();
+            let error = match self.send_child(child, expected.version.as_deref(), adopts, options).await {
                 Ok(applied) => {
                     self.report_adoption(&child.reference, expected.adoption.take());
-                    match self.undo_kubectl(child, &applied, options).await {
-                        Ok(undone) => return Ok(undone.unwrap_or(applied)),
+                    match self.complete_apply(child, applied, adopts, options).await {
+                        Ok(completed) => return Ok(completed),
                         Err(error) => error,
                     }
                 }
@@ -104,12 +107,40 @@ impl Session {
         }
     }
 
-    async fn send_child(&self, child: &mut Child, version: Option<&str>, options: &ApplyOptions) -> HostResult<Object> {
+    async fn send_child(
+        &self,
+        child: &mut Child,
+        version: Option<&str>,
+        adopts: bool,
+        options: &ApplyOptions,
+    ) -> HostResult<Object> {
         let mut request = self.patch_of(&child.reference, PatchType::Apply);
         request.force = true;
         request.metadata_only = !options.undo_kubectl;
-        request.managed_fields = options.undo_kubectl;
+        request.managed_fields = options.undo_kubectl || adopts;
         self.object(&request, Some(child.body_for(version))).await
+    }
+
+    /// Deals with the fields that other managers hold, which an apply leaves as they are.
+    async fn complete_apply(
+        &self,
+        child: &Child,
+        mut live: Object,
+        adopts: bool,
+        options: &ApplyOptions,
+    ) -> HostResult<Object> {
+        let (owner, manager) = (self.own()?, self.field_manager());
+        let mut request = self.patch_of(&child.reference, PatchType::Merge);
+        request.metadata_only = !options.undo_kubectl;
+        request.managed_fields = true;
+        if adopts && let Some(patch) = ManagedFields::of(&live).take_over_patch(&manager) {
+            live = self.object(&request, Some(patch.to_string())).await?;
+        }
+        if options.retain && live.meta.owner_references.iter().any(|reference| reference.uid == owner.uid) {
+            let patch = detach_patch(&request.kind, &live, owner, Detachment::Retain { manager: &manager });
+            live = self.object(&request, Some(patch.to_string())).await?;
+        }
+        Ok(self.undo_kubectl(child, &live, options).await?.unwrap_or(live))
     }
 
     pub(super) fn patch_of(&self, child: &ObjectRef, patch_type: PatchType) -> Request {

@@ -18,6 +18,7 @@ use std::{
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use wopf_contract::{
     CallError, Cause, Event, Expect, Handler, MemoScope, ObjectRef, StatusUpdate, conditions::Touched,
@@ -186,6 +187,13 @@ impl Host for Session {
             // What is not well is mostly told by quoting an error.
             if condition.status != Some(true) || condition.r#type != "Ready" {
                 condition.message = self.hide(std::mem::take(&mut condition.message));
+            }
+        }
+        let patched = update.patch.get_mut("conditions").and_then(Value::as_array_mut);
+        for condition in patched.into_iter().flatten() {
+            let is_well = condition["status"] == "True" && condition["type"] == "Ready";
+            if !is_well && let Some(Value::String(message)) = condition.get_mut("message") {
+                *message = self.hide(std::mem::take(message));
             }
         }
         self.write_status(update).await

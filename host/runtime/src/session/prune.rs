@@ -8,7 +8,7 @@ use wopf_decisions::{
     Digest, Object, Uid, Version,
     plan::covers,
     scheduler::KnownChild,
-    writes::{self, Doomed, ManagedFields, Origin, Ownership},
+    writes::{self, Detachment, Doomed, ManagedFields, Origin, Ownership},
 };
 use wopf_sandbox::HostResult;
 
@@ -129,7 +129,7 @@ impl Session {
                 if self.plugin.is_news(["PruneSkipped", &child.uid]) {
                     self.inform(
                         "PruneSkipped",
-                        format!("{child} is not pruned, since it has the annotation {PRUNE_ANNOTATION}"),
+                        format!("{child} is not pruned, since it is marked with {PRUNE_ANNOTATION}"),
                     );
                 }
                 return Ok(());
@@ -202,9 +202,18 @@ impl Session {
         }
         let mut attempt = 1;
         // An object that is gone, or is no longer this owner's, needs no detaching.
-        while let Some((live, _)) = self.confirm(&child).await? {
+        while let Some((live, ownership)) = self.confirm(&child).await? {
+            let manager = self.field_manager();
+            let detachment = match &heir {
+                Some(_) if ownership.is_shared() => {
+                    let message = format!("{child} cannot be handed over while another handler applies it");
+                    return Err(CallError::new(CallError::NOT_OWNED, message));
+                }
+                Some(heir) => Detachment::HandOver { heir },
+                None => Detachment::Retain { manager: &manager },
+            };
             self.forget_applied(&child).await?;
-            let patch = writes::detach_patch(&kind, &live, &owner, heir.as_ref());
+            let patch = writes::detach_patch(&kind, &live, &owner, detachment);
             match self.object(&self.patch_of(&child, PatchType::Merge), Some(patch.to_string())).await {
                 Err(error) if error.is(CallError::CONFLICT) && attempt < ATTEMPTS => attempt += 1,
                 Err(error) => return Err(error),

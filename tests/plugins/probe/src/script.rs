@@ -30,6 +30,7 @@ pub enum Action {
     Ready(bool, String),
     Apply(Value),
     Adopt(Value),
+    Retain(Value),
     Prune,
     /// The method of `Api`, the kind, the name and the body.
     Api(String, String, String, Value),
@@ -107,6 +108,7 @@ fn perform(action: &Action, object: &Value, cx: &Context) -> Result<ControlFlow<
         Action::Ready(ready, message) => cx.set_condition(Condition::new("Ready", *ready, "Probed", message))?,
         Action::Apply(child) => cx.apply_owned(child)?,
         Action::Adopt(child) => cx.adopt_owned(child)?,
+        Action::Retain(child) => cx.child(child).retain(true).apply()?,
         Action::Prune => cx.prune_owned()?,
         Action::Api(method, kind, name, body) => {
             say(request(method, kind.parse().map_err(Error::msg)?, name, body, cx)?)

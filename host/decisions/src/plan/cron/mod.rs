@@ -99,6 +99,10 @@ fn fields(schedule: &str) -> Vec<String> {
 fn spell_term(term: &str, position: usize, is_quartz: bool) -> String {
     let (range, step) = term.split_once('/').map_or((term, None), |(range, step)| (range, Some(step)));
     let mut ends: Vec<String> = range.split('-').map(|end| spell_value(end, position, is_quartz)).collect();
+    // A CronJob ignores the end of a range that starts with a star.
+    if ends[0] == "*" {
+        ends.truncate(1);
+    }
     // An open range of weekdays ends on Saturday, where croner would go on to Sunday. Years start in 1970.
     match (position, &ends[..], step) {
         (WEEKDAY, [start], Some(_)) if start != "*" && start != "7" && !is_quartz => ends.push("6".to_owned()),
@@ -116,7 +120,7 @@ fn spell_value(value: &str, position: usize, is_quartz: bool) -> String {
     match WEEKDAYS.iter().position(|name| *name == value).filter(|_| position == WEEKDAY) {
         Some(day) => (day + usize::from(is_quartz)).to_string(),
         None if value == "?" => "*".to_owned(),
-        None => value.to_owned(),
+        None => value.strip_prefix('+').unwrap_or(value).to_owned(),
     }
 }
 
