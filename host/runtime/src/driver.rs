@@ -126,8 +126,10 @@ impl Driver {
         let mut stopping = self.plugin.stopping.clone();
         let mut deadline = None;
         while self.scheduler.stage() != Stage::Stopped {
-            let tick =
-                self.scheduler.next_tick(clock::now()).map(|millis| Duration::from_millis(millis).min(LONGEST_SLEEP));
+            let tick = self
+                .scheduler
+                .poll_timeout(clock::now())
+                .map(|millis| Duration::from_millis(millis).min(LONGEST_SLEEP));
             let running = deadline.is_none();
             tokio::select! {
                 Some(Ok(finished)) = self.jobs.join_next() => self.finish(finished),
@@ -136,7 +138,7 @@ impl Driver {
                 Some(kinds) = discovered.recv(), if running => self.watches.update(kinds, &mut self.scheduler, clock::now()),
                 (lane, admitted) = workers.next(&self.admission, self.scheduler.has_work(Lane::Handlers)) => self.start(lane, admitted),
                 (lane, admitted) = daemons.next(&self.admission, self.scheduler.has_work(Lane::Daemons)) => self.start(lane, admitted),
-                () = async { sleep(tick.unwrap_or_default()).await }, if tick.is_some() => self.scheduler.tick(clock::now()),
+                () = async { sleep(tick.unwrap_or_default()).await }, if tick.is_some() => self.scheduler.handle_timeout(clock::now()),
                 _ = stopping.changed(), if running => {
                     self.watches.unsubscribe();
                     seen.close();
@@ -157,14 +159,14 @@ impl Driver {
         if self.watches.is_retired(table) {
             return;
         }
-        self.scheduler.observe(table, seen, clock::now());
+        self.scheduler.handle_watch(table, seen, clock::now());
         // Whoever sees the new version in the metrics also sees the work that came of it.
         *lock(&self.plugin.stats.counts) = self.scheduler.counts();
         self.watches.note(table, seen);
     }
 
     fn start(&mut self, lane: Lane, admitted: Admitted) {
-        let Some(job) = self.scheduler.start(lane, clock::now()) else { return };
+        let Some(job) = self.scheduler.poll_job(lane, clock::now()) else { return };
         self.plugin.stats.queue_wait.observe(f64::from(job.ticket.waited) / 1000.0);
         // Effects from before this daemon's start are not meant for it.
         self.carry_out_effects();
@@ -184,13 +186,13 @@ impl Driver {
         if let Some(id) = run.as_ref().and_then(|run| run.daemon) {
             self.daemons.remove(&id);
         }
-        if let (Some(verdict), Some(run)) = (self.scheduler.finish(ticket, report, clock::now()), run) {
+        if let (Some(verdict), Some(run)) = (self.scheduler.handle_result(ticket, report, clock::now()), run) {
             run.announce(&self.plugin, &verdict);
         }
     }
 
     fn carry_out_effects(&mut self) {
-        for effect in self.scheduler.take_effects() {
+        while let Some(effect) = self.scheduler.poll_effect() {
             let signal = |id, change: &dyn Fn(&mut Signal)| {
                 self.daemons.get(&id).into_iter().for_each(|daemon| daemon.send_modify(change))
             };

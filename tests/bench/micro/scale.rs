@@ -21,14 +21,14 @@ pub fn run(count: usize) {
     let mut scheduler = Scheduler::new(Arc::new(plan), BodyBudget::new(32 << 20), 1, now);
     let (table, _) = scheduler.add_table(&kind, None).unwrap();
     scheduler.tables_complete(now);
-    [Seen::ListBegan, Seen::ListEnded].iter().for_each(|seen| scheduler.observe(table, seen, now));
+    [Seen::ListBegan, Seen::ListEnded].iter().for_each(|seen| scheduler.handle_watch(table, seen, now));
     let mut handle = |n: usize, event: &str| {
         let object = Arc::new(Object::decode(&kind, event, true).unwrap());
-        scheduler.observe(table, &Seen::Changed(object.clone()), now);
-        let ticket = scheduler.start(Lane::Handlers, now).unwrap().ticket;
+        scheduler.handle_watch(table, &Seen::Changed(object.clone()), now);
+        let ticket = scheduler.poll_job(Lane::Handlers, now).unwrap().ticket;
         let due = Some(Due::After(Millis(3_600_000 + n as u64 * 7919 % 3_600_000)));
         let outcome = Outcome::Again(Again { due, on_change: false });
-        scheduler.finish(ticket, Report::Ran { outcome, seen: object.version() }, now);
+        scheduler.handle_result(ticket, Report::Ran { outcome, seen: object.version() }, now);
     };
     let (content, empty) = (json!({"spec": {"size": 1}}), crate::allocator::usage().0);
     (0..count).for_each(|n| handle(n, &crate::object(n, n + 1, &content)));

@@ -41,14 +41,15 @@ fn schedule(plan: Plan, object: Object, number: u64, answer: &str) {
     let (table, _) = scheduler.add_table(&kind(), None).unwrap();
     scheduler.tables_complete(now);
     for seen in [Seen::ListBegan, Seen::Listed(object.clone().into()), Seen::ListEnded] {
-        scheduler.observe(table, &seen, now);
+        scheduler.handle_watch(table, &seen, now);
     }
     let again = |due| Outcome::Again(Again { due: Some(due), on_change: false });
     for turn in 0..12 {
-        let Some(job) = [Lane::Handlers, Lane::Daemons].into_iter().find_map(|lane| scheduler.start(lane, now)) else {
-            let wait = scheduler.next_tick(now).unwrap_or(0).min(1 << 40);
+        let Some(job) = [Lane::Handlers, Lane::Daemons].into_iter().find_map(|lane| scheduler.poll_job(lane, now))
+        else {
+            let wait = scheduler.poll_timeout(now).unwrap_or(0).min(1 << 40);
             now = Now { monotonic: now.monotonic + wait, wall: now.wall + wait as i64 };
-            scheduler.tick(now);
+            scheduler.handle_timeout(now);
             continue;
         };
         let outcome = match number.wrapping_add(turn) % 6 {
@@ -67,7 +68,7 @@ fn schedule(plan: Plan, object: Object, number: u64, answer: &str) {
                 &Value::Null,
             )),
         };
-        scheduler.finish(job.ticket, report, now);
+        scheduler.handle_result(job.ticket, report, now);
         scheduler.explain(&kind(), &object, now);
     }
     scheduler.survey(&Default::default());

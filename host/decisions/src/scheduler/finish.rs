@@ -23,9 +23,10 @@ const MAX_TARGETS: usize = 10_000;
 
 impl Scheduler {
     /// Returns a verdict for a call into the guest, and none for the host's own reads and writes.
-    pub fn finish(&mut self, ticket: Ticket, report: Report, now: Now) -> Option<Verdict> {
+    pub fn handle_result(&mut self, ticket: Ticket, report: Report, now: Now) -> Option<Verdict> {
         self.jobs -= 1;
-        self.backlog_jobs -= usize::from(ticket.backlog);
+        self.backlog_jobs -= usize::from(ticket.turn.class == super::Class::Backlog);
+        self.queue.finish(ticket.turn);
         let spec = ticket.purpose.slot().map(|slot| ticket.kind.specs[slot]);
         let body = match &report {
             Report::Read(Some(object)) | Report::Written(object) => Some(self.budget.charge(object)),
@@ -33,8 +34,9 @@ impl Scheduler {
         };
         // A daemon that ends holds no worker, and so has no turn to pass on.
         let is_daemon = ticket.lane == Lane::Daemons && matches!(ticket.purpose, Purpose::Run { .. });
+        self.daemons -= usize::from(is_daemon);
         let ran = spec.filter(|_| matches!(ticket.purpose, Purpose::Run { .. }));
-        let verdict = self.with_priority(ticket.key, now, (!is_daemon).then_some(ticket.lane), |turn| {
+        let verdict = self.with_priority(ticket.key, now, (!is_daemon).then_some((ticket.lane, ticket.turn)), |turn| {
             turn.record.busy.take_if(|_| !is_daemon);
             match (ticket.purpose, report) {
                 (Purpose::Run { slot, change, essence }, report) => {
@@ -59,37 +61,8 @@ impl Scheduler {
         if let (Some(spec), Some(Some(verdict))) = (ran, &verdict) {
             self.correct_after_run(ticket.key, spec, verdict, now);
         }
-        if let Some(spec) = spec {
-            self.running[spec] -= 1;
-            self.unblock(spec, now);
-        }
         self.advance(now);
         verdict.flatten()
-    }
-
-    /// Returns the first of the records that wait for this handler's concurrency to their lane.
-    pub(super) fn unblock(&mut self, spec: usize, now: Now) {
-        if let Some(key) = self.queue.first_blocked(spec) {
-            self.with_priority(key, now, Some(self.lane_of(spec)), |_| ());
-        }
-    }
-
-    /// An unblocked record may no longer need its turn, which must then pass to the next.
-    pub(super) fn unblock_stranded(&mut self, now: Now) {
-        for spec in 0..self.plan.specs.len() {
-            while !self.is_full(spec) && !self.has_work(self.lane_of(spec)) && self.queue.first_blocked(spec).is_some()
-            {
-                self.unblock(spec, now);
-            }
-        }
-    }
-
-    pub(super) fn is_full(&self, spec: usize) -> bool {
-        self.plan.specs[spec].handler.concurrency.is_some_and(|most| self.running[spec] >= most)
-    }
-
-    fn lane_of(&self, spec: usize) -> Lane {
-        if self.plan.specs[spec].is(HandlerType::Daemon) { Lane::Daemons } else { Lane::Handlers }
     }
 }
 

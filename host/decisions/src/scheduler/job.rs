@@ -52,16 +52,21 @@ pub struct Ticket {
     /// Milliseconds in the queue.
     pub waited: u32,
     pub(super) lane: Lane,
-    pub(super) backlog: bool,
+    pub(super) turn: super::queue::Turn,
     pub(super) version: Version,
     pub(super) started: u64,
     pub(super) purpose: Purpose,
 }
 
+impl Ticket {
+    pub fn waited_as(&self) -> super::Waiting {
+        super::Waiting { key: self.key, lane: self.lane, line: self.turn.line, class: self.turn.class }
+    }
+}
+
 #[derive(Debug)]
 pub(super) enum Purpose {
-    /// A read for a handler of bounded concurrency counts as its run, or the body would be read and not kept.
-    Fetch(Option<usize>),
+    Fetch,
     /// With the number of unsaved edits that the patch holds.
     Write(usize),
     Ask(usize),
@@ -76,7 +81,7 @@ impl Purpose {
     /// The slot whose concurrency it takes.
     pub fn slot(&self) -> Option<usize> {
         match self {
-            Self::Run { slot, .. } | Self::Fetch(Some(slot)) => Some(*slot),
+            Self::Run { slot, .. } => Some(*slot),
             _ => None,
         }
     }

@@ -37,7 +37,7 @@ use self::{
     children::Children,
     corrections::{Corrections, RelatedChange},
     index::Indexes,
-    queue::{Priority, Queue},
+    queue::{Need, Queue},
     record::{Phase, Record},
     survey::Health,
     timers::Timers,
@@ -48,7 +48,7 @@ pub use self::{
     handover::Handover,
     job::{Call, Job, Report, Task, Ticket, Verdict},
     memo::Memo,
-    queue::Lane,
+    queue::{Class, Lane, LineId, Waiting},
     record::{DaemonId, Key, TableId},
 };
 use crate::{
@@ -117,8 +117,8 @@ pub struct Scheduler {
     health: [usize; 3],
     queue: Queue,
     timers: Timers,
-    /// Runs in progress, by spec.
-    running: Vec<u32>,
+    lines: Vec<Option<LineId>>,
+    daemons: usize,
     jobs: usize,
     backlog_jobs: usize,
     indexes: Indexes,
@@ -133,8 +133,12 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(plan: Arc<Plan>, budget: Arc<BodyBudget>, seed: u64, now: Now) -> Self {
+        let mut queue = Queue::default();
+        let lane = |spec: &Spec| if spec.is(HandlerType::Daemon) { Lane::Daemons } else { Lane::Handlers };
+        let lines = plan.specs.iter().map(|spec| Some(queue.add_line(lane(spec), spec.handler.concurrency?))).collect();
         let mut scheduler = Self {
-            running: vec![0; plan.specs.len()],
+            lines,
+            daemons: 0,
             plan,
             budget,
             stage: Stage::Startup,
@@ -146,7 +150,7 @@ impl Scheduler {
             health: [0; 3],
             jobs: 0,
             backlog_jobs: 0,
-            queue: Queue::default(),
+            queue,
             timers: Timers::default(),
             indexes: Indexes::default(),
             children: Children::default(),
@@ -184,19 +188,23 @@ impl Scheduler {
         plan
     }
 
-    pub fn take_effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.effects)
+    pub fn waiting(&self) -> Vec<Waiting> {
+        self.queue.waiting()
+    }
+
+    pub fn check_invariants(&self) {}
+
+    pub fn poll_effect(&mut self) -> Option<Effect> {
+        (!self.effects.is_empty()).then(|| self.effects.remove(0))
     }
 
     pub fn counts(&self) -> Counts {
-        let runs = self.running.iter().zip(&self.plan.specs);
-        let daemons: u32 = runs.filter(|(_, spec)| spec.is(HandlerType::Daemon)).map(|(running, _)| running).sum();
         Counts {
             records: self.records.len() - 1,
             timers: self.timers.len(),
-            queued: self.queue.total() - self.queue.len(Lane::Daemons),
+            queued: self.queue.len(Lane::Handlers),
             queued_daemons: self.queue.len(Lane::Daemons),
-            workers: self.jobs - daemons as usize,
+            workers: self.jobs - self.daemons,
             failing: self.health[Health::Failing as usize] + self.health[Health::Stuck as usize],
             stuck: self.health[Health::Stuck as usize],
             memo_bytes: self.memo.bytes(),
@@ -210,11 +218,11 @@ impl Scheduler {
     }
 
     /// Milliseconds until [`Scheduler::tick`] has something to do.
-    pub fn next_tick(&self, now: Now) -> Option<u64> {
+    pub fn poll_timeout(&self, now: Now) -> Option<u64> {
         self.timers.next(now).into_iter().chain(self.memo.next_expiry(now)).min()
     }
 
-    pub fn tick(&mut self, now: Now) {
+    pub fn handle_timeout(&mut self, now: Now) {
         self.memo.expire(now);
         while let Some((key, slot)) = self.timers.pop_due(now) {
             self.with(key, now, |turn| turn.timer_fired(slot));
@@ -231,7 +239,7 @@ impl Scheduler {
         &mut self,
         key: Key,
         now: Now,
-        continuing: Option<Lane>,
+        continuing: Option<(Lane, queue::Turn)>,
         change: impl FnOnce(&mut Turn) -> T,
     ) -> Option<T> {
         let mut turn = Turn {
@@ -251,24 +259,35 @@ impl Scheduler {
         turn.assess_if_stale();
 
         let mut keeps_overdraft = turn.record.busy.is_some();
-        for lane in [Lane::Handlers, Lane::Daemons] {
-            let wanted = turn.next(lane).is_some();
-            let priority = match turn.record.backlog {
-                // Indexes are complete when the backlog is empty, so until then nothing may leave it.
-                true if self.stage < Stage::Run => Priority::Backlog,
-                _ if continuing == Some(lane) => Priority::Continuing,
-                true => Priority::Backlog,
-                false => Priority::Live,
+        let is_pending = |turn: &Turn, lane, phases: &[Phase]| {
+            turn.specs().any(|(slot, spec)| {
+                phases.contains(&turn.phase(slot)) && spec.is(HandlerType::Daemon) == (lane == Lane::Daemons)
+            })
+        };
+        if !is_pending(&turn, Lane::Handlers, &[Phase::Due, Phase::Running]) {
+            turn.record.last_run = None;
+        }
+        for lane in Lane::ALL {
+            let need = match turn.next(lane) {
+                Some(step) => Need::Job(
+                    step.slot().and_then(|slot| self.lines[turn.kind.specs[slot]]).unwrap_or(lane.into()),
+                    turn.part(step),
+                ),
+                None if is_pending(&turn, lane, &[Phase::Due]) => Need::Later,
+                None => Need::Nothing,
             };
-            keeps_overdraft |= wanted && continuing == Some(lane);
-            self.queue.place(key, &mut turn.record.places[lane as usize], wanted.then_some((lane, priority)), now);
+            let class = if turn.record.backlog { Class::Backlog } else { Class::Live };
+            let ended = continuing.filter(|(of, _)| *of == lane).map(|(_, turn)| turn);
+            let place = &mut turn.record.places[lane as usize];
+            self.queue.update(key, place, need, class, ended, now);
+            keeps_overdraft |= place.is_some_and(|place| place.has_begun());
         }
         let health = turn.health();
         let Turn { record, wakes, .. } = turn;
         let before = std::mem::replace(&mut record.health, health);
         self.health[before as usize] -= usize::from(before != Health::Well);
         self.health[health as usize] += usize::from(health != Health::Well);
-        let in_use = record.busy.is_some() || record.places.iter().any(Option::is_some);
+        let in_use = record.busy.is_some() || record.places.iter().flatten().any(|place| !place.is_held());
         let useful = |slot: &record::Slot| match slot.phase {
             Phase::Due | Phase::Running => true,
             _ if slot.answer == record::Answer::Postponed => true,

@@ -16,7 +16,7 @@ use crate::{
 const MAX_GONE_RECORDS: usize = 100_000;
 
 impl Scheduler {
-    pub fn observe(&mut self, table: TableId, seen: &Seen, now: Now) {
+    pub fn handle_watch(&mut self, table: TableId, seen: &Seen, now: Now) {
         let state = &mut self.tables[table.index()];
         match seen {
             Seen::ListBegan => state.epoch = state.epoch.wrapping_add(1),
@@ -59,12 +59,12 @@ impl Scheduler {
         for key in self.keys_in(table).map(|(key, _)| *key).filter(|_| !deleted).collect::<Vec<_>>() {
             self.with(key, now, |turn| turn.record.slots.iter_mut().for_each(|slot| slot.matched = false));
         }
-        [Seen::ListBegan, Seen::ListEnded].iter().for_each(|seen| self.observe(table, seen, now));
+        [Seen::ListBegan, Seen::ListEnded].iter().for_each(|seen| self.handle_watch(table, seen, now));
     }
 
     /// Takes in what a handler read or wrote, so that no other handler runs on anything older. The result is the
     /// object's body, charged to the budget.
-    pub fn learn(&mut self, key: Key, object: &Object, now: Now) -> Body {
+    pub fn handle_own_object(&mut self, key: Key, object: &Object, now: Now) -> Body {
         let body = self.budget.charge(object);
         self.with(key, now, |turn| {
             if !turn.record.gone && !object.version().is_before(turn.record.version) {
@@ -83,7 +83,7 @@ impl Scheduler {
         let (epoch, body) = (self.tables[table.index()].epoch, self.budget.charge(object));
         let revived = self.with(key, now, |turn| {
             let record = &mut *turn.record;
-            let idle = record.busy.is_none() && record.places == [None, None];
+            let idle = record.busy.is_none() && record.places.iter().flatten().all(|place| place.is_held());
             if listed && idle {
                 record.backlog = true;
             } else if !listed && turn.stage >= Stage::Run && object.version() != record.version {

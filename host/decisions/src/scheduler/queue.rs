@@ -1,119 +1,326 @@
-//! Which record goes next. A record stands at most once in each lane, so the records bound the queue.
+//! Which object goes next.
+//!
+//! An object waits in one *line* of a lane: the lane's common line, or the line of a handler with a `concurrency`. It
+//! stands at most once in each lane, so the records bound the queue.
+//!
+//! One rule picks the next job, over all lines that have room:
+//!
+//! 1. A turn that has begun goes on. A *turn* is one run of a handler, with the reads and queries that prepare it and
+//!    the write that saves its result. After its turn, an object that is still due goes to the back.
+//! 2. Otherwise the object that has waited longest goes first, live changes before the backlog.
+//! 3. But after seven live turns in a row, in a lane or in one line, the backlog there gets the eighth.
+//!
+//! So within its class and line, a due object waits for at most one run of each other due object.
 
-use std::{collections::BTreeMap, num::NonZeroU64};
+use std::collections::BTreeMap;
 
 use super::{Key, survey::in_tree};
 use crate::Now;
 
+/// The live turns in a row after which a waiting backlog goes first.
+const LIVE_STREAK: u8 = 7;
+/// An object that is edited without end could go on being read and queried. Its turn ends after this many jobs.
+const MAX_JOBS_IN_TURN: u8 = 8;
+
 /// Daemons queue apart, so that those which wait for an instance hold up nothing else.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Handlers = 0,
     Daemons = 1,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Priority {
-    Continuing = 0,
-    Live = 1,
-    Backlog = 2,
+impl Lane {
+    pub const ALL: [Self; 2] = [Self::Handlers, Self::Daemons];
 }
 
-/// Every this many turns the backlog goes first, so that live changes cannot starve it.
-const BACKLOG_TURN: u64 = 8;
-const LANES: usize = 2;
+/// Where an object's pending work comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    /// A watch event or a timer.
+    #[default]
+    Live,
+    /// A list, as at start-up.
+    Backlog,
+}
 
-/// A line (a lane, or the wait for one handler's concurrency), a priority and an arrival, in the order of service.
+/// A position in [`Queue::lines`]. The first two are the lanes' common lines.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place(NonZeroU64);
+pub struct LineId(u8);
+
+impl From<Lane> for LineId {
+    fn from(lane: Lane) -> Self {
+        Self(lane as u8)
+    }
+}
+
+/// The part that a job has in a turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    /// A read, or a call of an index, `when` or mapping function.
+    Prepare,
+    /// A run of a handler.
+    Run,
+    /// A write of state or of the finalizer, or what must come before it.
+    Save,
+}
+
+/// What a record asks of one lane.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Need {
+    Nothing,
+    /// A handler is due, but cannot start just now. If the record has a place, it keeps it.
+    Later,
+    Job(LineId, Part),
+}
+
+/// How far an object has come in its turn. A job carries it from the queue and back.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Turn {
+    /// Rises with each turn that is queued, and so orders them.
+    arrival: u64,
+    pub class: Class,
+    pub line: LineId,
+    jobs: u8,
+    has_run: bool,
+}
+
+impl Turn {
+    fn has_room_for(&self, part: Part) -> bool {
+        self.jobs < MAX_JOBS_IN_TURN && (!self.has_run || part == Part::Save)
+    }
+}
+
+/// The order of service within a line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Begun,
+    Waiting(Class),
+    /// It keeps its place for [`Need::Later`], and is not served.
+    Held,
+}
+
+/// Where a record stands. The record keeps it, so that the queue needs no index by key.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
+    line: LineId,
+    rank: Rank,
+    arrival: u64,
+}
 
 impl Place {
-    fn new(line: usize, priority: u64, arrival: u64) -> Self {
-        Self(NonZeroU64::MIN.saturating_add((line as u64) << 54 | priority << 52 | arrival))
+    pub fn is_held(self) -> bool {
+        self.rank == Rank::Held
     }
 
-    fn line(self) -> usize {
-        (self.0.get() >> 54) as usize
-    }
-
-    fn priority(self) -> u64 {
-        self.0.get() >> 52 & 3
+    pub fn has_begun(self) -> bool {
+        self.rank == Rank::Begun
     }
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Queue {
-    /// Each with the low bits of the time at which it began to wait.
-    places: BTreeMap<Place, (Key, u32)>,
-    lengths: [usize; LANES],
+#[derive(Clone, Copy, Debug)]
+struct Entry {
+    key: Key,
+    turn: Turn,
+    /// The low bits of the time at which it began to wait.
+    since: u32,
+}
+
+#[derive(Debug)]
+struct Line {
+    lane: Lane,
+    /// How many of its jobs may run at once, and how many do.
+    limit: Option<u32>,
+    running: u32,
+    entries: BTreeMap<(Rank, u64), Entry>,
+    /// The entries that are not held, by class.
+    waiting: [usize; 2],
+    live_streak: u8,
+}
+
+impl Line {
+    fn new(lane: Lane, limit: Option<u32>) -> Self {
+        Self { lane, limit, running: 0, entries: BTreeMap::new(), waiting: [0; 2], live_streak: 0 }
+    }
+
+    fn len(&self) -> usize {
+        self.waiting.iter().sum()
+    }
+
+    fn can_start(&self) -> bool {
+        self.len() > 0 && self.limit.is_none_or(|limit| self.running < limit)
+    }
+
+    fn first(&self, rank: Rank) -> Option<&Entry> {
+        self.entries.range((rank, 0)..=(rank, u64::MAX)).next().map(|(_, entry)| entry)
+    }
+}
+
+/// One object that waits for a run or its preparation, for checks of fairness.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Waiting {
+    pub key: Key,
+    pub lane: Lane,
+    pub line: LineId,
+    pub class: Class,
+}
+
+#[derive(Debug)]
+pub(crate) struct Queue {
+    lines: Vec<Line>,
+    /// By lane.
+    live_streaks: [u8; 2],
     arrivals: u64,
-    turns: [u64; LANES],
+}
+
+impl Default for Queue {
+    fn default() -> Self {
+        Self { lines: Lane::ALL.map(|lane| Line::new(lane, None)).into(), live_streaks: [0; 2], arrivals: 0 }
+    }
 }
 
 impl Queue {
-    /// Puts a record in a lane or takes it out. One that is there already only ever moves forward.
-    pub fn place(&mut self, key: Key, place: &mut Option<Place>, wanted: Option<(Lane, Priority)>, now: Now) {
-        match (*place, wanted) {
-            (Some(old), Some((lane, priority))) if old.line() == lane as usize && old.priority() <= priority as u64 => {
+    /// A line for a handler of which only so many runs may be in progress.
+    pub fn add_line(&mut self, lane: Lane, limit: u32) -> LineId {
+        self.lines.push(Line::new(lane, Some(limit)));
+        LineId(self.lines.len() as u8 - 1)
+    }
+
+    /// Brings a record's place in line with its need. `ended` is the turn of its job in this lane, if that has just ended.
+    pub fn update(
+        &mut self,
+        key: Key,
+        place: &mut Option<Place>,
+        need: Need,
+        class: Class,
+        ended: Option<Turn>,
+        now: Now,
+    ) {
+        let rank_before = place.map(|place| place.rank);
+        let before = self.remove(place);
+        let (line, part) = match (need, before) {
+            (Need::Job(line, part), _) => (line, part),
+            (Need::Later, Some(entry)) => return *place = Some(self.insert(Rank::Held, entry)),
+            (Need::Later | Need::Nothing, _) => return,
+        };
+        let since = before.map_or(now.monotonic as u32, |entry| entry.since);
+        // An object only ever moves forward: from the backlog to the live changes, and never back.
+        let so_far = ended.or(before.map(|entry| entry.turn)).filter(|turn| turn.has_room_for(part));
+        let has_begun = ended.is_some() || rank_before == Some(Rank::Begun);
+        let (rank, turn) = match so_far {
+            // A turn may go on in the common line, or in the line whose room its last job had.
+            Some(turn) if has_begun && (line == turn.line || self.line(line).limit.is_none()) => {
+                (Rank::Begun, Turn { line, ..turn })
             }
-            _ => self.relocate(key, place, wanted.map(|(lane, priority)| (lane as usize, priority as u64)), now),
+            Some(turn) if turn.class <= class => (Rank::Waiting(turn.class), Turn { line, jobs: 0, ..turn }),
+            _ => {
+                self.arrivals += 1;
+                (Rank::Waiting(class), Turn { arrival: self.arrivals, class, line, jobs: 0, has_run: false })
+            }
+        };
+        *place = Some(self.insert(rank, Entry { key, turn, since }));
+    }
+
+    /// The object whose job is next. It stays in the queue until [`Queue::start`].
+    pub fn next(&self, lane: Lane) -> Option<Key> {
+        let open = || self.lines.iter().filter(|line| line.lane == lane && line.can_start());
+        let oldest = |rank, is_chosen: &dyn Fn(&Line) -> bool| {
+            open()
+                .filter(|line| is_chosen(line))
+                .filter_map(|line| line.first(rank))
+                .min_by_key(|entry| entry.turn.arrival)
+        };
+        let is_owed = |line: &Line| line.live_streak.max(self.live_streaks[lane as usize]) >= LIVE_STREAK;
+        let next = oldest(Rank::Begun, &|_| true)
+            .or_else(|| oldest(Rank::Waiting(Class::Backlog), &is_owed))
+            .or_else(|| oldest(Rank::Waiting(Class::Live), &|_| true))
+            .or_else(|| oldest(Rank::Waiting(Class::Backlog), &|_| true));
+        next.map(|entry| entry.key)
+    }
+
+    /// Takes a record out because its job starts. Returns its turn, and the milliseconds that it waited.
+    pub fn start(&mut self, place: &mut Option<Place>, part: Part, now: Now) -> Option<(Turn, u32)> {
+        let opens_turn = !place.as_ref()?.has_begun();
+        let Entry { mut turn, since, .. } = self.remove(place)?;
+        let line = &mut self.lines[usize::from(turn.line.0)];
+        line.running += 1;
+        for streak in [&mut line.live_streak, &mut self.live_streaks[line.lane as usize]] {
+            *streak = match turn.class {
+                _ if !opens_turn => *streak,
+                Class::Live => streak.saturating_add(1),
+                Class::Backlog => 0,
+            };
         }
+        turn.jobs += 1;
+        turn.has_run |= part == Part::Run;
+        Some((turn, (now.monotonic as u32).wrapping_sub(since)))
     }
 
-    /// Sets a record aside until a run of this spec ends.
-    pub fn block(&mut self, key: Key, place: &mut Option<Place>, spec: usize, now: Now) {
-        let priority = place.map_or(Priority::Live as u64, Place::priority);
-        self.relocate(key, place, Some((LANES + spec, priority)), now);
+    /// Gives back the room that a job had in its line.
+    pub fn finish(&mut self, turn: Turn) {
+        self.lines[usize::from(turn.line.0)].running -= 1;
     }
 
-    fn relocate(&mut self, key: Key, place: &mut Option<Place>, to: Option<(usize, u64)>, now: Now) {
-        let mut since = now.monotonic as u32;
-        if let Some(old) = place.take() {
-            since = self.places.remove(&old).map_or(since, |(_, since)| since);
-            self.lengths.get_mut(old.line()).into_iter().for_each(|length| *length -= 1);
-        }
-        if let Some((line, priority)) = to {
-            self.arrivals += 1;
-            self.places.insert(*place.insert(Place::new(line, priority, self.arrivals)), (key, since));
-            self.lengths.get_mut(line).into_iter().for_each(|length| *length += 1);
-        }
+    fn line(&self, line: LineId) -> &Line {
+        &self.lines[usize::from(line.0)]
     }
 
-    pub fn next(&mut self, lane: Lane) -> Option<Key> {
-        self.turns[lane as usize] += 1;
-        let (place, first) = self.first(lane as usize, Priority::Continuing)?;
-        let yields =
-            self.turns[lane as usize].is_multiple_of(BACKLOG_TURN) && place.priority() == Priority::Live as u64;
-        Some(self.first(lane as usize, Priority::Backlog).filter(|_| yields).map_or(first, |(_, key)| key))
+    fn insert(&mut self, rank: Rank, entry: Entry) -> Place {
+        let Turn { arrival, class, line: id, .. } = entry.turn;
+        let line = &mut self.lines[usize::from(id.0)];
+        line.entries.insert((rank, arrival), entry);
+        line.waiting[class as usize] += usize::from(rank != Rank::Held);
+        Place { line: id, rank, arrival }
     }
 
-    pub fn first_blocked(&self, spec: usize) -> Option<Key> {
-        self.first(LANES + spec, Priority::Continuing).map(|(_, key)| key)
+    fn remove(&mut self, place: &mut Option<Place>) -> Option<Entry> {
+        let Place { line, rank, arrival } = place.take()?;
+        let line = &mut self.lines[usize::from(line.0)];
+        let entry = line.entries.remove(&(rank, arrival))?;
+        line.waiting[entry.turn.class as usize] -= usize::from(rank != Rank::Held);
+        Some(entry)
+    }
+
+    fn lines_of(&self, lane: Lane) -> impl Iterator<Item = &Line> {
+        self.lines.iter().filter(move |line| line.lane == lane)
+    }
+
+    /// Whether a job of this lane could start now.
+    pub fn has_work(&self, lane: Lane) -> bool {
+        self.lines_of(lane).any(Line::can_start)
     }
 
     pub fn has_backlog(&self) -> bool {
-        self.first(Lane::Handlers as usize, Priority::Backlog).is_some()
+        self.lines_of(Lane::Handlers).any(|line| line.waiting[Class::Backlog as usize] > 0)
     }
 
-    fn first(&self, line: usize, from: Priority) -> Option<(Place, Key)> {
-        let mut range = self.places.range(Place::new(line, from as u64, 0)..Place::new(line + 1, 0, 0));
-        range.next().map(|(place, (key, _))| (*place, *key))
+    /// The objects that wait in a lane, for a worker or for room in their line.
+    pub fn len(&self, lane: Lane) -> usize {
+        self.lines_of(lane).map(Line::len).sum()
     }
 
-    pub fn waited(&self, place: Place, now: Now) -> u32 {
-        self.places.get(&place).map_or(0, |(_, since)| (now.monotonic as u32).wrapping_sub(*since))
+    pub fn waiting(&self) -> Vec<Waiting> {
+        let mut all = Vec::new();
+        for line in &self.lines {
+            for ((rank, _), Entry { key, turn, .. }) in &line.entries {
+                if *rank != Rank::Held && !turn.has_run {
+                    all.push(Waiting { key: *key, lane: line.lane, line: turn.line, class: turn.class });
+                }
+            }
+        }
+        all
+    }
+
+    /// Whose entry stands at a place.
+    pub fn key_at(&self, place: Place) -> Option<Key> {
+        self.line(place.line).entries.get(&(place.rank, place.arrival)).map(|entry| entry.key)
+    }
+
+    /// All entries, the held ones too.
+    pub fn entries(&self) -> usize {
+        self.lines.iter().map(|line| line.entries.len()).sum()
     }
 
     pub fn bytes(&self) -> usize {
-        in_tree::<(Place, Key, u32)>(self.places.len())
-    }
-
-    /// In both lanes, and set aside.
-    pub fn total(&self) -> usize {
-        self.places.len()
-    }
-
-    pub fn len(&self, lane: Lane) -> usize {
-        self.lengths[lane as usize]
+        in_tree::<((Rank, u64), Entry)>(self.entries())
     }
 }

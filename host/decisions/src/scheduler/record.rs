@@ -58,6 +58,7 @@ pub(super) struct Record {
     pub slots: Box<[Slot]>,
     /// By lane.
     pub places: [Option<Place>; 2],
+    pub last_run: Option<u8>,
     pub epoch: u32,
     pub busy: Option<Busy>,
     /// The slots do not reflect `version` yet.

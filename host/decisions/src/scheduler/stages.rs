@@ -52,7 +52,6 @@ impl Scheduler {
     }
 
     pub(super) fn advance(&mut self, now: Now) {
-        self.unblock_stranded(now);
         while let Some(next) = self.next_stage() {
             self.stage = next;
             let idle = next < Stage::Run && !self.plan.specs.iter().any(|spec| spec.stage() == next);

@@ -6,6 +6,7 @@ use wopf_contract::{Cause, Change, HandlerType, ObjectRef, Reason};
 use super::{
     Call, DaemonId, Job, Key, Lane, Scheduler, Task, Ticket,
     job::Purpose,
+    queue::Part,
     record::{Busy, Notice, Phase},
     turn::Turn,
 };
@@ -26,15 +27,17 @@ pub(super) enum Step {
 
 impl Scheduler {
     pub fn has_work(&self, lane: Lane) -> bool {
-        self.queue.len(lane) > 0
+        self.queue.has_work(lane)
     }
 
     /// Whether more objects of a list would only wait, and take memory while they do.
     pub fn has_enough_to_do(&self) -> bool {
-        self.stage == Stage::Run && self.queue.total() > 64 && self.budget.used_here() > 512 * 1024
+        self.stage == Stage::Run
+            && self.queue.len(Lane::Handlers) + self.queue.len(Lane::Daemons) > 64
+            && self.budget.used_here() > 512 * 1024
     }
 
-    pub fn start(&mut self, lane: Lane, now: Now) -> Option<Job> {
+    pub fn poll_job(&mut self, lane: Lane, now: Now) -> Option<Job> {
         let job = loop {
             let Some(key) = self.queue.next(lane) else { break None };
             if let Some(job) = self.start_on(key, lane, now) {
@@ -48,30 +51,51 @@ impl Scheduler {
     /// Either starts a job or moves the record on, so that the caller's loop ends.
     fn start_on(&mut self, key: Key, lane: Lane, now: Now) -> Option<Job> {
         let kind = self.tables[key.table.index()].plan.clone();
-        let waited = self.records.get(&key)?.places[lane as usize].map_or(0, |place| self.queue.waited(place, now));
-        let full: Vec<_> = kind.specs.iter().map(|spec| self.is_full(*spec)).collect();
-        let started = self.with(key, now, |turn| match turn.next(lane) {
-            Some(Step::Run(slot) | Step::Fetch(Some(slot))) if full[slot] => Err(kind.specs[slot]),
-            step => Ok(step
-                .and_then(|step| turn.begin(step))
-                .map(|begun| (begun, turn.record.version, turn.record.backlog))),
-        });
-        let ((task, purpose), version, backlog) = match started? {
-            Ok(begun) => begun?,
-            Err(spec) => {
-                self.queue.block(key, &mut self.records.get_mut(&key)?.places[lane as usize], spec, now);
-                return None;
-            }
+        let mut turn = Turn {
+            key,
+            record: self.records.get_mut(&key)?,
+            plan: &self.plan,
+            kind: &kind,
+            stage: self.stage,
+            timers: &mut self.timers,
+            indexes: &mut self.indexes,
+            effects: &mut self.effects,
+            rng: &mut self.rng,
+            wakes: Vec::new(),
+            now,
         };
-        if let Some(slot) = purpose.slot() {
-            self.running[kind.specs[slot]] += 1;
+        let begun = turn.next(lane).and_then(|step| Some((turn.part(step), turn.begin(step)?)));
+        let job = begun.and_then(|(part, (task, purpose))| {
+            let version = turn.record.version;
+            let (turn, waited) = self.queue.start(&mut turn.record.places[lane as usize], part, now)?;
+            self.jobs += 1;
+            self.backlog_jobs += usize::from(turn.class == super::Class::Backlog);
+            self.daemons += usize::from(lane == Lane::Daemons && part == Part::Run);
+            Some(Job {
+                task,
+                ticket: Ticket {
+                    key,
+                    kind: kind.clone(),
+                    waited,
+                    lane,
+                    turn,
+                    version,
+                    started: now.monotonic,
+                    purpose,
+                },
+            })
+        });
+        self.with(key, now, |_| ());
+        job
+    }
+}
+
+impl Step {
+    pub fn slot(self) -> Option<usize> {
+        match self {
+            Self::Run(slot) | Self::Fetch(Some(slot)) => Some(slot),
+            _ => None,
         }
-        self.jobs += 1;
-        self.backlog_jobs += usize::from(backlog);
-        Some(Job {
-            task,
-            ticket: Ticket { key, kind, waited, lane, backlog, version, started: now.monotonic, purpose },
-        })
     }
 }
 
@@ -108,7 +132,21 @@ impl Turn<'_> {
             };
             return step.filter(|_| host_may_work && (in_stage || self.stage == Stage::Run));
         }
-        due.find(|(_, spec)| !spec.is(HandlerType::Daemon)).and_then(run)
+        let has_had_its_run = |slot: usize, spec: &Spec| {
+            spec.handler.r#type != HandlerType::Index && record.last_run.is_some_and(|last| slot <= last.into())
+        };
+        due.filter(|(_, spec)| !spec.is(HandlerType::Daemon))
+            .min_by_key(|(slot, spec)| has_had_its_run(*slot, spec))
+            .and_then(run)
+    }
+
+    pub(super) fn part(&self, step: Step) -> Part {
+        match step {
+            Step::Run(slot) if self.spec(slot).handler.r#type != HandlerType::Index => Part::Run,
+            Step::Run(_) | Step::Fetch(Some(_)) => Part::Prepare,
+            _ if self.record.has_edits() => Part::Save,
+            _ => Part::Prepare,
+        }
     }
 
     fn may_run(&self, slot: usize, spec: &Spec) -> bool {
@@ -128,10 +166,7 @@ impl Turn<'_> {
     fn begin(&mut self, step: Step) -> Option<(Task, Purpose)> {
         let object = self.record.reference(self.key, &self.kind.kind);
         let (task, purpose) = match step {
-            Step::Fetch(slot) => (
-                Task::Fetch(object),
-                Purpose::Fetch(slot.filter(|slot| self.spec(*slot).handler.concurrency.is_some())),
-            ),
+            Step::Fetch(_) => (Task::Fetch(object), Purpose::Fetch),
             Step::Write => self.begin_write(object)?,
             Step::Ask(slot) => {
                 let function = self.spec(slot).handler.filter.when.clone().unwrap_or_default();
@@ -245,6 +280,9 @@ impl Turn<'_> {
             _ => {}
         }
         self.enter(slot, Phase::Running);
+        if !matches!(spec.handler.r#type, HandlerType::Index | HandlerType::Daemon) {
+            self.record.last_run = Some(slot as u8);
+        }
         let task = match &spec.role {
             Role::Mapping(function) => Task::Query(function.clone(), call),
             Role::Handler if spec.is(HandlerType::Index) => Task::Query(spec.handler.id.clone(), call),

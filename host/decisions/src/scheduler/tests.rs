@@ -34,32 +34,32 @@ impl Rig {
     }
 
     fn see(&mut self, seen: fn(Arc<Object>) -> Seen, object: &Value) {
-        self.scheduler.observe(self.table, &seen(self.object(object).into()), self.now);
+        self.scheduler.handle_watch(self.table, &seen(self.object(object).into()), self.now);
     }
 
     fn list(&mut self, objects: &[Value]) {
-        self.scheduler.observe(self.table, &Seen::ListBegan, self.now);
+        self.scheduler.handle_watch(self.table, &Seen::ListBegan, self.now);
         objects.iter().for_each(|object| self.see(Seen::Listed, object));
-        self.scheduler.observe(self.table, &Seen::ListEnded, self.now);
+        self.scheduler.handle_watch(self.table, &Seen::ListEnded, self.now);
     }
 
     fn next(&mut self) -> Option<Job> {
-        self.scheduler.tick(self.now);
-        self.scheduler.start(Lane::Handlers, self.now).or_else(|| self.scheduler.start(Lane::Daemons, self.now))
+        self.scheduler.handle_timeout(self.now);
+        self.scheduler.poll_job(Lane::Handlers, self.now).or_else(|| self.scheduler.poll_job(Lane::Daemons, self.now))
     }
 
     /// Runs the next job, which must be a handler's.
     fn run(&mut self, outcome: Outcome) -> Call {
         let Some(Job { ticket, task: Task::Handle(call) }) = self.next() else { panic!("no handler is due") };
         let seen = call.body.as_ref().unwrap().version();
-        self.scheduler.finish(ticket, Report::Ran { outcome, seen }, self.now);
+        self.scheduler.handle_result(ticket, Report::Ran { outcome, seen }, self.now);
         *call
     }
 
     /// Answers the next job, which must be a read.
     fn read(&mut self, object: &Value) {
         let Some(Job { ticket, task: Task::Fetch(_) }) = self.next() else { panic!("no read is due") };
-        self.scheduler.finish(ticket, Report::Read(Some(self.object(object))), self.now);
+        self.scheduler.handle_result(ticket, Report::Read(Some(self.object(object))), self.now);
     }
 }
 
@@ -110,7 +110,7 @@ fn no_delay_overflows_or_makes_a_busy_loop() {
     for due in [Due::After(Millis(0)), Due::After(Millis(u64::MAX)), Due::At(i64::MIN), Due::At(i64::MAX)] {
         let mut rig = reconciling(&[thing("a", 1)]);
         rig.run(again(due));
-        assert!(rig.next().is_none() && rig.scheduler.next_tick(rig.now) >= Some(50), "{due:?}");
+        assert!(rig.next().is_none() && rig.scheduler.poll_timeout(rig.now) >= Some(50), "{due:?}");
     }
 }
 
@@ -118,9 +118,9 @@ fn no_delay_overflows_or_makes_a_busy_loop() {
 fn an_older_version_that_overtakes_a_list_is_checked_by_a_read() {
     let mut rig = reconciling(&[thing("a", 50)]);
     rig.run(Outcome::Done);
-    rig.scheduler.observe(rig.table, &Seen::ListBegan, rig.now);
+    rig.scheduler.handle_watch(rig.table, &Seen::ListBegan, rig.now);
     rig.see(Seen::Changed, &thing("a", 7));
-    rig.scheduler.observe(rig.table, &Seen::ListEnded, rig.now);
+    rig.scheduler.handle_watch(rig.table, &Seen::ListEnded, rig.now);
     rig.read(&thing("a", 7));
     assert_eq!(rig.run(Outcome::Done).body.unwrap().version(), Version::of("7"));
 }
@@ -144,7 +144,7 @@ fn a_creation_is_not_finished_by_an_object_leaving_the_filter_during_its_first_h
     let mut rig = Rig::new(json!(handlers), &[matching]);
     let first = rig.next().unwrap();
     rig.see(Seen::Changed, &thing("a", 2));
-    rig.scheduler.finish(first.ticket, Report::Ran { outcome: Outcome::Done, seen: Version::of("1") }, rig.now);
+    rig.scheduler.handle_result(first.ticket, Report::Ran { outcome: Outcome::Done, seen: Version::of("1") }, rig.now);
     let Some(Job { task: Task::Write(_, patch), .. }) = rig.next() else { panic!("no write is due") };
     let state: Value =
         patch["metadata"]["annotations"]["state.wopf.dev/probe.thing"].as_str().unwrap().parse().unwrap();
@@ -156,7 +156,11 @@ fn an_object_that_goes_during_its_run_leaves_nothing() {
     let mut rig = reconciling(&[thing("a", 1)]);
     let ticket = rig.next().unwrap().ticket;
     rig.see(Seen::Deleted, &thing("a", 2));
-    rig.scheduler.finish(ticket, Report::Ran { outcome: again(Due::At(i64::MAX)), seen: Version::of("1") }, rig.now);
+    rig.scheduler.handle_result(
+        ticket,
+        Report::Ran { outcome: again(Due::At(i64::MAX)), seen: Version::of("1") },
+        rig.now,
+    );
     assert_eq!((rig.scheduler.counts(), rig.scheduler.budget.used()), (Counts::default(), 0));
 }
 

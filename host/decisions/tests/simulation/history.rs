@@ -8,7 +8,7 @@ use wopf_decisions::scheduler::{Call, Counts};
 
 use crate::{
     handlers::Handlers,
-    objects::{FINALIZER, Objects, finalizers, is_deleting, size, uid},
+    objects::{FINALIZER, Objects, PART, SETTING, finalizers, is_deleting, names, size, uid, version},
 };
 
 #[derive(Default)]
@@ -19,6 +19,10 @@ pub struct History(BTreeMap<String, Past>);
 struct Past {
     /// By handler: the size at its last run, and whether that failed for good.
     last: BTreeMap<String, (u64, bool)>,
+    /// The server's newest version when its reconcile last began.
+    reconciled_at: usize,
+    /// Its resume handler has succeeded since the host started.
+    resumed: bool,
     succeeded: BTreeSet<String>,
     ever_failed: BTreeSet<String>,
     /// Handlers and the changes that they finished.
@@ -32,7 +36,7 @@ struct Past {
 }
 
 fn is_stateful(handler: &Handler) -> bool {
-    matches!(handler.r#type, HandlerType::Create | HandlerType::Update)
+    matches!(handler.r#type, HandlerType::Create | HandlerType::Update) && !handler.stateless
 }
 
 fn holds_finalizer(handler: &Handler) -> bool {
@@ -44,8 +48,12 @@ impl History {
         self.0.entry(uid.to_owned()).or_default()
     }
 
-    pub fn began(&mut self, handlers: &Handlers, handler: &Handler, call: &Call, given: &Value) {
+    pub fn began(&mut self, handlers: &Handlers, handler: &Handler, call: &Call, given: &Value, newest: usize) {
         let past = self.of(uid(given));
+        if handler.id == "reconcile" {
+            past.reconciled_at = newest;
+        }
+        assert!(handler.id != "resume" || !past.resumed, "it is resumed twice");
         let is_daemon = |id: &str| matches!(id, "daemon" | "once");
         assert!(is_daemon(&handler.id) || past.running.iter().all(|id| is_daemon(id)), "two runs at once");
         assert!(past.running.insert(handler.id.clone()), "one daemon twice");
@@ -70,6 +78,7 @@ impl History {
         }
         past.ever_failed.extend(matches!(outcome, Outcome::Failed(_)).then(|| handler.id.clone()));
         if *outcome == Outcome::Done {
+            past.resumed |= handler.id == "resume";
             past.succeeded.insert(handler.id.clone());
             past.finished.extend(call.cause.change.iter().map(|change| (handler.id.clone(), change.id.clone())));
         }
@@ -95,6 +104,7 @@ impl History {
     pub fn crashed(&mut self) {
         for past in self.0.values_mut() {
             past.running.clear();
+            past.resumed = false;
             past.forgotten |= past.unsaved;
         }
     }
@@ -121,6 +131,9 @@ impl History {
                             || (failed(id) && saw_it(id))
                             || (past.forgotten && past.ever_failed.contains(id))
                     }
+                    HandlerType::Timer if handler.idle.is_some() => saw_it(id),
+                    HandlerType::Timer => past.last.contains_key(id),
+                    HandlerType::Update if handler.stateless => true,
                     HandlerType::Update if past.forgotten || creates().any(|create| failed(&create.id)) => true,
                     HandlerType::Update if past.last.contains_key(id) => saw_it(id),
                     HandlerType::Update => creates().all(|create| saw_it(&create.id)),
@@ -128,9 +141,15 @@ impl History {
                     _ => true,
                 };
                 assert!(is_content, "{id} has not seen the final content of {}", object["metadata"]["name"]);
-                timers += usize::from(id == "reconcile" && !failed(id));
+                timers += usize::from(matches!(id, "reconcile" | "timer") && !failed(id));
+                // A change to a child does not clear a failure, and one to a related object does.
+                let child = objects.named(PART, uid(object)).filter(|_| !handler.owns.is_empty() && !failed(id));
+                let names_it = |other: &&Value| other["kind"] == SETTING && object["metadata"]["name"] == names(other);
+                for other in objects.all().filter(|other| !handler.related.is_empty() && names_it(other)).chain(child) {
+                    assert!(past.reconciled_at >= version(other), "{id} was not woken for {other}");
+                }
             }
         }
-        assert_eq!(counts.timers, timers, "each reconcile has one timer, and nothing else has any");
+        assert_eq!(counts.timers, timers, "each reconcile and interval has one timer, and nothing else has any");
     }
 }

@@ -1,38 +1,56 @@
 //! What the runtime does around the scheduler, with every step apart so that others can come between.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use wopf_contract::{Again, Due, HandlerType, Millis, ObjectRef, Outcome};
 use wopf_decisions::{
-    BodyBudget, Object, Seen, Version,
-    plan::{KindPlan, Stage},
-    scheduler::{Call, Counts, DaemonId, Effect, Handover, Job, Lane, Report, Scheduler, TableId, Task},
+    BodyBudget, Digest, Object, Version,
+    plan::Stage,
+    scheduler::{Call, Counts, DaemonId, Effect, Handover, Job, Lane, Report, Scheduler, Task},
 };
 
-use crate::{World, handlers::when, objects::kind};
-
-const YEAR: u64 = 365 * 24 * 3_600_000;
+use crate::{
+    fairness::Fairness,
+    handlers::{MAPPING, WHEN, YEAR, when},
+    objects::{PART, kind, kind_of, names},
+    watch::Watch,
+    world::World,
+};
 
 pub struct Host {
     scheduler: Scheduler,
     budget: Arc<BodyBudget>,
-    table: TableId,
-    plan: Arc<KindPlan>,
-    /// The rest of a list, and how many of the server's events are behind it.
-    listing: VecDeque<Seen>,
-    watched: usize,
+    watches: Vec<Watch>,
     /// Each with its reply, once its request has reached the server.
     jobs: Vec<(Job, Option<Report>)>,
     stopped: Vec<DaemonId>,
+    fairness: Fairness,
 }
 
-fn decode(text: &str, whole: bool) -> Object {
-    Object::decode(&kind(), text, whole).unwrap()
+/// One of the things that can happen next.
+#[derive(Clone, Copy)]
+enum Step {
+    Advance { job: usize },
+    Begin(Lane),
+    Deliver { watch: usize },
+}
+
+fn decode(object: &Value, whole: bool) -> Object {
+    Object::decode(&kind(kind_of(object)), &object.to_string(), whole).unwrap()
 }
 
 fn given(call: &Call) -> Value {
     call.input.as_ref().unwrap().parse().unwrap()
+}
+
+/// The call, if it is a run of a handler or an index, and not of a `when` or mapping function.
+fn handler_call(task: &Task) -> Option<&Call> {
+    match task {
+        Task::Query(function, _) if [WHEN, MAPPING].contains(&function.as_str()) => None,
+        Task::Handle(call) | Task::Query(_, call) => Some(call),
+        Task::Fetch(_) | Task::Write(..) => None,
+    }
 }
 
 impl Host {
@@ -41,29 +59,19 @@ impl Host {
         let budget = BodyBudget::new(if world.rng.u8(..4) == 0 { 0 } else { 1 << 20 });
         let mut scheduler = Scheduler::new(world.handlers.0.clone(), budget.clone(), world.rng.u64(..), world.now);
         scheduler.inherit(handover);
-        let (table, plan) = scheduler.add_table(&kind(), None).unwrap();
+        let mut watches = Vec::new();
+        for name in world.handlers.kinds() {
+            let (id, plan) = scheduler.add_table(&kind(name), None).unwrap();
+            watches.push(Watch::new(id, name, plan.watch_whole, &world.objects));
+        }
         scheduler.tables_complete(world.now);
-        let mut host = Self {
-            scheduler,
-            budget,
-            table,
-            plan,
-            listing: VecDeque::new(),
-            watched: 0,
-            jobs: Vec::new(),
-            stopped: Vec::new(),
-        };
-        host.relist(world);
-        host
+        Self { scheduler, budget, watches, jobs: Vec::new(), stopped: Vec::new(), fairness: Fairness::default() }
     }
 
-    /// What the watch had not delivered yet is lost, and so is the rest of an earlier list.
-    pub fn relist(&mut self, world: &World) {
-        world.trace(|| "list".to_owned());
-        let items =
-            world.objects.all().map(|object| Seen::Listed(decode(&object.to_string(), self.plan.watch_whole).into()));
-        self.listing = [Seen::ListBegan].into_iter().chain(items).chain([Seen::ListEnded]).collect();
-        self.watched = world.objects.events.len();
+    pub fn relist(&mut self, world: &mut World) {
+        let chosen = world.rng.usize(..self.watches.len());
+        world.trace(|| format!("list {}", self.watches[chosen].kind));
+        self.watches[chosen].relist(&world.objects);
     }
 
     pub fn reload(&mut self, world: &mut World) {
@@ -92,82 +100,78 @@ impl Host {
         );
     }
 
-    /// False if the next timer is a reconcile's, in a year.
+    /// False if there is no timer, or the next is a year off.
     pub fn skip_to_timer(&mut self, world: &mut World) -> bool {
-        self.scheduler
-            .next_tick(world.now)
-            .filter(|millis| *millis < YEAR / 2)
-            .map(|millis| world.pass(millis))
-            .is_some()
+        let soon = self.scheduler.poll_timeout(world.now).filter(|millis| *millis < YEAR / 2);
+        soon.map(|millis| world.pass(millis)).is_some()
     }
 
     /// Does one of the things that can happen next. False if there is none.
     pub fn step(&mut self, world: &mut World) -> bool {
-        self.scheduler.tick(world.now);
-        self.take_effects();
-        let has_events = (!self.listing.is_empty() || self.watched < world.objects.events.len())
-            && self.scheduler.stage() <= Stage::Run;
-        // At rest, a daemon runs on until it is asked to stop.
-        let may_end = |job: &Job| match &job.task {
-            Task::Handle(call) => world.faults || call.daemon.is_none_or(|id| self.stopped.contains(&id)),
-            _ => true,
-        };
-        let jobs: Vec<_> = (0..self.jobs.len()).filter(|position| may_end(&self.jobs[*position].0)).collect();
-        let lanes: Vec<_> =
-            [Lane::Handlers, Lane::Daemons].into_iter().filter(|lane| self.scheduler.has_work(*lane)).collect();
-        let choices = jobs.len() + lanes.len() + usize::from(has_events);
-        match (choices > 0).then(|| world.rng.usize(..choices)) {
+        self.scheduler.handle_timeout(world.now);
+        self.after_input();
+        match world.rng.choice(self.possible_steps(world)) {
             None => return false,
-            Some(choice) if choice < jobs.len() => self.advance(jobs[choice], world),
-            Some(choice) if choice < jobs.len() + lanes.len() => self.begin(lanes[choice - jobs.len()], world),
-            Some(_) => self.deliver(world),
+            Some(Step::Advance { job }) => self.advance(job, world),
+            Some(Step::Begin(lane)) => self.begin(lane, world),
+            Some(Step::Deliver { watch }) => self.deliver(watch, world),
         }
+        self.after_input();
+        self.scheduler.check_invariants();
         true
     }
 
-    fn take_effects(&mut self) {
-        for effect in self.scheduler.take_effects() {
+    fn possible_steps(&self, world: &World) -> Vec<Step> {
+        // At rest, a daemon runs on until it is asked to stop.
+        let may_end = |job: &usize| match &self.jobs[*job].0.task {
+            Task::Handle(call) => world.faults || call.daemon.is_none_or(|id| self.stopped.contains(&id)),
+            _ => true,
+        };
+        let has_news =
+            |watch: &usize| self.scheduler.stage() <= Stage::Run && self.watches[*watch].has_news(&world.objects);
+        let mut steps: Vec<_> = (0..self.jobs.len()).filter(may_end).map(|job| Step::Advance { job }).collect();
+        steps.extend(Lane::ALL.into_iter().filter(|lane| self.scheduler.has_work(*lane)).map(Step::Begin));
+        steps.extend((0..self.watches.len()).filter(has_news).map(|watch| Step::Deliver { watch }));
+        steps
+    }
+
+    fn after_input(&mut self) {
+        while let Some(effect) = self.scheduler.poll_effect() {
             if let Effect::Stop(id) = effect {
                 self.stopped.push(id);
             }
         }
+        self.fairness.observe(self.scheduler.waiting());
     }
 
-    fn deliver(&mut self, world: &World) {
-        let seen = self.listing.pop_front().unwrap_or_else(|| {
-            let (text, gone) = &world.objects.events[self.watched];
-            self.watched += 1;
-            (if *gone { Seen::Deleted } else { Seen::Changed })(decode(text, self.plan.watch_whole).into())
+    fn deliver(&mut self, watch: usize, world: &World) {
+        let watch = &mut self.watches[watch];
+        let event = watch.next(&world.objects);
+        world.trace(|| match event.object() {
+            Some(object) => format!("  see {} {} {}", watch.kind, object.meta.name, object.meta.resource_version),
+            None => format!("  see {} {event:?}", watch.kind),
         });
-        world.trace(|| match &seen {
-            Seen::Listed(object) | Seen::Changed(object) | Seen::Deleted(object) => {
-                format!("  see {} {}", object.meta.name, object.meta.resource_version)
-            }
-            other => format!("  see {other:?}"),
-        });
-        self.scheduler.observe(self.table, &seen, world.now);
+        self.scheduler.handle_watch(watch.id, &event, world.now);
     }
 
     fn begin(&mut self, lane: Lane, world: &mut World) {
-        let Some(job) = self.scheduler.start(lane, world.now) else { return };
-        self.take_effects();
-        match &job.task {
-            Task::Handle(call) | Task::Query(_, call) => {
-                let (handler, given) = (&world.handlers.0.specs[call.spec].handler, given(call));
-                let asks = matches!(&job.task, Task::Query(function, _) if function == "w");
-                world.trace(|| {
-                    format!(
-                        "  start {} (when: {asks}) on {} {}",
-                        handler.id, given["metadata"]["name"], given["metadata"]["resourceVersion"]
-                    )
-                });
-                self.stopped.retain(|id| Some(*id) != call.daemon);
-                if !asks {
-                    world.history.began(&world.handlers, handler, call, &given);
-                }
-            }
-            task => world
-                .trace(|| format!("  start {:.300}", format!("{task:?}").replace("\\\"", "").replace("String", ""))),
+        let Some(job) = self.scheduler.poll_job(lane, world.now) else { return };
+        self.fairness.started(&job);
+        self.after_input();
+        let describe = |function: &str, call: &Call| {
+            let (object, version) = (call.cause.object.as_ref().unwrap(), &given(call)["metadata"]["resourceVersion"]);
+            format!("{} {function} on {object} {version}, {:?}", world.handlers.of(call).id, call.cause.reason)
+        };
+        world.note_job(match &job.task {
+            Task::Fetch(object) => format!("read {object}"),
+            Task::Write(object, patch) => format!("write {object} {patch}"),
+            Task::Handle(call) => describe("run", call),
+            Task::Query(function, call) => describe(function, call),
+        });
+        if let Some(call) = handler_call(&job.task) {
+            self.stopped.retain(|id| Some(*id) != call.daemon);
+            let newest = world.objects.events.len();
+            world.history.began(&world.handlers, world.handlers.of(call), call, &given(call), newest);
         }
         self.jobs.push((job, None));
     }
@@ -178,27 +182,22 @@ impl Host {
             let report = self.carry_out(&job, world);
             return self.jobs.push((job, Some(report)));
         };
-        if let Task::Handle(call) | Task::Query(_, call) = &job.task {
+        if let Some(call) = handler_call(&job.task) {
             let outcome = match &report {
-                Report::Ran { outcome, .. } => Some(outcome.clone()),
-                Report::Answered(answer) if !matches!(&job.task, Task::Query(function, _) if function == "w") => {
-                    Some(answer.clone().map_or_else(Outcome::retry, |_| Outcome::Done))
-                }
-                _ => None,
+                Report::Ran { outcome, .. } => outcome.clone(),
+                Report::Answered(answer) => answer.clone().map_or_else(Outcome::retry, |_| Outcome::Done),
+                other => panic!("a call was answered by {other:?}"),
             };
-            outcome.iter().for_each(|outcome| {
-                world.history.ended(&world.handlers.0.specs[call.spec].handler, call, &given(call), outcome)
-            });
+            world.history.ended(world.handlers.of(call), call, &given(call), &outcome);
         }
         world.trace(|| format!("  end {:.100}", format!("{report:?}")));
         drop(job.task);
-        self.scheduler.finish(job.ticket, report, world.now);
+        self.scheduler.handle_result(job.ticket, report, world.now);
     }
 
     fn carry_out(&mut self, job: &Job, world: &mut World) -> Report {
-        let read = |world: &World, object: &ObjectRef| {
-            world.objects.get(object).map(|found| decode(&found.to_string(), self.plan.fetch_whole))
-        };
+        let whole = job.ticket.kind.fetch_whole;
+        let read = |world: &World, object: &ObjectRef| world.objects.get(object).map(|found| decode(found, whole));
         match &job.task {
             Task::Fetch(_) | Task::Write(..) if world.one_in(10) => Report::Failed("the request was lost".to_owned()),
             Task::Fetch(object) => Report::Read(read(world, object)),
@@ -208,47 +207,52 @@ impl Host {
                 let Some(before) = world.objects.get(object).filter(is_current).cloned() else {
                     return Report::Read(read(world, object));
                 };
-                let after = world.objects.patch(&object.name, patch);
+                let after = world.objects.patch(&object.kind, &object.name, patch);
                 world.trace(|| format!("  wrote version {}", after["metadata"]["resourceVersion"]));
                 world.history.host_wrote(&world.handlers, &before, &after);
                 if world.one_in(8) {
                     Report::Failed("the reply was lost".to_owned())
                 } else {
-                    Report::Written(decode(&after.to_string(), self.plan.fetch_whole))
+                    Report::Written(decode(&after, whole))
                 }
             }
             Task::Query(..) if world.one_in(8) => Report::Answered(Err("it failed".to_owned())),
-            Task::Query(function, call) => Report::Answered(Ok(if function == "w" {
-                when(&given(call)).to_string()
-            } else {
-                r#"[["key",1]]"#.to_owned()
+            Task::Query(function, call) => Report::Answered(Ok(match function.as_str() {
+                WHEN => when(&given(call)).to_string(),
+                MAPPING => json!([{"namespace": "n", "name": names(&given(call))}]).to_string(),
+                _ => r#"[["key",1]]"#.to_owned(),
             })),
             Task::Handle(call) => self.run(job, call, world),
         }
     }
 
     fn run(&mut self, job: &Job, call: &Call, world: &mut World) -> Report {
-        let (object, handler) = (call.cause.object.as_ref().unwrap(), world.handlers.0.specs[call.spec].handler.r#type);
+        let (object, handler) = (call.cause.object.as_ref().unwrap(), world.handlers.of(call).clone());
         let mut seen = call.body.as_ref().map(|body| body.version()).unwrap_or_default();
-        // It writes its status, as a session does: on the latest version, which it has seen only if that is its own.
+        // It writes its status, as a call does: on the latest version, which it has seen only if that is its own.
         if world.one_in(4)
             && let Some(base) = world.objects.get(object)
         {
             let base = Version::of(base["metadata"]["resourceVersion"].as_str().unwrap());
-            let written = decode(
-                &world.objects.patch(&object.name, &json!({"status": {"n": world.objects.events.len()}})).to_string(),
-                true,
-            );
+            let status = json!({"status": {"n": world.objects.events.len()}});
+            let written = decode(&world.objects.patch(&object.kind, &object.name, &status), true);
             world.trace(|| format!("  the handler wrote version {}", written.meta.resource_version));
             seen = if base == seen { written.version() } else { seen };
-            self.scheduler.learn(job.ticket.key, &written, world.now);
+            self.scheduler.handle_own_object(job.ticket.key, &written, world.now);
+        }
+        if !handler.owns.is_empty() && world.one_in(2) {
+            let owner = json!({"apiVersion": "v1", "kind": object.kind, "name": object.name, "uid": object.uid, "controller": true});
+            let part = json!({"metadata": {"ownerReferences": [owner]}, "spec": {"size": world.rng.u8(..2)}});
+            let applied = decode(&world.objects.patch(PART, &object.uid, &part), false);
+            world.trace(|| format!("  the handler applied its child, version {}", applied.meta.resource_version));
+            self.scheduler.child_applied(job.ticket.key, &kind(PART), &applied, Digest::of([part.to_string()]));
         }
         let again = |millis| Outcome::Again(Again { due: Some(Due::After(Millis(millis))), on_change: false });
         let outcome = match () {
             () if world.one_in(6) => Outcome::retry("it failed"),
             () if world.one_in(20) => Outcome::Failed("it failed for good".to_owned()),
             () if world.one_in(12) => again(500),
-            () if handler == HandlerType::Reconcile => again(YEAR),
+            () if handler.r#type == HandlerType::Reconcile => again(YEAR),
             () => Outcome::Done,
         };
         Report::Ran { outcome, seen }

@@ -9,16 +9,36 @@ use wopf_contract::{Kind, ObjectRef};
 pub const FINALIZER: &str = "wopf.dev/sim";
 const OTHER: &str = "example.com/other";
 
-pub fn kind() -> Kind {
-    Kind::new("v1", "Thing")
+/// The kinds that handlers run for.
+pub const THING: &str = "Thing";
+pub const GADGET: &str = "Gadget";
+/// The child of a reconcile, which has its owner's UID for a name.
+pub const PART: &str = "Part";
+/// A mapping wakes the reconcile of the objects that it [`names`].
+pub const SETTING: &str = "Setting";
+
+pub fn kind(name: &str) -> Kind {
+    Kind::new("v1", name)
+}
+
+pub fn kind_of(object: &Value) -> &str {
+    object["kind"].as_str().unwrap()
 }
 
 pub fn size(object: &Value) -> u64 {
     object["spec"]["size"].as_u64().unwrap()
 }
 
+pub fn names(setting: &Value) -> &'static str {
+    ["a", "b"][size(setting) as usize % 2]
+}
+
 pub fn uid(object: &Value) -> &str {
     object["metadata"]["uid"].as_str().unwrap()
+}
+
+pub fn version(object: &Value) -> usize {
+    object["metadata"]["resourceVersion"].as_str().unwrap().parse().unwrap()
 }
 
 pub fn is_deleting(object: &Value) -> bool {
@@ -29,44 +49,66 @@ pub fn finalizers(object: &Value) -> Vec<&str> {
     object["metadata"]["finalizers"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
 }
 
+/// One version of an object.
+pub struct Event {
+    pub kind: String,
+    pub text: String,
+    pub is_last: bool,
+}
+
 #[derive(Default)]
 pub struct Objects {
-    by_name: BTreeMap<String, Value>,
-    /// Every version, and whether it was the last. Its position is its resourceVersion, less one.
-    pub events: Vec<(String, bool)>,
+    /// By kind and name.
+    stored: BTreeMap<(String, String), Value>,
+    /// The position of an event is its resourceVersion, less one.
+    pub events: Vec<Event>,
 }
 
 impl Objects {
     pub fn all(&self) -> impl Iterator<Item = &Value> {
-        self.by_name.values()
+        self.stored.values()
+    }
+
+    pub fn named(&self, kind: &str, name: &str) -> Option<&Value> {
+        self.stored.get(&(kind.to_owned(), name.to_owned()))
     }
 
     pub fn get(&self, object: &ObjectRef) -> Option<&Value> {
-        self.by_name.get(&object.name).filter(|found| uid(found) == object.uid)
+        self.named(&object.kind, &object.name).filter(|found| uid(found) == object.uid)
     }
 
-    /// Returns the object as it was stored. A patch that changes nothing makes no version.
-    pub fn patch(&mut self, name: &str, patch: &Value) -> Value {
-        let before = self.by_name.remove(name).unwrap_or_default();
-        let mut object = before.clone();
+    /// Creates the object if there is none, and returns it as it was stored. A patch that changes nothing makes no version.
+    pub fn patch(&mut self, kind: &str, name: &str, patch: &Value) -> Value {
+        let (key, version) = ((kind.to_owned(), name.to_owned()), self.events.len() + 1);
+        let before = self.stored.remove(&key);
+        let mut object = before.clone().unwrap_or_else(|| {
+            let metadata =
+                json!({"name": name, "namespace": "n", "uid": format!("00000000-0000-0000-0000-{version:012}")});
+            json!({"apiVersion": "v1", "kind": kind, "metadata": metadata})
+        });
         json_patch::merge(&mut object, patch);
-        let gone = is_deleting(&object) && finalizers(&object).is_empty();
-        if object != before {
-            object["metadata"]["resourceVersion"] = (self.events.len() + 1).to_string().into();
-            self.events.push((object.to_string(), gone));
+        let is_last = is_deleting(&object) && finalizers(&object).is_empty();
+        if Some(&object) != before.as_ref() {
+            object["metadata"]["resourceVersion"] = version.to_string().into();
+            self.events.push(Event { kind: kind.to_owned(), text: object.to_string(), is_last });
         }
-        self.by_name.extend((!gone).then(|| (name.to_owned(), object.clone())));
+        if !is_last {
+            self.stored.insert(key, object.clone());
+        }
         object
     }
 
-    pub fn edit_at_random(&mut self, rng: &mut Rng) -> String {
-        let name = ["a", "a", "b"][rng.usize(..3)];
+    /// Edits an object of one of these kinds. Only handlers create Parts.
+    pub fn edit_at_random(&mut self, kinds: &[&str], rng: &mut Rng) -> String {
+        let kind = if rng.bool() { THING } else { rng.choice(kinds).unwrap() };
+        let parts = self.stored.keys().filter(|(of, _)| of == PART).map(|(_, name)| name.clone());
+        let (kind, name) = match rng.choice(parts.collect::<Vec<_>>()) {
+            Some(part) if kind == PART => (PART, part),
+            _ => (if kind == PART { THING } else { kind }, ["a", "a", "a", "b", "b", "c"][rng.usize(..6)].to_owned()),
+        };
         let (spec, labels) = (json!({"size": rng.u8(..5)}), json!({"on": (rng.u8(..3) > 0).then_some("")}));
-        let patch = match (self.by_name.get(name), rng.u8(..12)) {
-            (None, _) => {
-                let uid = format!("00000000-0000-0000-0000-{:012}", self.events.len() + 1);
-                json!({"metadata": {"name": name, "namespace": "n", "uid": uid, "labels": labels}, "spec": spec})
-            }
+        let patch = match (self.named(kind, &name), rng.u8(..12)) {
+            (None, _) => json!({"metadata": {"labels": labels}, "spec": spec}),
             (_, 0..6) => json!({"spec": spec}),
             (_, 6 | 7) => json!({"metadata": {"labels": labels}}),
             (_, 8) => json!({"metadata": {"annotations": {"other": rng.u8(..).to_string()}}}),
@@ -78,21 +120,22 @@ impl Objects {
             }
             _ => json!({"metadata": {"deletionTimestamp": "now"}}),
         };
-        self.patch(name, &patch);
-        format!("edit {name} to version {}: {patch}", self.events.len())
+        self.patch(kind, &name, &patch);
+        format!("edit {kind} {name} to version {}: {patch}", self.events.len())
     }
 
     pub fn drop_other_finalizers(&mut self) {
-        for (name, object) in self.by_name.clone().into_iter().filter(|(_, object)| finalizers(object).contains(&OTHER))
-        {
-            let rest: Vec<_> = finalizers(&object).into_iter().filter(|name| *name != OTHER).collect();
-            self.patch(&name, &json!({"metadata": {"finalizers": rest}}));
+        for ((kind, name), object) in self.stored.clone() {
+            if finalizers(&object).contains(&OTHER) {
+                let rest: Vec<_> = finalizers(&object).into_iter().filter(|name| *name != OTHER).collect();
+                self.patch(&kind, &name, &json!({"metadata": {"finalizers": rest}}));
+            }
         }
     }
 
     pub fn delete_all(&mut self) {
-        for name in self.by_name.keys().cloned().collect::<Vec<_>>() {
-            self.patch(&name, &json!({"metadata": {"deletionTimestamp": "now"}}));
+        for (kind, name) in self.stored.keys().cloned().collect::<Vec<_>>() {
+            self.patch(&kind, &name, &json!({"metadata": {"deletionTimestamp": "now"}}));
         }
     }
 }

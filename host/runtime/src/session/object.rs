@@ -40,7 +40,7 @@ impl Session {
 
     async fn learn(&mut self, object: Object) -> HostResult<Body> {
         let key = self.key;
-        let body = self.plugin.ask(move |scheduler, now| scheduler.learn(key, &object, now)).await?;
+        let body = self.plugin.ask(move |scheduler, now| scheduler.handle_own_object(key, &object, now)).await?;
         Ok(self.body.insert(body).clone())
     }
 

@@ -1,0 +1,38 @@
+//! Within its class and line, a due object waits for at most one run of each other due object.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use wopf_decisions::scheduler::{Class, Job, Key, Lane, LineId, Task, Waiting};
+
+#[derive(Default)]
+pub struct Fairness(BTreeMap<(Key, Lane, Class), Wait>);
+
+struct Wait {
+    line: LineId,
+    /// The objects that have had a run in its line since it began to wait.
+    passed_by: BTreeSet<Key>,
+}
+
+impl Fairness {
+    /// Call this after every step. An object that is moved to the back without a job is still the same wait here.
+    pub fn observe(&mut self, waiting: Vec<Waiting>) {
+        let mut before = std::mem::take(&mut self.0);
+        for Waiting { key, lane, line, class } in waiting {
+            let passed_by = before.remove(&(key, lane, class)).map(|wait| wait.passed_by).unwrap_or_default();
+            self.0.insert((key, lane, class), Wait { line, passed_by });
+        }
+    }
+
+    pub fn started(&mut self, job: &Job) {
+        let started = job.ticket.waited_as();
+        self.0.remove(&(started.key, started.lane, started.class));
+        if !matches!(job.task, Task::Handle(_)) {
+            return;
+        }
+        for ((key, _, class), wait) in &mut self.0 {
+            if *class == started.class && wait.line == started.line {
+                assert!(wait.passed_by.insert(started.key), "{key:?} waits for a second run of {:?}", started.key);
+            }
+        }
+    }
+}

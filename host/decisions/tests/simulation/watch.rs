@@ -1,0 +1,49 @@
+//! The list and watch of one kind, which lag behind the server.
+
+use std::collections::VecDeque;
+
+use wopf_decisions::{Object, Seen, scheduler::TableId};
+
+use crate::objects::{Objects, kind, kind_of};
+
+pub struct Watch {
+    pub id: TableId,
+    pub kind: String,
+    whole: bool,
+    /// The rest of a list, and how many of the server's events are behind it.
+    listing: VecDeque<Seen>,
+    position: usize,
+}
+
+impl Watch {
+    pub fn new(id: TableId, kind: &str, whole: bool, objects: &Objects) -> Self {
+        let mut watch = Self { id, kind: kind.to_owned(), whole, listing: VecDeque::new(), position: 0 };
+        watch.relist(objects);
+        watch
+    }
+
+    fn decode(&self, text: &str) -> Object {
+        Object::decode(&kind(&self.kind), text, self.whole).unwrap()
+    }
+
+    /// What the watch had not delivered yet is lost, and so is the rest of an earlier list.
+    pub fn relist(&mut self, objects: &Objects) {
+        let items = objects.all().filter(|object| kind_of(object) == self.kind);
+        let items = items.map(|object| Seen::Listed(self.decode(&object.to_string()).into()));
+        self.listing = [Seen::ListBegan].into_iter().chain(items).chain([Seen::ListEnded]).collect();
+        self.position = objects.events.len();
+    }
+
+    pub fn has_news(&self, objects: &Objects) -> bool {
+        !self.listing.is_empty() || objects.events[self.position..].iter().any(|event| event.kind == self.kind)
+    }
+
+    pub fn next(&mut self, objects: &Objects) -> Seen {
+        self.listing.pop_front().unwrap_or_else(|| {
+            self.position +=
+                objects.events[self.position..].iter().position(|event| event.kind == self.kind).unwrap() + 1;
+            let event = &objects.events[self.position - 1];
+            (if event.is_last { Seen::Deleted } else { Seen::Changed })(self.decode(&event.text).into())
+        })
+    }
+}
