@@ -6,8 +6,9 @@ use wopf_contract::{Handler, HandlerType, Manifest, Millis, Related, Target};
 
 use crate::{
     Context, Error, Next, Result,
+    bindings::exports::wopf::plugin::handlers as wit,
     error::Retry,
-    host::{self, bindings::exports::wopf::plugin::handlers as wit},
+    host,
     input::{Input, MaybeGone, Typed},
 };
 

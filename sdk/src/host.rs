@@ -1,18 +1,13 @@
-//! The generated bindings, and their types in the contract's terms.
+//! The host's functions as the rest of the SDK calls them: the real imports in WebAssembly, and the fake in a unit test.
 
 use wopf_contract::CallError;
 
-pub use self::bindings::wopf::plugin::types;
-#[cfg(target_arch = "wasm32")]
-pub use self::bindings::wopf::plugin::{context, kubernetes, memory, object, waits};
 use crate::Error;
+pub use crate::bindings::wopf::plugin::types;
+#[cfg(target_arch = "wasm32")]
+pub use crate::bindings::wopf::plugin::{context, kubernetes, memory, object, waits};
 #[cfg(not(target_arch = "wasm32"))]
-pub use crate::testing::calls::{context, kubernetes, memory, now, object, waits};
-
-#[allow(missing_docs, unsafe_code, clippy::all, clippy::restriction)]
-pub mod bindings {
-    wit_bindgen::generate!({ path: "wit", world: "plugin", pub_export_macro: true });
-}
+pub use crate::fake::calls::{context, kubernetes, memory, now, object, waits};
 
 #[cfg(target_arch = "wasm32")]
 pub fn now() -> jiff::Timestamp {

@@ -27,16 +27,21 @@
 #![deny(missing_docs)]
 
 mod api;
+#[doc(hidden)]
+pub mod bindings;
 mod child;
 mod conditions;
 mod context;
 mod error;
 mod export;
+#[cfg(not(target_arch = "wasm32"))]
+mod fake;
 mod host;
 pub mod http;
 mod input;
 mod memory;
 mod next;
+mod response;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
@@ -127,5 +132,5 @@ pub fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 /// For the macros. It may change in any version.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::{export::*, host::bindings, input::decode};
+    pub use crate::{bindings, export::*, input::decode};
 }

@@ -12,6 +12,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tikv_jemalloc_ctl::{epoch, profiling, raw, stats};
+use wopf_server::endpoints::{Allocator, HeapUsage};
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
@@ -45,13 +46,6 @@ fn empty_cache() {
     _ = [false, true].map(|on| unsafe { raw::write(b"thread.tcache.enabled\0", on) });
 }
 
-/// The bytes in use, and those that the allocator keeps resident.
-pub fn usage() -> (usize, usize) {
-    // jemalloc counts a cached block as one in use.
-    empty_cache();
-    epoch::advance().and_then(|_| Ok((stats::allocated::read()?, stats::resident::read()?))).unwrap_or_default()
-}
-
 /// jemalloc decides before `main` whether it profiles, so the process replaces itself with one that does.
 pub fn ensure_profiling() -> Result<()> {
     const VARIABLE: &str = "_RJEM_MALLOC_CONF";
@@ -65,15 +59,26 @@ pub fn ensure_profiling() -> Result<()> {
     Err(error).context("cannot start again with heap profiling")
 }
 
-/// The live allocations, in pprof's format.
-#[allow(unsafe_code)]
-pub fn profile() -> Result<Vec<u8>> {
-    ensure!(profiling::prof::read().unwrap_or(false), "start the host with --heap-profile");
-    // In a pod, the cache is the only place that can be written.
-    let file = tempfile::NamedTempFile::new_in(wopf_control_plane::cache_directory()?)?;
-    let path = CString::new(file.path().as_os_str().as_bytes())?;
-    // SAFETY: `prof.dump` takes a pointer to a C string, and reads it only during the call.
-    unsafe { raw::write(b"prof.dump\0", path.as_ptr()) }.map_err(|error| anyhow!("cannot dump the heap: {error}"))?;
-    let stacks = pprof_util::parse_jeheap(BufReader::new(file.reopen()?), mappings::MAPPINGS.as_deref())?;
-    Ok(stacks.to_pprof(("inuse_space", "bytes"), ("space", "bytes"), None))
+pub struct Jemalloc;
+
+impl Allocator for Jemalloc {
+    fn usage(&self) -> HeapUsage {
+        // jemalloc counts a cached block as one in use.
+        empty_cache();
+        let read = |_| Ok(HeapUsage { allocated: stats::allocated::read()?, resident: stats::resident::read()? });
+        epoch::advance().and_then(read).unwrap_or_default()
+    }
+
+    #[allow(unsafe_code)]
+    fn profile(&self) -> Result<Vec<u8>> {
+        ensure!(profiling::prof::read().unwrap_or(false), "start the host with --heap-profile");
+        // In a pod, the cache is the only place that can be written.
+        let file = tempfile::NamedTempFile::new_in(wopf_object::cache_directory()?)?;
+        let path = CString::new(file.path().as_os_str().as_bytes())?;
+        // SAFETY: `prof.dump` takes a pointer to a C string, and reads it only during the call.
+        unsafe { raw::write(b"prof.dump\0", path.as_ptr()) }
+            .map_err(|error| anyhow!("cannot dump the heap: {error}"))?;
+        let stacks = pprof_util::parse_jeheap(BufReader::new(file.reopen()?), mappings::MAPPINGS.as_deref())?;
+        Ok(stacks.to_pprof(("inuse_space", "bytes"), ("space", "bytes"), None))
+    }
 }

@@ -2,7 +2,7 @@ use std::io::{IsTerminal, stderr};
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{field::MakeExt, filter::Targets, fmt, prelude::*};
-use wopf_decisions::text;
+use wopf_object::text;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Logging")]

@@ -1,26 +1,17 @@
 //! The `wopf` command.
 
 mod allocator;
-mod child;
 mod commands;
-mod config;
-mod endpoints;
-mod files;
+mod flags;
 mod hosting;
-mod limits;
-mod lines;
 mod logging;
-mod operator;
-mod plugins;
-mod process;
 mod reaper;
-mod registry;
-mod signals;
+mod remote;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use wopf_decisions::text;
+use clap::{CommandFactory, Parser};
+use wopf_object::text;
 
 /// More threads than this only add stacks and allocator caches.
 const MAX_THREADS: usize = 8;
@@ -63,7 +54,7 @@ fn run(command: commands::Command) -> anyhow::Result<()> {
         .enable_all()
         .build()?;
     runtime.spawn(reaper::reap_orphans());
-    let result = runtime.block_on(command.run());
+    let result = runtime.block_on(command.run(Arguments::command));
     // A name lookup that hangs must not keep the process.
     runtime.shutdown_background();
     result

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex},
     time::{Duration, Instant},
 };
 
@@ -10,48 +10,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{task::JoinSet, time::timeout};
 use wopf_contract::{CallError, Kind};
+use wopf_object::{guard_is_off, lock};
 
 use crate::{
-    Cluster,
-    client::{NO_SUCH_PATH, Wire, unreadable},
+    Resource,
+    client::Client,
+    error::{NO_SUCH_PATH, unreadable},
+    wire::{Wire, group_path},
 };
 
 const MAX_AGE: Duration = Duration::from_secs(60);
 /// How long one API group that hangs can hold up the discovery of all.
 const GROUP_TIMEOUT: Duration = Duration::from_secs(5);
-
-#[derive(Clone, Debug)]
-pub struct Resource {
-    pub kind: Kind,
-    pub plural: String,
-    pub short_names: Vec<String>,
-    pub namespaced: bool,
-    pub subresources: Vec<String>,
-    pub verbs: Vec<String>,
-}
-
-impl Resource {
-    /// Whether this is its plural name, alone or with the API group.
-    pub fn has_plural(&self, name: &str) -> bool {
-        name == self.plural || name.split_once('.') == Some((&self.plural, self.kind.group()))
-    }
-
-    /// Whether kubectl would take this name for it.
-    pub fn is_called(&self, name: &str) -> bool {
-        let name = name.to_ascii_lowercase();
-        let (name, group) = name.split_once('.').unwrap_or((&name, self.kind.group()));
-        let mut names = [&self.plural, &self.kind.kind].into_iter().chain(&self.short_names);
-        group == self.kind.group() && names.any(|own| own.eq_ignore_ascii_case(name))
-    }
-
-    pub fn has_status(&self) -> bool {
-        self.subresources.iter().any(|name| name == "status")
-    }
-
-    pub fn supports(&self, verb: &str) -> bool {
-        self.verbs.iter().any(|supported| supported == verb)
-    }
-}
 
 /// The answers of discovery. k8s-openapi's own types would read any JSON object as an empty list.
 #[derive(Deserialize)]
@@ -65,43 +35,52 @@ struct ResourceList {
     resources: Option<Vec<APIResource>>,
 }
 
-type Groups = HashMap<String, (Instant, Vec<Arc<Resource>>)>;
+/// The kinds of one API version.
+struct Served {
+    resources: Vec<Arc<Resource>>,
+    asked_at: Instant,
+}
 
-/// By API version. Only what the server has is kept, so the server bounds it.
-#[derive(Default)]
-pub(crate) struct Discovery(Mutex<Groups>);
+impl Served {
+    fn is_fresh(&self) -> bool {
+        self.asked_at.elapsed() < MAX_AGE
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Discovery {
+    client: Client,
+    /// By API version. Only what the server has is kept, so the server bounds it.
+    cache: Arc<Mutex<HashMap<String, Served>>>,
+}
 
 impl Discovery {
-    fn groups(&self) -> MutexGuard<'_, Groups> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn new(client: Client) -> Self {
+        Self { client, cache: Arc::default() }
     }
 
+    /// Asks through another client, and shares the answers with this one.
+    pub fn with_client(&self, client: Client) -> Self {
+        Self { client, cache: self.cache.clone() }
+    }
+
+    /// Makes the next use of this kind ask the server.
     pub fn forget(&self, kind: &Kind) {
-        self.groups().remove(&kind.api_version);
+        lock(&self.cache).remove(&kind.api_version);
     }
-}
 
-pub(crate) fn group_path(api_version: &str) -> String {
-    format!("/{}/{api_version}", if api_version.contains('/') { "apis" } else { "api" })
-}
-
-impl Cluster {
     pub async fn resolve(&self, kind: &Kind) -> Result<Arc<Resource>, CallError> {
         let find = |resources: &[Arc<Resource>]| resources.iter().find(|resource| resource.kind == *kind).cloned();
-        let known = self
-            .discovery
-            .groups()
-            .get(&kind.api_version)
-            .filter(|(at, _)| at.elapsed() < MAX_AGE)
-            .and_then(|(_, all)| find(all));
-        if let Some(resource) = known {
+        if let Some(served) = lock(&self.cache).get(&kind.api_version).filter(|served| served.is_fresh())
+            && let Some(resource) = find(&served.resources)
+        {
             return Ok(resource);
         }
         kind.check().map_err(CallError::bad_call)?;
         let missing = || {
             CallError::new(CallError::UNKNOWN_KIND, format!("the cluster does not serve {kind}; is its CRD installed?"))
         };
-        find(&self.resources(&kind.api_version).await?).ok_or_else(missing)
+        find(&Box::pin(self.resources(&kind.api_version)).await?).ok_or_else(missing)
     }
 
     /// Whether the server surely has the kind in no version. Objects outlive a version that is no longer served.
@@ -156,9 +135,9 @@ impl Cluster {
             verbs: resource.verbs.clone(),
         });
         let resources: Vec<_> = describe.map(Arc::new).collect();
-        let mut groups = self.discovery.groups();
-        groups.retain(|_, (at, _)| at.elapsed() < MAX_AGE);
-        groups.insert(api_version.to_owned(), (Instant::now(), resources.clone()));
+        let mut cache = lock(&self.cache);
+        cache.retain(|_, served| served.is_fresh());
+        cache.insert(api_version.to_owned(), Served { resources: resources.clone(), asked_at: Instant::now() });
         Ok(resources)
     }
 
@@ -168,32 +147,37 @@ impl Cluster {
         // events.k8s.io is a second view of the core group's Events.
         versions.retain(|version| !version.starts_with("events.k8s.io/"));
         let mut asked = JoinSet::new();
-        for (rank, api_version) in versions.into_iter().enumerate() {
-            let cluster = self.clone();
-            asked.spawn(async move {
-                let named = |error: CallError| CallError::new(&error.reason, format!("{api_version}: {error}"));
-                let silent = |_| Err(CallError::new(CallError::UNREACHABLE, "it did not answer in time"));
-                (
-                    rank,
-                    timeout(GROUP_TIMEOUT, cluster.resources(&api_version)).await.unwrap_or_else(silent).map_err(named),
-                )
-            });
+        for (preference, api_version) in versions.into_iter().enumerate() {
+            let discovery = self.clone();
+            asked.spawn(async move { (preference, discovery.resources_in_time(&api_version).await) });
         }
         let mut answers = asked.join_all().await;
-        // The server lists a group's versions by preference.
-        answers.sort_by_key(|(rank, _)| *rank);
-        let (mut all, mut errors, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        answers.sort_by_key(|(preference, _)| *preference);
+
+        let mut all = Vec::new();
+        let mut errors = Vec::new();
+        let mut kinds = BTreeSet::new();
         for (_, answer) in answers {
-            let resources = answer.map_err(|error| errors.push(error)).unwrap_or_default().into_iter();
-            all.extend(resources.filter(|found| {
-                found.supports("list") && seen.insert((found.kind.group().to_owned(), found.kind.kind.clone()))
-            }));
+            match answer {
+                Ok(resources) => all.extend(resources.into_iter().filter(|found| {
+                    found.supports("list") && kinds.insert((found.kind.group().to_owned(), found.kind.kind.clone()))
+                })),
+                Err(error) if guard_is_off("10") => return Err(error),
+                Err(error) => errors.push(error),
+            }
         }
         Ok((all, errors))
     }
 
+    async fn resources_in_time(&self, api_version: &str) -> Result<Vec<Arc<Resource>>, CallError> {
+        let silent = |_| Err(CallError::new(CallError::UNREACHABLE, "it did not answer in time"));
+        let answer = timeout(GROUP_TIMEOUT, self.resources(api_version)).await.unwrap_or_else(silent);
+        answer.map_err(|error| CallError::new(&error.reason, format!("{api_version}: {error}")))
+    }
+
     async fn get_json<T: DeserializeOwned>(&self, path: String) -> Result<T, CallError> {
-        serde_json::from_str(&self.read(self.open(&Wire::get(path)).await?).await?).map_err(unreadable)
+        let body = self.client.open(&Wire::get(path)).await?;
+        serde_json::from_str(&self.client.read(body).await?).map_err(unreadable)
     }
 }
 

@@ -2,84 +2,60 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
 };
 
-use tokio::{
-    sync::{mpsc, watch},
-    task::AbortHandle,
+use tokio::{sync::mpsc, task::AbortHandle};
+use wopf_object::{guard_is_off, lock};
+
+use crate::{
+    api::Api,
+    watch::{Member, Subscriber, WatchKey, Watcher},
 };
-use wopf_contract::Kind;
-use wopf_decisions::{Seen, scheduler::TableId};
 
-use crate::{Cluster, watch::Watch};
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct WatchKey {
-    pub kind: Kind,
-    /// `None` for all namespaces.
-    pub namespace: Option<String>,
-    /// Whether this watch takes the objects if the kind turns out to be cluster-scoped. Of a plugin's watches on
-    /// one kind in several namespaces, one does.
-    pub cluster_scoped: bool,
-    pub whole: bool,
-}
-
-pub struct Subscriber {
-    pub table: TableId,
-    pub sender: mpsc::Sender<(TableId, Seen)>,
-    /// True while it has enough to do, so that the next page of a list can wait.
-    pub busy: Option<watch::Receiver<bool>>,
-}
-
-impl From<mpsc::Sender<(TableId, Seen)>> for Subscriber {
-    fn from(sender: mpsc::Sender<(TableId, Seen)>) -> Self {
-        Self { table: TableId::NONE, sender, busy: None }
-    }
-}
-
-/// The watch ends when its last subscription is dropped.
+/// Keeps a subscriber on its watch. The watch ends when its last subscription is dropped.
 pub struct Subscription {
-    _shared: Arc<Shared>,
-    _member: Arc<()>,
+    _watch: Arc<SharedWatch>,
+    _membership: Arc<()>,
 }
 
-/// A subscriber, until its subscription is dropped. Its channel may serve other watches after that.
-pub(crate) type Member = (Subscriber, Weak<()>);
-
-struct Shared {
-    /// Holds one entry for each plugin that joined since the watch last looked.
+struct SharedWatch {
+    /// Holds one entry for each plugin that joined since the watcher last looked.
     joins: mpsc::UnboundedSender<Member>,
     task: AbortHandle,
 }
 
-impl Drop for Shared {
+impl Drop for SharedWatch {
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
-/// Who watches what.
-type Topic = (Option<Arc<str>>, WatchKey);
+/// Who watches what. A plugin never gets objects through another identity's rights.
+#[derive(PartialEq, Eq, Hash)]
+struct Topic {
+    user: Option<Arc<str>>,
+    key: WatchKey,
+}
 
 #[derive(Default)]
-pub(crate) struct Hub(Mutex<HashMap<Topic, Weak<Shared>>>);
+pub(crate) struct Hub(Mutex<HashMap<Topic, Weak<SharedWatch>>>);
 
-impl Cluster {
-    /// Sends a list and then every change. A full channel holds the watch back, so nothing piles up.
-    pub fn watch(&self, key: WatchKey, subscriber: impl Into<Subscriber>) -> Subscription {
-        let mut watches = self.hub.0.lock().unwrap_or_else(PoisonError::into_inner);
-        watches.retain(|_, shared| shared.strong_count() > 0);
-        let topic = (self.user.clone(), key.clone());
-        let shared = watches.get(&topic).and_then(Weak::upgrade).unwrap_or_else(|| {
+impl Hub {
+    pub fn subscribe(&self, api: &Api, key: WatchKey, subscriber: Subscriber) -> Subscription {
+        let user = api.client().transport().user().filter(|_| !guard_is_off("38"));
+        let topic = Topic { user, key: key.clone() };
+        let mut watches = lock(&self.0);
+        watches.retain(|_, watch| watch.strong_count() > 0);
+        let watch = watches.get(&topic).and_then(Weak::upgrade).unwrap_or_else(|| {
             let (joins, joined) = mpsc::unbounded_channel();
-            let task = tokio::spawn(Watch::new(self.clone(), key).run(joined)).abort_handle();
-            Arc::new(Shared { joins, task })
+            let task = tokio::spawn(Watcher::new(api.clone(), key).run(joined)).abort_handle();
+            Arc::new(SharedWatch { joins, task })
         });
-        watches.insert(topic, Arc::downgrade(&shared));
-        let member = Arc::new(());
-        // The receiver lives as long as `shared` does.
-        _ = shared.joins.send((subscriber.into(), Arc::downgrade(&member)));
-        Subscription { _shared: shared, _member: member }
+        watches.insert(topic, Arc::downgrade(&watch));
+        let membership = Arc::new(());
+        // The receiver lives as long as `watch` does.
+        _ = watch.joins.send(Member { subscriber, membership: Arc::downgrade(&membership) });
+        Subscription { _watch: watch, _membership: membership }
     }
 }

@@ -4,7 +4,7 @@
 //! that clock before each write. Renewal has a thread and a connection of its own, which no load can starve.
 
 use std::{
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
     time::{Duration, Instant},
 };
 
@@ -15,13 +15,19 @@ use tokio::{
 };
 use wopf_contract::{CallError, Kind, Request, Verb};
 
-use crate::{Cluster, client::unreadable};
+use crate::{
+    Cluster,
+    error::unreadable,
+    transport::{Fence, Layer},
+};
 
+/// How long others wait for a holder that has gone silent.
 const DURATION: Duration = Duration::from_secs(15);
+/// How long the holder goes on writing after it began its last successful renewal.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-const RENEW: Duration = Duration::from_secs(2);
-/// How often a standby looks, which bounds a clean handover.
-const LOOK: Duration = Duration::from_secs(1);
+const RENEW_PERIOD: Duration = Duration::from_secs(2);
+/// How often a standby reads the Lease, which bounds a clean handover.
+const STANDBY_PERIOD: Duration = Duration::from_secs(1);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,39 +35,28 @@ pub enum Role {
     /// With why the Lease cannot be read.
     Unknown(String),
     Standby,
-    /// The number rises each time that the host becomes active.
+    /// With the *term*, a number that rises each time that the host becomes active.
     Active(u64),
 }
 
-/// Until when this host may write.
-#[derive(Default)]
-pub(crate) struct Fence(Mutex<Option<Instant>>);
-
-impl Fence {
-    pub fn left(&self) -> Option<Duration> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).and_then(|end| end.checked_duration_since(Instant::now()))
-    }
-
-    fn set(&self, end: Option<Instant>) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = end;
-    }
-}
-
+/// This host's part in the election.
 pub struct Lease {
     pub role: watch::Receiver<Role>,
     release: oneshot::Sender<()>,
 }
 
 impl Lease {
-    /// From now on, `cluster` writes only while this host is active.
-    pub fn contend(cluster: &mut Cluster, namespace: &str, name: &str) -> std::io::Result<Self> {
-        let fence = cluster.fence.insert(Arc::default()).clone();
+    /// Starts to contend. The handle that is returned in place of `cluster` writes only while this host is active.
+    pub fn contend(cluster: Cluster, namespace: &str, name: &str) -> std::io::Result<(Self, Cluster)> {
+        let fence = Arc::new(Fence::default());
+        let fenced = cluster.with_layer(Layer::WriteFence(fence.clone()));
         let (announce, role) = watch::channel(Role::Unknown("the Lease has not been read yet".to_owned()));
         let (release, released) = oneshot::channel();
         let request =
             Request::new(Verb::Get, Kind::new("coordination.k8s.io/v1", "Lease"), Some(namespace), Some(name));
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "wopf".to_owned());
-        let (identity, target) = (format!("{host}_{:016x}", fastrand::u64(..)), cluster.connection.target.clone());
+        let identity = format!("{host}_{:016x}", fastrand::u64(..));
+        let target = cluster.transport().target().clone();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let contend = async move {
             let cluster = loop {
@@ -69,14 +64,15 @@ impl Lease {
                     Ok(cluster) => break cluster,
                     Err(error) => announce.send_replace(Role::Unknown(error.to_string())),
                 };
-                sleep(LOOK).await;
+                sleep(STANDBY_PERIOD).await;
             };
-            let mut contender = Contender { cluster, request, identity, fence, seen: (Value::Null, Instant::now()) };
+            let mut contender =
+                Contender { cluster, request, identity, fence, spec: Value::Null, spec_seen_at: Instant::now() };
             tokio::select! { () = contender.keep_up(&announce) => {}, _ = released => {} }
             _ = timeout(REQUEST_TIMEOUT, contender.release()).await;
         };
         std::thread::Builder::new().name("lease".to_owned()).spawn(move || runtime.block_on(contend))?;
-        Ok(Self { role, release })
+        Ok((Self { role, release }, fenced))
     }
 
     /// Lets another host take over at once. Stop the guests first.
@@ -91,39 +87,42 @@ struct Contender {
     request: Request,
     identity: String,
     fence: Arc<Fence>,
-    /// The Lease's spec, and when it was first seen so. Other hosts' clocks are not trusted.
-    seen: (Value, Instant),
+    /// The Lease's spec as it was last read.
+    spec: Value,
+    /// When that spec was first seen. Other hosts' clocks are not trusted.
+    spec_seen_at: Instant,
 }
 
 impl Contender {
     async fn keep_up(&mut self, announce: &watch::Sender<Role>) {
         let mut terms = 0;
         loop {
-            let (began, patience) = (Instant::now(), self.fence.left().unwrap_or(REQUEST_TIMEOUT).min(REQUEST_TIMEOUT));
+            let began = Instant::now();
+            let patience = self.fence.time_left().unwrap_or(REQUEST_TIMEOUT).min(REQUEST_TIMEOUT);
             let silent = |_| Err(CallError::new(CallError::UNREACHABLE, "the API server did not answer in time"));
             let role = match timeout(patience, self.try_to_hold()).await.unwrap_or_else(silent) {
                 Ok(true) => {
-                    terms += u64::from(self.fence.left().is_none());
-                    self.fence.set(Some(began + RENEW_DEADLINE));
+                    terms += u64::from(self.fence.time_left().is_none());
+                    self.fence.open_until(began + RENEW_DEADLINE);
                     Role::Active(terms)
                 }
                 Ok(false) => {
-                    self.fence.set(None);
+                    self.fence.close();
                     Role::Standby
                 }
-                Err(_) if self.fence.left().is_some() => Role::Active(terms),
+                Err(_) if self.fence.time_left().is_some() => Role::Active(terms),
                 Err(error) if error.is(CallError::CONFLICT) || error.is(CallError::ALREADY_EXISTS) => Role::Standby,
                 Err(error) => Role::Unknown(format!("cannot use the Lease: {error}")),
             };
             if *announce.borrow() != role {
                 match &role {
                     Role::Active(_) => tracing::info!(identity = self.identity, "active"),
-                    Role::Standby => tracing::info!(holder = self.seen.0["holderIdentity"].as_str(), "standing by"),
+                    Role::Standby => tracing::info!(holder = self.spec["holderIdentity"].as_str(), "standing by"),
                     Role::Unknown(why) => tracing::warn!("not active: {why}"),
                 }
                 announce.send_replace(role);
             }
-            sleep(self.fence.left().map_or(LOOK, |left| left.min(RENEW))).await;
+            sleep(self.fence.time_left().map_or(STANDBY_PERIOD, |left| left.min(RENEW_PERIOD))).await;
         }
     }
 
@@ -139,7 +138,8 @@ impl Contender {
         let mut request = self.request.clone();
         request.verb = Verb::Update;
         if lease["metadata"].is_null() {
-            (request.verb, lease["metadata"]) = (Verb::Create, json!({"name": request.name.take()}));
+            request.verb = Verb::Create;
+            lease["metadata"] = json!({"name": request.name.take()});
         }
         self.cluster.request(&request, Some(lease.to_string())).await.map(drop)
     }
@@ -147,13 +147,14 @@ impl Contender {
     async fn try_to_hold(&mut self) -> Result<bool, CallError> {
         let mut lease = self.read().await?;
         // A Lease that someone deleted is still held by whoever held it last.
-        if !lease.is_null() && lease["spec"] != self.seen.0 {
-            self.seen = (lease["spec"].clone(), Instant::now());
+        if !lease.is_null() && lease["spec"] != self.spec {
+            self.spec = lease["spec"].clone();
+            self.spec_seen_at = Instant::now();
         }
-        let (spec, since) = &self.seen;
+        let spec = &self.spec;
         let holder = spec["holderIdentity"].as_str().unwrap_or_default();
         let lasts = spec["leaseDurationSeconds"].as_u64().map_or(DURATION, Duration::from_secs);
-        if holder != self.identity && !holder.is_empty() && since.elapsed() < lasts {
+        if holder != self.identity && !holder.is_empty() && self.spec_seen_at.elapsed() < lasts {
             return Ok(false);
         }
         let now = json!(format!("{:.6}", k8s_openapi::jiff::Timestamp::now()));
@@ -169,7 +170,7 @@ impl Contender {
     }
 
     async fn release(&self) -> Result<(), CallError> {
-        self.fence.set(None);
+        self.fence.close();
         loop {
             let mut lease = self.read().await?;
             if lease["spec"]["holderIdentity"] != *self.identity {

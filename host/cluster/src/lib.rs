@@ -1,24 +1,42 @@
 //! The connection to Kubernetes: discovery, requests, watches and the Lease. The only crate of the host that names kube.
 //!
+//! Each part uses only those above it:
+//!
+//! | Part | Adds |
+//! |---|---|
+//! | `transport` | The connection, and the layers that every request passes: impersonation and the write fence |
+//! | `client` | Deadlines, retries and errors |
+//! | `discovery` | The paths of kinds |
+//! | `api` | Requests about objects, and the pages of lists |
+//! | `watch` | One kind's list and watch |
+//! | `hub` | Sharing a watch between plugins |
+//! | [`Cluster`] | The handle that other crates hold |
+//! | [`Lease`] | Leader election, which sets the write fence |
+//!
 //! kube supplies the config, TLS and credentials. Its typed API and its watcher are not used: they decode whole
 //! pages into trees, and the host keeps objects as text.
 
+mod api;
 mod client;
-mod connection;
+mod cluster;
 mod discovery;
+mod error;
 mod hub;
 mod lease;
 mod list;
-mod request;
+mod resource;
+mod transport;
 mod warnings;
 mod watch;
+mod wire;
 
 pub use self::{
-    client::Cluster,
-    connection::{ConnectError, Target},
-    discovery::Resource,
-    hub::{Subscriber, Subscription, WatchKey},
+    cluster::Cluster,
+    hub::Subscription,
     lease::{Lease, Role},
     list::{Page, PageEnd},
+    resource::Resource,
+    transport::{ConnectError, Target},
     warnings::Collected,
+    watch::{Subscriber, Tagged, WatchKey},
 };

@@ -1,17 +1,24 @@
 //! One page of a list, an item at a time.
 
+use std::time::Duration;
+
 use bytes::{Buf, Bytes};
 use kube::client::Body;
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::json;
 use wopf_contract::{CallError, Request};
-use wopf_decisions::{Object, Splitter};
+use wopf_object::{Object, Splitter};
 
 use crate::{
-    Cluster,
-    client::{MAX_REPLY, REPLY_TIMEOUT, too_large, unreadable},
-    request::decode,
+    client::{Client, REPLY_TIMEOUT},
+    error::{MAX_REPLY, too_large, unreadable},
 };
+
+/// An object in the form that the request asked for.
+pub(crate) fn decode(request: &Request, raw: &str) -> Result<Object, CallError> {
+    let decode = if request.managed_fields { Object::decode_with_managed_fields } else { Object::decode };
+    decode(&request.kind, raw, !request.metadata_only).map_err(unreadable)
+}
 
 /// The objects in a reply, as they arrive.
 pub(crate) struct Stream {
@@ -25,7 +32,7 @@ impl Stream {
         Self { body, piece: Bytes::new(), splitter }
     }
 
-    pub async fn next(&mut self, cluster: &Cluster, silence: std::time::Duration) -> Result<Option<String>, CallError> {
+    pub async fn next(&mut self, client: &Client, silence: Duration) -> Result<Option<String>, CallError> {
         loop {
             let mut input = &self.piece[..];
             let item = self.splitter.next(&mut input).map_err(unreadable)?;
@@ -37,12 +44,13 @@ impl Stream {
                 return Ok(item);
             }
             self.piece = Bytes::new();
-            let Some(piece) = cluster.piece(&mut self.body, silence).await? else { return Ok(None) };
+            let Some(piece) = client.next_piece(&mut self.body, silence).await? else { return Ok(None) };
             self.piece = piece;
         }
     }
 }
 
+/// The metadata of a page.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PageEnd {
@@ -51,15 +59,20 @@ pub struct PageEnd {
     pub r#continue: String,
 }
 
+/// One page of a list, which is read from the connection as its items are asked for.
 pub struct Page<'a> {
-    cluster: &'a Cluster,
+    client: &'a Client,
     request: &'a Request,
     stream: Stream,
 }
 
-impl Page<'_> {
+impl<'a> Page<'a> {
+    pub(crate) fn new(client: &'a Client, request: &'a Request, body: Body) -> Self {
+        Self { client, request, stream: Stream::new(body, Splitter::items()) }
+    }
+
     pub async fn next(&mut self) -> Result<Option<Object>, CallError> {
-        let item = self.stream.next(self.cluster, REPLY_TIMEOUT).await?;
+        let item = self.stream.next(self.client, REPLY_TIMEOUT).await?;
         item.map(|item| decode(self.request, &item)).transpose()
     }
 
@@ -74,28 +87,17 @@ impl Page<'_> {
         }
         serde_json::from_slice::<List>(self.stream.splitter.rest()).map(|list| list.metadata).map_err(unreadable)
     }
-}
 
-impl Cluster {
-    pub async fn page<'a>(&'a self, request: &'a Request) -> Result<Page<'a>, CallError> {
-        Ok(Page {
-            cluster: self,
-            request,
-            stream: Stream::new(self.open_request(request, None).await?, Splitter::items()),
-        })
-    }
-
-    /// A whole page as JSON, for a guest.
-    pub async fn page_text(&self, request: &Request) -> Result<String, CallError> {
-        let mut page = self.page(request).await?;
+    /// The whole page as JSON, for a guest.
+    pub async fn into_text(mut self) -> Result<String, CallError> {
         let mut items = String::new();
-        while let Some(object) = page.next().await? {
+        while let Some(object) = self.next().await? {
             items.extend([if items.is_empty() { "" } else { "," }, &object.text]);
             if items.len() > MAX_REPLY {
                 return Err(too_large());
             }
         }
-        let end = page.end()?;
+        let end = self.end()?;
         let metadata = json!({"resourceVersion": end.resource_version, "continue": end.r#continue});
         Ok(format!(r#"{{"metadata":{metadata},"items":[{items}]}}"#))
     }

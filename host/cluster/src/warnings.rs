@@ -1,9 +1,9 @@
 //! The API server's `Warning` headers: unknown fields, deprecated versions, and the remarks of admission.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use http::{HeaderMap, HeaderValue, header};
-use wopf_decisions::{Digest, Reported};
+use wopf_object::{Digest, Reported, lock};
 
 /// Where the warnings of a client's requests go.
 #[derive(Clone)]
@@ -19,7 +19,7 @@ pub struct Collected(Arc<Mutex<Vec<String>>>);
 
 impl Collected {
     pub fn take(&self) -> Vec<String> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        std::mem::take(&mut lock(&self.0))
     }
 }
 
@@ -33,9 +33,9 @@ impl Warnings {
     pub fn note(&self, headers: &HeaderMap) {
         for warning in headers.get_all(header::WARNING).iter().filter_map(text) {
             match self {
-                Self::Collected(Collected(all)) => all.lock().unwrap_or_else(PoisonError::into_inner).push(warning),
+                Self::Collected(Collected(all)) => lock(all).push(warning),
                 Self::Logged(reported) => {
-                    if reported.lock().unwrap_or_else(PoisonError::into_inner).is_new(Digest::of([&warning])) {
+                    if lock(reported).is_new(Digest::of([&warning])) {
                         tracing::warn!("the API server warns: {warning}");
                     }
                 }

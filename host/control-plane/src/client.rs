@@ -10,8 +10,8 @@ use ureq::{
     tls::{Certificate, RootCerts, TlsConfig},
 };
 
-/// ureq and reqwest are built without a TLS provider of their own.
-pub fn install_tls_provider() {
+/// ureq is built without a TLS provider of its own.
+pub(crate) fn install_tls_provider() {
     // rustls deprecates ring for its lack of post-quantum key exchange.
     #[allow(deprecated)]
     let _already_installed = rustls::crypto::ring::default_provider().install_default();

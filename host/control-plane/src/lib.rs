@@ -19,9 +19,9 @@ use std::{
 use anyhow::{Context, Result, bail};
 
 pub use self::{
-    client::{Client, install_tls_provider},
+    client::Client,
     process::Guarded,
-    programs::{Programs, Search, cache_directory},
+    programs::{Programs, Search},
 };
 use self::{credentials::Credentials, process::Scratch};
 

@@ -24,15 +24,6 @@ pub struct Programs {
     pub kubectl: Option<PathBuf>,
 }
 
-/// Where wopf keeps what it can make or fetch again.
-pub fn cache_directory() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let default = || Some(variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")))?.join("wopf"));
-    let directory =
-        variable("WOPF_CACHE_DIR").or_else(default).context("there is no home directory; set WOPF_CACHE_DIR")?;
-    Ok(std::path::absolute(directory)?)
-}
-
 /// Where to look, in this order.
 pub struct Search {
     /// `KUBEBUILDER_ASSETS`.
@@ -49,7 +40,7 @@ impl Search {
         Ok(Self {
             assets: env::var_os("KUBEBUILDER_ASSETS").filter(|assets| !assets.is_empty()).map(PathBuf::from),
             path: env::var_os("PATH").unwrap_or_default(),
-            cache: cache_directory()?.join("control-plane"),
+            cache: wopf_object::cache_directory()?.join("control-plane"),
             archives: include_str!("envtest.sha512").to_owned(),
         })
     }

@@ -6,8 +6,7 @@ use std::sync::{
 };
 
 use wopf_contract::Kind;
-
-use crate::{Object, Version};
+use wopf_object::{Object, Version};
 
 /// Roughly what a body costs beside its text.
 const OVERHEAD: usize = 96;

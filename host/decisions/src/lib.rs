@@ -2,27 +2,42 @@
 //!
 //! Nothing here does I/O, reads a clock or starts a task: time and results come in as arguments, and work goes out
 //! as values. That is what lets tests drive the real logic through orders of events that a server rarely produces.
+//!
+//! Start reading at [`Scheduler`]. It routes each input to the components, which own the data. docs/architecture.md
+//! has a map and a glossary.
 
-pub mod backoff;
+mod backpressure;
 mod body;
-mod digest;
+mod children;
+mod corrections;
+mod deadline;
+mod handover;
+mod index;
+mod job;
+mod key;
+mod memo;
 pub mod names;
-mod object;
 pub mod plan;
+mod queue;
+mod record;
 pub mod report;
-mod reported;
-pub mod scheduler;
+mod scheduler;
 mod secrets;
-mod split;
+mod size;
+mod stages;
 pub mod state;
-pub mod text;
-mod time;
+mod tables;
+mod timers;
 pub mod writes;
 
-pub use body::{Body, BodyBudget};
-pub use digest::Digest;
-pub use object::{Meta, Object, OwnerRef, Seen, Uid, Version};
-pub use reported::Reported;
-pub use secrets::Secrets;
-pub use split::Splitter;
-pub use time::Now;
+pub use self::{
+    body::{Body, BodyBudget},
+    children::KnownChild,
+    handover::Handover,
+    job::{Call, Effect, HostPatch, Job, Report, Task, Ticket, Verdict},
+    key::{DaemonId, Key, TableId},
+    memo::Memo,
+    queue::{Class, Lane, LineId, Waiting},
+    scheduler::{Counts, Gone, Scheduler},
+    secrets::Secrets,
+};

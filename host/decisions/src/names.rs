@@ -1,6 +1,6 @@
 //! The names that wopf puts on objects.
 
-use crate::Digest;
+use wopf_object::Digest;
 
 pub const STATE_PREFIX: &str = "state.wopf.dev/";
 /// Makes Kopf operators ignore every annotation under [`STATE_PREFIX`].

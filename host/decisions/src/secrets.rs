@@ -8,8 +8,7 @@ use base64::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 use wopf_contract::CallError;
-
-use crate::text::shorten;
+use wopf_object::text::shorten;
 
 const HIDDEN: &str = "[redacted]";
 /// Shorter values would blank out ordinary words, and give themselves away by where they matched.

@@ -1,13 +1,6 @@
-use std::{
-    sync::LazyLock,
-    time::{Instant, SystemTime},
-};
-
-use wopf_decisions::Now;
-
-static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+use wopf_object::Now;
+use wopf_sandbox::system;
 
 pub fn now() -> Now {
-    let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Now { monotonic: START.elapsed().as_millis() as u64, wall: wall.as_millis() as i64 }
+    Now { monotonic: system::monotonic_clock().as_millis() as u64, wall: system::wall_clock().as_millis() as i64 }
 }

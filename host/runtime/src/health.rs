@@ -2,27 +2,30 @@
 
 use std::collections::BTreeMap;
 
+use tokio::sync::watch;
 use wopf_contract::{CallError, Kind, Request, Verb};
-use wopf_decisions::{scheduler::TableId, text};
+use wopf_decisions::TableId;
+use wopf_object::text;
 
-use crate::plugin::Plugin;
-
-const MAX_PROBLEMS: usize = 64;
+/// Minor problems are kept up to half of this, so that they leave room for the others.
+const MAX_PROBLEMS: usize = 128;
 const MAX_MESSAGE: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Readiness {
     /// With what it waits for.
     Waiting(String),
-    /// A startup handler has failed several times, or for good.
+    /// A startup handler has failed several times, or permanently.
     StartFailed(String),
     /// Its first lists are done, and its handlers run.
     Ready,
 }
 
+/// What has a problem.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Source {
     Watch(TableId),
+    /// With the subresource.
     Request(Verb, Kind, Option<String>),
 }
 
@@ -68,16 +71,34 @@ impl Problem {
     }
 }
 
-impl Plugin {
+/// Keeps a plugin's [`Health`], and tells its readers of each change. Clones share it.
+#[derive(Clone, Default)]
+pub(crate) struct HealthMonitor(watch::Sender<Health>);
+
+impl HealthMonitor {
+    pub fn subscribe(&self) -> watch::Receiver<Health> {
+        self.0.subscribe()
+    }
+
+    pub fn current(&self) -> watch::Ref<'_, Health> {
+        self.0.borrow()
+    }
+
+    pub fn reset(&self) {
+        self.0.send_replace(Health::default());
+    }
+
+    pub fn set_readiness(&self, readiness: Readiness) {
+        self.0.send_if_modified(|health| std::mem::replace(&mut health.readiness, readiness.clone()) != readiness);
+    }
+
+    /// `None` says that the source works.
     pub fn set_problem(&self, source: Source, problem: Option<Problem>) {
-        self.health.send_if_modified(|Health { problems, .. }| match problem {
-            None => problems.remove(&source).is_some(),
-            Some(problem) if problems.len() >= MAX_PROBLEMS && !problems.contains_key(&source) && problem.is_minor => {
-                false
-            }
-            Some(problem) => {
-                problems.len() < 2 * MAX_PROBLEMS && problems.insert(source, problem.clone()) != Some(problem)
-            }
+        self.0.send_if_modified(|Health { problems, .. }| {
+            let Some(problem) = problem else { return problems.remove(&source).is_some() };
+            let limit = if problem.is_minor { MAX_PROBLEMS / 2 } else { MAX_PROBLEMS };
+            let fits = problems.len() < limit || problems.contains_key(&source);
+            fits && problems.insert(source, problem.clone()) != Some(problem)
         });
     }
 
@@ -87,7 +108,7 @@ impl Plugin {
             error.filter(|error| error.is(CallError::FORBIDDEN)).map(|error| Problem::new(&error.message, false));
         let refusal = refusal.filter(|problem| problem.is_missing_right);
         let unanswered = error.is_some_and(|error| error.status.is_none());
-        if !unanswered && (refusal.is_some() || !self.health.borrow().problems.is_empty()) {
+        if !unanswered && (refusal.is_some() || !self.current().problems.is_empty()) {
             self.set_problem(Source::Request(request.verb, request.kind.clone(), request.subresource.clone()), refusal);
         }
     }

@@ -1,119 +1,43 @@
 //! Joins the decisions, the sandbox and the cluster into running plugins.
 //!
-//! Each plugin has one driver, a task that owns its scheduler and never waits on anything but its inputs. Each job
-//! that the scheduler hands out is a task of its own, which reaches the scheduler by messages.
+//! There are three lifetimes, and each has a module that uses only those above it:
+//!
+//! | Module | Lives | Holds |
+//! |---|---|---|
+//! | `plugin` | While the plugin is deployed, on a standby too | Its code, config, API access, egress and capacity |
+//! | `call` | For one call into the guest | The answer to each `HostCall`, with one file for each capability |
+//! | `reconciler` | While this replica handles the plugin's objects | The scheduler, the watches and the jobs |
+//!
+//! A [`Runtime`] makes a [`Plugin`] from a [`Loaded`] module, and starts a [`Reconciler`] for it.
 
-mod admission;
-mod api;
+mod call;
+mod capacity;
 mod clock;
 mod debug;
-mod driver;
-mod events;
+mod egress;
 mod health;
-mod http;
-mod jobs;
+pub mod host_writes;
 mod load;
-mod log;
 mod metrics;
 mod plugin;
+mod reconciler;
+mod registry;
 mod release;
-mod session;
+mod runtime;
 mod settings;
-mod watches;
 
-use std::sync::{Arc, Mutex, Weak};
+pub use wopf_decisions::{Counts, Handover};
 
-use tokio::{sync::watch, task::JoinHandle};
-use wopf_cluster::Cluster;
-use wopf_decisions::{
-    BodyBudget,
-    scheduler::{Counts, Handover},
-};
-
-use self::{
-    admission::Shares,
-    metrics::Stats,
-    plugin::{Plugin, lock},
-};
 pub use self::{
-    clock::now,
+    call::{Query, query},
     debug::{Explanation, PluginReport},
+    egress::AllowedHost,
     health::{Health, Problem, Readiness},
-    http::AllowedHost,
-    jobs::RUNS,
     load::{Described, LoadError, Loaded},
+    metrics::HostGauge,
+    plugin::{Deployment, Plugin},
+    reconciler::{RUNS, Reconciler},
     release::{Released, release},
+    runtime::Runtime,
     settings::Settings,
 };
-
-/// What all plugins of one process share.
-pub struct Runtime {
-    bodies: Arc<BodyBudget>,
-    shares: Arc<Shares>,
-    plugins: Mutex<Vec<Weak<Plugin>>>,
-}
-
-/// What the deployer decides for one plugin.
-#[derive(Clone)]
-pub struct Deployment {
-    /// With the identity that all its requests carry.
-    pub cluster: Cluster,
-    pub settings: Settings,
-    /// The namespaces to watch; all by default.
-    pub namespaces: Vec<String>,
-    pub allowed_hosts: Vec<AllowedHost>,
-}
-
-pub struct Running {
-    pub name: String,
-    pub health: watch::Receiver<Health>,
-    stats: Arc<Stats>,
-    stop: watch::Sender<bool>,
-    driver: JoinHandle<Handover>,
-}
-
-impl Runtime {
-    pub fn new(settings: &Settings) -> Arc<Self> {
-        Arc::new(Self {
-            bodies: BodyBudget::new(settings.body_budget),
-            shares: Shares::of_host(settings),
-            plugins: Mutex::default(),
-        })
-    }
-
-    /// `handover` is what the version before left, if it ran in this host until now.
-    pub fn start(&self, loaded: Loaded, deployment: Deployment, handover: Handover) -> Running {
-        driver::start(self, loaded, deployment, handover)
-    }
-
-    /// The OpenMetrics text, with more gauges (name, help, value) that only the caller knows.
-    pub fn metrics(&self, gauges: Vec<(&'static str, &'static str, usize)>) -> String {
-        metrics::render(
-            gauges.into_iter().chain([("wopf_body_bytes", "Memory in object bodies.", self.bodies.used())]),
-            &self.plugins(),
-        )
-    }
-
-    fn register(&self, plugin: &Arc<Plugin>) {
-        let mut plugins = lock(&self.plugins);
-        plugins.retain(|other| other.upgrade().is_some_and(|other| other.plan.name != plugin.plan.name));
-        plugins.push(Arc::downgrade(plugin));
-    }
-
-    fn plugins(&self) -> Vec<Arc<Plugin>> {
-        lock(&self.plugins).iter().filter_map(Weak::upgrade).collect()
-    }
-}
-
-impl Running {
-    /// Asks the plugin to stop at once. The future ends when its cleanup handlers have run.
-    pub fn stop(self) -> impl Future<Output = Handover> {
-        self.stop.send_replace(true);
-        async move { self.driver.await.unwrap_or_default() }
-    }
-
-    /// With the number of live instances.
-    pub fn counts(&self) -> (Counts, usize) {
-        (*lock(&self.stats.counts), self.stats.instances.get() as usize)
-    }
-}

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use wopf_decisions::{plan::Plan, text};
-use wopf_sandbox::{Entry, Fault, Host, Limits, Module, Reply, Sandbox, Setting};
+use wopf_decisions::plan::{Plan, PlanError};
+use wopf_object::text;
+use wopf_sandbox::{Answer, Entry, Fault, Host, HostCall, Module, Reply, Sandbox, system};
 
 use crate::Settings;
 
@@ -21,8 +22,8 @@ pub enum LoadError {
     /// With the place in the config, if that is known.
     #[error("its config is not valid: {}", text::shorten(.0, MAX_MESSAGE))]
     Config(String, Vec<String>),
-    #[error("{}", text::shorten(.0, MAX_MESSAGE))]
-    Manifest(String),
+    #[error("{}", text::shorten(&.0.to_string(), MAX_MESSAGE))]
+    Manifest(PlanError),
 }
 
 /// A plugin that has no config yet.
@@ -42,22 +43,28 @@ pub struct Loaded {
 }
 
 impl Loaded {
-    pub fn is_same(&self, other: &Self) -> bool {
-        self.plan.name == other.plan.name && self.module.digest == other.module.digest && self.config == other.config
-    }
-
-    /// Their schemas can be large, and a running plugin has no use for them.
+    /// Drops the CRDs. Their schemas can be large, and a running plugin has no use for them.
     pub fn without_crds(mut self) -> Self {
         Arc::make_mut(&mut self.plan).manifest.crds = Vec::new();
         self
     }
 }
 
-struct Describing(String);
+/// The host of a call in which a plugin describes itself.
+struct Describing {
+    config: String,
+}
 
 impl Host for Describing {
-    fn config(&mut self) -> String {
-        self.0.clone()
+    fn call(&mut self, call: HostCall) -> Answer<'_> {
+        match call {
+            HostCall::Config => Answer::with(self.config.clone()),
+            HostCall::Log { line, .. } => {
+                tracing::debug!("{}", text::shorten(&line, MAX_MESSAGE));
+                Answer::with(())
+            }
+            other => system::answer_without_cluster(other),
+        }
     }
 }
 
@@ -72,7 +79,8 @@ impl Described {
 
     /// `name` is the one that it is deployed under. The caller has checked the config against the schema.
     pub async fn configure(self, name: &str, config: &Value, settings: &Settings) -> Result<Loaded, LoadError> {
-        let (mut module, config) = (self.module, config.to_string());
+        let mut module = self.module;
+        let config = config.to_string();
         let manifest = describe(&module, Entry::Manifest(&config), &config, settings).await?;
         let plan =
             Plan::read_manifest(&manifest).and_then(|manifest| Plan::new(name, manifest, &module.digest, &config));
@@ -86,15 +94,10 @@ impl Described {
 }
 
 async fn describe(module: &Module, entry: Entry<'_>, config: &str, settings: &Settings) -> Result<String, LoadError> {
-    let limits =
-        Limits { memory: settings.instance_memory, cpu: settings.cpu, wall: Some(settings.wall), long_lived: false };
-    let log = Arc::new(|_, line: &str| tracing::debug!("{}", text::shorten(line, MAX_MESSAGE)));
-    match module
-        .call(entry, Describing(config.to_owned()), Setting { limits, log, http: None }, std::future::pending())
-        .await
-    {
-        Ok((Reply::Json(reply), _)) => reply.map_err(|message| LoadError::Config(message, Vec::new())),
-        Ok((Reply::Outcome(_), _)) => Err(LoadError::Manifest("it gave an outcome in place of JSON".to_owned())),
-        Err((fault, _)) => Err(LoadError::Start(fault)),
-    }
+    let host = Box::new(Describing { config: config.to_owned() });
+    let (reply, _) = module.call(entry, host, settings.call_limits(None), std::future::pending()).await;
+    reply
+        .and_then(Reply::into_json)
+        .map_err(LoadError::Start)?
+        .map_err(|message| LoadError::Config(message, Vec::new()))
 }

@@ -1,10 +1,12 @@
 //! Removing a retired plugin's finalizers and state from every object.
 
+use backon::{ConstantBuilder, Retryable};
 use wopf_cluster::{Cluster, Resource};
-use wopf_contract::{CallError, Kind, ObjectRef, Request, Verb};
-use wopf_decisions::{Object, state};
+use wopf_contract::{CallError, ObjectRef, Request, Verb};
+use wopf_decisions::state;
+use wopf_object::Object;
 
-const ATTEMPTS: u32 = 8;
+const AFTER_CONFLICTS: ConstantBuilder = ConstantBuilder::new().with_delay(std::time::Duration::ZERO).with_max_times(7);
 
 pub enum Released {
     /// With whether its deletion had begun, and so may now go ahead.
@@ -22,7 +24,9 @@ pub async fn release(
     mut report: impl FnMut(Released),
 ) -> Result<(), CallError> {
     let (resources, errors) = cluster.all_resources().await?;
-    errors.iter().for_each(|error| report(Released::Problem(format!("cannot discover {error}"))));
+    for error in errors {
+        report(Released::Problem(format!("cannot discover {error}")));
+    }
     let places: Vec<_> =
         if namespaces.is_empty() { vec![None] } else { namespaces.iter().map(|name| Some(name.as_str())).collect() };
     for resource in
@@ -49,14 +53,15 @@ async fn release_kind(
     list.metadata_only = true;
     loop {
         // The page is read to its end first, since the server cuts off a reply that is read slowly.
-        let (mut page, mut marked) = (cluster.page(&list).await?, Vec::new());
+        let mut page = cluster.page(&list).await?;
+        let mut marked = Vec::new();
         while let Some(object) = page.next().await? {
             marked.extend(state::release(plugin, &object).map(|_| object));
         }
         let end = page.end()?;
         for object in marked {
             let (reference, deleting) = (object.reference(&resource.kind), object.is_deleting());
-            let done = if dry_run { Ok(()) } else { release_object(cluster, plugin, &resource.kind, object).await };
+            let done = if dry_run { Ok(()) } else { release_object(cluster, plugin, &reference, object).await };
             report(match done {
                 Err(error) if !error.is(CallError::NOT_FOUND) => {
                     Released::Problem(format!("cannot release {reference}: {error}"))
@@ -71,18 +76,27 @@ async fn release_kind(
     }
 }
 
-async fn release_object(cluster: &Cluster, plugin: &str, kind: &Kind, mut object: Object) -> Result<(), CallError> {
-    let mut request = Request::about(Verb::Patch, &object.reference(kind));
-    (request.metadata_only, request.field_manager) = (true, Some(format!("wopf/{plugin}")));
-    let mut attempt = 1;
-    while let Some(patch) = state::release(plugin, &object) {
-        request.verb = Verb::Patch;
-        match cluster.request(&request, Some(patch.to_string())).await {
-            Err(error) if error.is(CallError::CONFLICT) && attempt < ATTEMPTS => attempt += 1,
-            done => return done.map(drop),
-        }
-        request.verb = Verb::Get;
-        object = cluster.object(&request, None).await?;
-    }
-    Ok(())
+/// The first attempt works from the listed object, and each later one reads it anew.
+async fn release_object(
+    cluster: &Cluster,
+    plugin: &str,
+    reference: &ObjectRef,
+    listed: Object,
+) -> Result<(), CallError> {
+    let request = |verb| {
+        let mut request = Request::about(verb, reference);
+        request.metadata_only = true;
+        request.field_manager = Some(format!("wopf/{plugin}"));
+        request
+    };
+    let attempt = async |known: Option<Object>| {
+        let object = match known {
+            Some(object) => object,
+            None => cluster.object(&request(Verb::Get), None).await?,
+        };
+        let Some(patch) = state::release(plugin, &object) else { return Ok(()) };
+        cluster.request(&request(Verb::Patch), Some(patch.to_string())).await.map(drop)
+    };
+    let mut listed = Some(listed);
+    (|| attempt(listed.take())).retry(AFTER_CONFLICTS).when(|error| error.is(CallError::CONFLICT)).await
 }

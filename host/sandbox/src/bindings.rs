@@ -1,4 +1,4 @@
-//! The WIT's imports, passed on to a [`Host`](crate::Host).
+//! The WIT's imports, each as a [`HostCall`].
 
 use std::time::Duration;
 
@@ -8,12 +8,15 @@ use self::{
     exports::wopf::plugin::handlers,
     wopf::plugin::{context, kubernetes, memory, object, types, waits},
 };
-use crate::{Fault, host::Guest};
+use crate::{Fault, HostCall, Level, guest::Guest};
 
 wasmtime::component::bindgen!({
     path: "wit",
     world: "plugin",
     imports: {
+        "wopf:plugin/context.config": trappable,
+        "wopf:plugin/context.take-object": trappable,
+        "wopf:plugin/context.cause": trappable,
         "wopf:plugin/context.log": trappable,
         "wopf:plugin/context.abort": trappable,
         "wopf:plugin/kubernetes": async,
@@ -24,11 +27,23 @@ wasmtime::component::bindgen!({
     exports: { default: async },
 });
 
-type Answer<T> = Result<T, types::Error>;
+type WitResult<T> = Result<T, types::Error>;
 
 impl From<CallError> for types::Error {
     fn from(error: CallError) -> Self {
         Self { reason: error.reason, message: error.message, status: error.status }
+    }
+}
+
+impl From<context::Level> for Level {
+    fn from(level: context::Level) -> Self {
+        match level {
+            context::Level::Trace => Self::Trace,
+            context::Level::Debug => Self::Debug,
+            context::Level::Info => Self::Info,
+            context::Level::Warn => Self::Warn,
+            context::Level::Error => Self::Error,
+        }
     }
 }
 
@@ -63,91 +78,88 @@ impl From<handlers::Outcome> for Outcome {
 impl types::Host for Guest {}
 
 impl context::Host for Guest {
-    fn config(&mut self) -> String {
-        self.host.config()
+    fn config(&mut self) -> wasmtime::Result<String> {
+        Ok(self.door.ask_now(HostCall::Config)?)
     }
 
-    fn take_object(&mut self) -> Option<String> {
-        self.host.take_object()
+    fn take_object(&mut self) -> wasmtime::Result<Option<String>> {
+        Ok(self.door.ask_now(HostCall::TakeObject)?)
     }
 
-    fn cause(&mut self) -> String {
-        self.host.cause()
+    fn cause(&mut self) -> wasmtime::Result<String> {
+        Ok(self.door.ask_now(HostCall::Cause)?)
     }
 
     fn log(&mut self, level: context::Level, message: String) -> wasmtime::Result<()> {
         self.meter.add_log(message.len())?;
-        (self.log)(level, &message);
-        Ok(())
+        Ok(self.door.ask_now(HostCall::Log { level: level.into(), line: message })?)
     }
 
     fn abort(&mut self, message: String) -> wasmtime::Result<()> {
         Err(Fault::Aborted(message).into())
     }
 
-    fn measure(&mut self, sample: String) -> Answer<()> {
-        Ok(self.host.measure(sample)?)
+    fn measure(&mut self, sample: String) -> WitResult<()> {
+        Ok(self.door.ask_now(HostCall::Measure(sample))?)
     }
 }
 
 impl kubernetes::Host for Guest {
-    async fn request(&mut self, request: String, body: Option<String>) -> Answer<String> {
-        Ok(self.host.request(request, body).await?)
+    async fn request(&mut self, request: String, body: Option<String>) -> WitResult<String> {
+        Ok(self.door.ask(HostCall::Request { request, body }).await?)
     }
 
-    async fn emit_event(&mut self, event: String) -> Answer<()> {
-        Ok(self.host.emit_event(event).await?)
+    async fn emit_event(&mut self, event: String) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::EmitEvent(event)).await?)
     }
 }
 
 impl object::Host for Guest {
-    async fn latest(&mut self) -> Answer<String> {
-        Ok(self.host.latest().await?)
+    async fn latest(&mut self) -> WitResult<String> {
+        Ok(self.door.ask(HostCall::Latest).await?)
     }
 
-    async fn update_status(&mut self, update: String) -> Answer<()> {
-        Ok(self.host.update_status(update).await?)
+    async fn update_status(&mut self, update: String) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::UpdateStatus(update)).await?)
     }
 
-    async fn apply_owned(&mut self, child: String, options: String) -> Answer<()> {
-        Ok(self.host.apply_owned(child, options).await?)
+    async fn apply_owned(&mut self, child: String, options: String) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::ApplyOwned { child, options }).await?)
     }
 
-    async fn prune_owned(&mut self) -> Answer<()> {
-        Ok(self.host.prune_owned().await?)
+    async fn prune_owned(&mut self) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::PruneOwned).await?)
     }
 
-    async fn leftovers(&mut self) -> Answer<String> {
-        Ok(self.host.leftovers().await?)
+    async fn leftovers(&mut self) -> WitResult<String> {
+        Ok(self.door.ask(HostCall::Leftovers).await?)
     }
 
-    async fn prune_now(&mut self) -> Answer<()> {
-        Ok(self.host.prune_now().await?)
+    async fn prune_now(&mut self) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::PruneNow).await?)
     }
 
-    async fn detach_owned(&mut self, child: String, heir: Option<String>) -> Answer<()> {
-        Ok(self.host.detach_owned(child, heir).await?)
+    async fn detach_owned(&mut self, child: String, heir: Option<String>) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::DetachOwned { child, heir }).await?)
     }
 }
 
-/// A wait that fails did not wait, and so renews nothing.
+/// A wait renews the limits on CPU time and on the log. One that fails did not wait, and so renews nothing.
 impl waits::Host for Guest {
-    async fn sleep(&mut self, milliseconds: u64) -> Answer<()> {
+    async fn sleep(&mut self, milliseconds: u64) -> WitResult<()> {
         let duration = Duration::from_millis(milliseconds);
-        crate::stack::before_wait(Some(duration));
-        Ok(self.host.sleep(duration).await.inspect(|()| self.meter.reset())?)
+        Ok(self.door.ask(HostCall::Sleep(duration)).await.inspect(|()| self.meter.reset())?)
     }
 
-    async fn wait_for_change(&mut self, timeout: Option<u64>) -> Answer<bool> {
+    async fn wait_for_change(&mut self, timeout: Option<u64>) -> WitResult<bool> {
         let timeout = timeout.map(Duration::from_millis);
-        crate::stack::before_wait(timeout);
-        Ok(self.host.wait_for_change(timeout).await.inspect(|_| self.meter.reset())?)
+        Ok(self.door.ask(HostCall::WaitForChange(timeout)).await.inspect(|_| self.meter.reset())?)
     }
 }
 
 impl memory::Host for Guest {
-    async fn memo_get(&mut self, scope: memory::MemoScope, key: String) -> Answer<Option<String>> {
-        Ok(self.host.memo_get(scope.into(), key).await?)
+    async fn memo_get(&mut self, scope: memory::MemoScope, key: String) -> WitResult<Option<String>> {
+        Ok(self.door.ask(HostCall::MemoGet { scope: scope.into(), key }).await?)
     }
 
     async fn memo_set(
@@ -157,32 +169,33 @@ impl memory::Host for Guest {
         expect: memory::Expect,
         value: Option<String>,
         expiry: Option<u64>,
-    ) -> Answer<bool> {
+    ) -> WitResult<bool> {
         let expect = match expect {
             memory::Expect::Anything => Expect::Anything,
             memory::Expect::Absent => Expect::Absent,
             memory::Expect::Value(value) => Expect::Value(value),
         };
-        Ok(self.host.memo_set(scope.into(), key, expect, value, expiry.map(Duration::from_millis)).await?)
+        let expiry = expiry.map(Duration::from_millis);
+        Ok(self.door.ask(HostCall::MemoSet { scope: scope.into(), key, expect, value, expiry }).await?)
     }
 
-    async fn store_get(&mut self, key: String) -> Answer<Option<String>> {
-        Ok(self.host.store_get(key).await?)
+    async fn store_get(&mut self, key: String) -> WitResult<Option<String>> {
+        Ok(self.door.ask(HostCall::StoreGet(key)).await?)
     }
 
-    async fn store_set(&mut self, key: String, value: Option<String>) -> Answer<()> {
-        Ok(self.host.store_set(key, value).await?)
+    async fn store_set(&mut self, key: String, value: Option<String>) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::StoreSet { key, value }).await?)
     }
 
-    async fn step_get(&mut self, name: String) -> Answer<Option<String>> {
-        Ok(self.host.step_get(name).await?)
+    async fn step_get(&mut self, name: String) -> WitResult<Option<String>> {
+        Ok(self.door.ask(HostCall::StepGet(name)).await?)
     }
 
-    async fn step_set(&mut self, name: String, value: String) -> Answer<()> {
-        Ok(self.host.step_set(name, value).await?)
+    async fn step_set(&mut self, name: String, value: String) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::StepSet { name, value }).await?)
     }
 
-    async fn index_get(&mut self, index: String, key: Option<String>) -> Answer<String> {
-        Ok(self.host.index_get(index, key).await?)
+    async fn index_get(&mut self, index: String, key: Option<String>) -> WitResult<String> {
+        Ok(self.door.ask(HostCall::IndexGet { index, key }).await?)
     }
 }

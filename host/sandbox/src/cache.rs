@@ -1,33 +1,29 @@
-//! Compiling in a child process, into a bounded cache.
+//! A bounded cache of compiled modules.
 //!
 //! Compiling leaves tens of megabytes in the process that did it, and loading the result costs almost none.
 
 use std::{
-    ffi::OsString,
     fs::{self, File},
     io::{self, Write},
     os::unix::fs::{DirBuilderExt, MetadataExt},
     path::{Path, PathBuf},
-    process::Stdio,
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
-use tokio::{io::AsyncWriteExt, process::Command, sync::Mutex};
+use tokio::sync::Mutex;
 
-use crate::{LoadError, engine};
+use crate::{CompileError, LoadError, engine};
 
 const MAX_CACHE_BYTES: u64 = 512 * 1024 * 1024;
-const COMPILE_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// How to start a process that reads a component on stdin and passes it to [`compile`], with the path of the result
-/// as one more argument.
-pub struct Compiler {
-    pub program: PathBuf,
-    pub arguments: Vec<OsString>,
+/// Has [`compile`] called, as a rule in a child process.
+#[async_trait::async_trait]
+pub trait Compiler: Send + Sync {
+    async fn compile(&self, component: &[u8], to: &Path) -> Result<(), CompileError>;
 }
 
-/// The child's side. The result appears whole or not at all.
-pub fn compile(component: &[u8], to: &Path) -> Result<(), String> {
+/// Compiles a component in this process. The result appears whole or not at all.
+pub fn compile(component: &[u8], to: &Path) -> Result<(), CompileError> {
     let compiled = engine::on_demand().and_then(|engine| engine.precompile_component(component));
     let compiled = compiled.map_err(|error| format!("{error:#}"))?;
     let write = || {
@@ -36,18 +32,18 @@ pub fn compile(component: &[u8], to: &Path) -> Result<(), String> {
         file.as_file().sync_all()?;
         file.persist(to).map(drop).map_err(|error| error.error)
     };
-    write().map_err(|error: io::Error| format!("cannot write {}: {error}", to.display()))
+    Ok(write().map_err(|error: io::Error| format!("cannot write {}: {error}", to.display()))?)
 }
 
 pub(crate) struct Cache {
     directory: PathBuf,
     /// One compilation at a time, since one can take hundreds of megabytes.
-    compiler: Mutex<Compiler>,
+    compiler: Mutex<Box<dyn Compiler>>,
 }
 
 impl Cache {
     /// Whoever can write here can run native code in the host, so nobody else may.
-    pub fn open(directory: PathBuf, compiler: Compiler) -> Result<Self, LoadError> {
+    pub fn open(directory: PathBuf, compiler: Box<dyn Compiler>) -> Result<Self, LoadError> {
         let failed = |error: &dyn std::fmt::Display| LoadError::Cache(format!("{}: {error}", directory.display()));
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&directory).map_err(|error| failed(&error))?;
         let metadata = fs::metadata(&directory).map_err(|error| failed(&error))?;
@@ -67,36 +63,17 @@ impl Cache {
         let path = self.directory.join(name);
         let compiler = self.compiler.lock().await;
         if let Ok(opened) = open(&path) {
-            // Failing to mark it as used only makes it go sooner.
+            // Failing to mark it as used only makes it leave the cache sooner.
             _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
             return Ok(opened);
         }
         tracing::debug!(bytes = component.len(), "compiling a plugin");
-        let compiled = tokio::time::timeout(COMPILE_TIMEOUT, run(&compiler, component, &path)).await;
-        compiled
-            .unwrap_or_else(|_| Err(LoadError::Compile(format!("it took over {} s", COMPILE_TIMEOUT.as_secs()))))?;
+        compiler.compile(component, &path).await.map_err(LoadError::Compile)?;
         let opened = open(&path).map_err(|error| LoadError::Cache(format!("{}: {error:#}", path.display())));
         if let Err(error) = trim(&self.directory, MAX_CACHE_BYTES) {
             tracing::warn!("cannot trim the module cache {}: {error}", self.directory.display());
         }
         opened
-    }
-}
-
-async fn run(compiler: &Compiler, component: &[u8], to: &Path) -> Result<(), LoadError> {
-    let failed = |error: io::Error| LoadError::Compile(format!("cannot run {}: {error}", compiler.program.display()));
-    let mut command = Command::new(&compiler.program);
-    command.args(&compiler.arguments).arg(to).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
-    let mut child = command.kill_on_drop(true).spawn().map_err(failed)?;
-    if let Some(mut stdin) = child.stdin.take() {
-        // If the child dies early, its status says more than a broken pipe does.
-        _ = stdin.write_all(component).await;
-    }
-    let output = child.wait_with_output().await.map_err(failed)?;
-    match String::from_utf8_lossy(&output.stderr).trim() {
-        _ if output.status.success() => Ok(()),
-        "" => Err(LoadError::Compile(format!("the compiler ended with {}, perhaps for lack of memory", output.status))),
-        said => Err(LoadError::Compile(said.trim_start_matches("error: ").to_owned())),
     }
 }
 
@@ -119,9 +96,18 @@ pub fn trim(directory: &Path, limit: u64) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::PermissionsExt;
+    use std::{os::unix::fs::PermissionsExt, time::Duration};
 
     use super::*;
+
+    struct InProcess;
+
+    #[async_trait::async_trait]
+    impl Compiler for InProcess {
+        async fn compile(&self, component: &[u8], to: &Path) -> Result<(), CompileError> {
+            compile(component, to)
+        }
+    }
 
     #[test]
     fn trimming_keeps_the_most_recently_used() {
@@ -139,7 +125,7 @@ mod tests {
     fn a_directory_that_others_can_write_is_refused() {
         let directory = tempfile::tempdir().unwrap();
         fs::set_permissions(&directory, fs::Permissions::from_mode(0o777)).unwrap();
-        let opened = Cache::open(directory.path().into(), Compiler { program: "true".into(), arguments: Vec::new() });
+        let opened = Cache::open(directory.path().into(), Box::new(InProcess));
         assert!(opened.err().unwrap().to_string().contains("writable by no other"));
     }
 }

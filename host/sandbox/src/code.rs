@@ -9,7 +9,7 @@ use std::{
 
 use wasmtime::component::{Component, Linker};
 
-use crate::{bindings::PluginPre, host::Guest, lock};
+use crate::{bindings::PluginPre, guest::Guest, lock::lock};
 
 /// It is unloaded at the first look that finds it unused for this long.
 const IDLE: Duration = Duration::from_secs(5);
@@ -26,6 +26,7 @@ impl Code {
     }
 }
 
+/// The linked code and when it was last asked for, or `None` while it is not loaded.
 type Used = Option<(Arc<PluginPre<Guest>>, Instant)>;
 
 /// The code as one engine has it, while it is in use.

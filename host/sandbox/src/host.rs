@@ -1,172 +1,165 @@
-//! What a guest can reach, as a trait that names nothing of wasmtime.
+//! All that a guest can ask of the host, in types that name nothing of wasmtime.
 
-use std::{any::Any, sync::Arc, time::Duration};
+use std::{any::Any, pin::Pin, time::Duration};
 
-use async_trait::async_trait;
-use wasmtime::component::ResourceTable;
-use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
-use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 use wopf_contract::{CallError, Expect, MemoScope};
 
-pub use crate::bindings::wopf::plugin::context::Level;
-use crate::{
-    Http, Limits,
-    http::Hooks,
-    limits::{MAX_HANDLES, Meter},
-    output::Output,
-};
+use crate::{HttpBody, PendingResponse};
 
 pub type HostResult<T> = Result<T, CallError>;
-/// Takes the guest's log lines, and what it prints.
-pub type Log = Arc<dyn Fn(Level, &str) + Send + Sync>;
 
-/// The limits and the surroundings of one call.
-pub struct Setting {
-    pub limits: Limits,
-    pub log: Log,
-    pub http: Option<Arc<dyn Http>>,
-}
-
-fn unavailable<T>() -> HostResult<T> {
-    Err(CallError::bad_call("the cluster cannot be reached while a plugin describes itself"))
-}
-
-/// The functions of the WIT, which documents them. The defaults are for calls that only describe the plugin.
-#[async_trait]
-#[allow(unused_variables)]
+/// Answers the guest of one call.
+///
+/// A guest has no other way out, so this is the place for whatever must see all that it does.
 pub trait Host: Any + Send {
-    /// Charges more memory to the caps that instances share. The error names the cap.
-    fn grow(&mut self, bytes: usize) -> Result<(), String> {
-        Ok(())
-    }
-    fn config(&mut self) -> String {
-        "{}".to_owned()
-    }
-    fn take_object(&mut self) -> Option<String> {
-        None
-    }
-    fn cause(&mut self) -> String {
-        "{}".to_owned()
-    }
-    fn measure(&mut self, sample: String) -> HostResult<()> {
-        unavailable()
-    }
-    async fn request(&mut self, request: String, body: Option<String>) -> HostResult<String> {
-        unavailable()
-    }
-    async fn emit_event(&mut self, event: String) -> HostResult<()> {
-        unavailable()
-    }
-    async fn latest(&mut self) -> HostResult<String> {
-        unavailable()
-    }
-    async fn update_status(&mut self, update: String) -> HostResult<()> {
-        unavailable()
-    }
-    async fn apply_owned(&mut self, child: String, options: String) -> HostResult<()> {
-        unavailable()
-    }
-    async fn prune_owned(&mut self) -> HostResult<()> {
-        unavailable()
-    }
-    async fn leftovers(&mut self) -> HostResult<String> {
-        unavailable()
-    }
-    async fn prune_now(&mut self) -> HostResult<()> {
-        unavailable()
-    }
-    async fn detach_owned(&mut self, child: String, heir: Option<String>) -> HostResult<()> {
-        unavailable()
-    }
-    async fn sleep(&mut self, duration: Duration) -> HostResult<()> {
-        unavailable()
-    }
-    async fn wait_for_change(&mut self, timeout: Option<Duration>) -> HostResult<bool> {
-        unavailable()
-    }
-    async fn memo_get(&mut self, scope: MemoScope, key: String) -> HostResult<Option<String>> {
-        unavailable()
-    }
-    async fn memo_set(
-        &mut self,
+    fn call(&mut self, call: HostCall) -> Answer<'_>;
+}
+
+/// One request of a guest. wit/plugin.wit documents those that are functions there, and their strings are its JSON.
+#[derive(Debug)]
+pub enum HostCall {
+    // The guest cannot wait for these, so they need an `Answer::Ready`.
+    /// The instance is about to take this many more bytes of memory. An error ends it, and names the limit.
+    Grow(usize),
+    /// A line of the guest's log, or of what it prints.
+    Log {
+        level: Level,
+        line: String,
+    },
+    Config,
+    TakeObject,
+    Cause,
+    Measure(String),
+    /// The time since 1970.
+    WallClock,
+    /// The time since any fixed moment.
+    MonotonicClock,
+    /// The guest sets a WASI timer, as `std::thread::sleep` does. The reply is the time that the timer is set to.
+    Timer(Duration),
+    /// This many random bytes.
+    Random(usize),
+    /// The guest starts a request. The reply is the response to come.
+    Http {
+        request: Box<http::Request<HttpBody>>,
+        timeout: Option<Duration>,
+    },
+
+    // The guest waits for these.
+    Request {
+        request: String,
+        body: Option<String>,
+    },
+    EmitEvent(String),
+    Latest,
+    UpdateStatus(String),
+    ApplyOwned {
+        child: String,
+        options: String,
+    },
+    PruneOwned,
+    Leftovers,
+    PruneNow,
+    DetachOwned {
+        child: String,
+        heir: Option<String>,
+    },
+    Sleep(Duration),
+    WaitForChange(Option<Duration>),
+    MemoGet {
+        scope: MemoScope,
+        key: String,
+    },
+    MemoSet {
         scope: MemoScope,
         key: String,
         expect: Expect,
         value: Option<String>,
         expiry: Option<Duration>,
-    ) -> HostResult<bool> {
-        unavailable()
-    }
-    async fn store_get(&mut self, key: String) -> HostResult<Option<String>> {
-        unavailable()
-    }
-    async fn store_set(&mut self, key: String, value: Option<String>) -> HostResult<()> {
-        unavailable()
-    }
-    async fn step_get(&mut self, name: String) -> HostResult<Option<String>> {
-        unavailable()
-    }
-    async fn step_set(&mut self, name: String, value: String) -> HostResult<()> {
-        unavailable()
-    }
-    async fn index_get(&mut self, index: String, key: Option<String>) -> HostResult<String> {
-        unavailable()
-    }
+    },
+    StoreGet(String),
+    StoreSet {
+        key: String,
+        value: Option<String>,
+    },
+    StepGet(String),
+    StepSet {
+        name: String,
+        value: String,
+    },
+    IndexGet {
+        index: String,
+        key: Option<String>,
+    },
 }
 
-/// The data of one store.
-pub struct Guest {
-    pub host: Box<dyn Host>,
-    pub limits: Limits,
-    pub meter: Arc<Meter>,
-    pub log: Log,
-    pub memory: usize,
-    pub table_elements: usize,
-    resources: ResourceTable,
-    wasi: WasiCtx,
-    http: WasiHttpCtx,
-    hooks: Hooks,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Trace,
+    Debug,
+    Info,
+    Warn,
+    Error,
 }
 
-impl Guest {
-    pub fn new(host: Box<dyn Host>, Setting { limits, log, http }: Setting) -> Self {
-        let meter = Arc::new(Meter::default());
-        let mut resources = ResourceTable::new();
-        resources.set_max_capacity(MAX_HANDLES);
-        // No files, arguments or environment are the defaults. Sockets are refused by name.
-        let wasi = WasiCtx::builder()
-            .stdout(Output::new(Level::Info, log.clone(), meter.clone()))
-            .stderr(Output::new(Level::Warn, log.clone(), meter.clone()))
-            .allow_tcp(false)
-            .allow_udp(false)
-            .allow_ip_name_lookup(false)
-            .max_random_size(1024 * 1024)
-            .build();
-        let mut http_context = WasiHttpCtx::new();
-        http_context.set_field_size_limit(32 * 1024);
-        Self {
-            host,
-            limits,
-            meter,
-            log,
-            memory: 0,
-            table_elements: 0,
-            resources,
-            wasi,
-            http: http_context,
-            hooks: Hooks(http),
+/// The result of a [`HostCall`]. Each call has one form of reply: the type that its function in the WIT returns.
+pub enum HostReply {
+    Done(()),
+    Flag(bool),
+    Text(String),
+    OptionalText(Option<String>),
+    Time(Duration),
+    Bytes(Vec<u8>),
+    Response(PendingResponse),
+}
+
+/// Makes a reply from its content, and the content from a reply.
+macro_rules! reply_holds {
+    ($($variant:ident($content:ty)),*) => {$(
+        impl From<$content> for HostReply {
+            fn from(content: $content) -> Self {
+                Self::$variant(content)
+            }
         }
-    }
+
+        impl TryFrom<HostReply> for $content {
+            type Error = CallError;
+
+            fn try_from(reply: HostReply) -> HostResult<Self> {
+                match reply {
+                    HostReply::$variant(content) => Ok(content),
+                    _ => Err(CallError::bad_call(concat!("the host's reply is not ", stringify!($variant)))),
+                }
+            }
+        }
+    )*};
 }
 
-impl WasiView for Guest {
-    fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
-    }
+reply_holds!(
+    Done(()),
+    Flag(bool),
+    Text(String),
+    OptionalText(Option<String>),
+    Time(Duration),
+    Bytes(Vec<u8>),
+    Response(PendingResponse)
+);
+
+/// A reply that is there at once, or one that the guest must wait for.
+pub enum Answer<'a> {
+    Ready(HostResult<HostReply>),
+    Pending(Pin<Box<dyn Future<Output = HostResult<HostReply>> + Send + 'a>>),
 }
 
-impl WasiHttpView for Guest {
-    fn http(&mut self) -> WasiHttpCtxView<'_> {
-        WasiHttpCtxView { ctx: &mut self.http, table: &mut self.resources, hooks: &mut self.hooks }
+impl<'a> Answer<'a> {
+    pub fn with(reply: impl Into<HostReply>) -> Self {
+        Self::Ready(Ok(reply.into()))
+    }
+
+    pub fn now(result: HostResult<impl Into<HostReply>>) -> Self {
+        Self::Ready(result.map(Into::into))
+    }
+
+    pub fn later(result: impl Future<Output = HostResult<impl Into<HostReply>>> + Send + 'a) -> Self {
+        Self::Pending(Box::pin(async move { result.await.map(Into::into) }))
     }
 }

@@ -1,11 +1,10 @@
-//! wasi:http, passed on to whoever decides where requests may go.
+//! The types of a guest's outbound HTTP.
 
-use std::sync::Arc;
+use std::pin::Pin;
 
 use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
-use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
+use http::Response;
+use http_body_util::combinators::UnsyncBoxBody;
 
 pub type HttpBody = UnsyncBoxBody<Bytes, HttpError>;
 
@@ -23,16 +22,18 @@ pub enum HttpError {
     Failed(String),
 }
 
-#[async_trait::async_trait]
-pub trait Http: Send + Sync {
-    async fn send(
-        &self,
-        request: Request<HttpBody>,
-        timeout: Option<std::time::Duration>,
-    ) -> Result<Response<HttpBody>, HttpError>;
+type HttpResult = Result<Response<HttpBody>, HttpError>;
+
+/// A request on its way. The guest goes on meanwhile, and may write the request's body.
+pub struct PendingResponse(pub(crate) Pin<Box<dyn Future<Output = HttpResult> + Send>>);
+
+impl PendingResponse {
+    pub fn new(response: impl Future<Output = HttpResult> + Send + 'static) -> Self {
+        Self(Box::pin(response))
+    }
 }
 
-impl From<HttpError> for Error {
+impl From<HttpError> for wasmtime_wasi_http::Error {
     fn from(error: HttpError) -> Self {
         match error {
             HttpError::Denied => Self::HttpRequestDenied,
@@ -41,34 +42,5 @@ impl From<HttpError> for Error {
             HttpError::ResponseTooLarge(limit) => Self::HttpResponseBodySize(Some(limit)),
             HttpError::Failed(message) => Self::InternalError(Some(message)),
         }
-    }
-}
-
-pub(crate) struct Hooks(pub Option<Arc<dyn Http>>);
-
-type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
-
-impl WasiHttpHooks for Hooks {
-    fn send_request(
-        &mut self,
-        request: Request<WasiBody>,
-        options: Option<RequestOptions>,
-        _: Pending<()>,
-    ) -> Pending<(Response<WasiBody>, Pending<()>)> {
-        let http = self.0.clone();
-        Box::new(async move {
-            let request = request.map(|body| body.map_err(|error| HttpError::Failed(error.to_string())).boxed_unsync());
-            let response = http
-                .ok_or(HttpError::Denied)?
-                .send(request, options.and_then(|options| options.first_byte_timeout))
-                .await?;
-            let connection: Pending<()> = Box::new(async { Ok(()) });
-            Ok((response.map(|body| body.map_err(Error::from).boxed_unsync()), connection))
-        })
-    }
-
-    /// With the limit on handles, this bounds what a guest can park in the host as unsent bodies.
-    fn p2_outgoing_body_chunk_size(&mut self) -> usize {
-        16 * 1024
     }
 }

@@ -2,32 +2,42 @@
 //!
 //! There are three lifetimes. A [`Sandbox`] is linked once, a [`Module`] is loaded once per plugin, and an instance
 //! lives for one [`Module::call`], so that nothing a guest allocates can outlive the call.
+//!
+//! All that a guest asks of the outside is a [`HostCall`], which the [`Host`] of that call answers.
 
 mod bindings;
 mod cache;
-mod call;
 mod code;
+mod door;
 mod engine;
+mod error;
 mod fault;
+mod guest;
 mod host;
 mod http;
+mod instance;
 mod limits;
+mod linker;
+mod lock;
+mod meter;
 mod module;
 mod output;
 mod pool;
+mod sandbox;
 mod stack;
+pub mod system;
 mod ticker;
+mod version;
+mod wasi;
 
 pub use self::{
     cache::{Compiler, compile, trim},
-    call::{Entry, Reply},
+    error::{CompileError, LoadError},
     fault::Fault,
-    host::{Host, HostResult, Level, Log, Setting},
-    http::{Http, HttpBody, HttpError},
-    limits::{Limits, MAX_TRANSFER},
-    module::{LoadError, MAX_MODULE_BYTES, Module, Sandbox},
+    host::{Answer, Host, HostCall, HostReply, HostResult, Level},
+    http::{HttpBody, HttpError, PendingResponse},
+    instance::{Entry, Reply},
+    limits::{Limits, MAX_MODULE_BYTES, MAX_TRANSFER},
+    module::Module,
+    sandbox::Sandbox,
 };
-
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

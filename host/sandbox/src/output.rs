@@ -1,6 +1,6 @@
 //! A guest's stdout and stderr, as log lines.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 use tokio::io::AsyncWrite;
@@ -9,53 +9,77 @@ use wasmtime_wasi::{
     p2::{OutputStream, Pollable, StreamError, StreamResult},
 };
 
-use crate::{Level, Log, limits::Meter};
+use crate::{Fault, Level, lock::lock, meter::Meter};
 
 /// A longer line is logged in pieces.
 const MAX_LINE: usize = 8 * 1024;
 
-#[derive(Clone)]
-pub struct Output(Arc<Lines>);
-
-struct Lines {
-    level: Level,
-    log: Log,
-    meter: Arc<Meter>,
-    partial: Mutex<Vec<u8>>,
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Stdout,
+    Stderr,
 }
 
-impl Output {
-    pub fn new(level: Level, log: Log, meter: Arc<Meter>) -> Self {
-        Self(Arc::new(Lines { level, log, meter, partial: Mutex::default() }))
-    }
+/// What a guest has printed and the host has not logged yet. The meter's limit on the log bounds it.
+#[derive(Default)]
+pub struct Printed(Mutex<Buffers>);
+
+#[derive(Default)]
+struct Buffers {
+    lines: Vec<(Level, String)>,
+    /// The line that each stream has begun.
+    partial: [Vec<u8>; 2],
 }
 
-impl Lines {
-    fn emit(&self, line: &mut Vec<u8>) {
-        (self.log)(self.level, String::from_utf8_lossy(&std::mem::take(line)).trim_end_matches(['\n', '\r']));
-    }
-}
-
-impl Drop for Lines {
-    fn drop(&mut self) {
-        let mut rest = std::mem::take(self.partial.get_mut().unwrap_or_else(PoisonError::into_inner));
-        if !rest.is_empty() {
-            self.emit(&mut rest);
+impl Buffers {
+    fn end_line(&mut self, stream: Stream) {
+        let level = match stream {
+            Stream::Stdout => Level::Info,
+            Stream::Stderr => Level::Warn,
+        };
+        let line = std::mem::take(&mut self.partial[stream as usize]);
+        if !line.is_empty() {
+            self.lines.push((level, String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']).to_owned()));
         }
     }
+}
+
+impl Printed {
+    pub fn take_lines(&self) -> Vec<(Level, String)> {
+        std::mem::take(&mut lock(&self.0).lines)
+    }
+
+    pub fn end_partial_lines(&self) {
+        let mut buffers = lock(&self.0);
+        buffers.end_line(Stream::Stdout);
+        buffers.end_line(Stream::Stderr);
+    }
+
+    fn write(&self, stream: Stream, bytes: &[u8], meter: &Meter) -> Result<(), Fault> {
+        let mut buffers = lock(&self.0);
+        for piece in bytes.split_inclusive(|byte| *byte == b'\n').flat_map(|piece| piece.chunks(MAX_LINE)) {
+            let line = &mut buffers.partial[stream as usize];
+            line.extend(piece);
+            if line.ends_with(b"\n") || line.len() >= MAX_LINE {
+                meter.add_log(line.len())?;
+                buffers.end_line(stream);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One of the two streams, as WASI has it.
+#[derive(Clone)]
+pub struct Output {
+    pub stream: Stream,
+    pub printed: Arc<Printed>,
+    pub meter: Arc<Meter>,
 }
 
 impl OutputStream for Output {
     fn write(&mut self, bytes: Bytes) -> StreamResult<()> {
-        let mut line = self.0.partial.lock().unwrap_or_else(PoisonError::into_inner);
-        for piece in bytes.split_inclusive(|byte| *byte == b'\n').flat_map(|piece| piece.chunks(MAX_LINE)) {
-            line.extend(piece);
-            if line.ends_with(b"\n") || line.len() >= MAX_LINE {
-                self.0.meter.add_log(line.len()).map_err(|fault| StreamError::Trap(fault.into()))?;
-                self.0.emit(&mut line);
-            }
-        }
-        Ok(())
+        self.printed.write(self.stream, &bytes, &self.meter).map_err(|fault| StreamError::Trap(fault.into()))
     }
 
     fn flush(&mut self) -> StreamResult<()> {

@@ -10,22 +10,39 @@ use std::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use wasmtime::component::Linker;
 
-use crate::{Module, bindings::PluginPre, code::Linked, engine, host::Guest, lock, module};
+use crate::{
+    bindings::PluginPre,
+    code::{Code, Linked},
+    engine,
+    guest::Guest,
+    linker::link,
+    lock::lock,
+};
 
 /// So many calls within a period make a pool, and fewer end it.
 const BUSY: u32 = 100;
 const PERIOD: Duration = Duration::from_secs(2);
 
+/// Makes and drops the pool as calls come and go.
 pub struct Pooling(Mutex<State>);
 
 struct State {
     /// Each instance in it keeps it, so that a daemon's pool is used again and there are never two.
     pool: Weak<Pool>,
-    kept: bool,
-    /// The system has refused the address space.
-    refused: bool,
+    usage: Usage,
+    /// The calls in the period that began at `since`.
     calls: u32,
     since: Instant,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Usage {
+    /// Calls are rare, and run on demand.
+    Quiet,
+    /// A task keeps the pool until calls become rare.
+    Busy,
+    /// The system has refused the address space, so there is never a pool.
+    Refused,
 }
 
 struct Pool {
@@ -44,22 +61,17 @@ pub struct Slot {
 
 impl Pooling {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State {
-            pool: Weak::new(),
-            kept: false,
-            refused: false,
-            calls: 0,
-            since: Instant::now(),
-        })))
+        Arc::new(Self(Mutex::new(State { pool: Weak::new(), usage: Usage::Quiet, calls: 0, since: Instant::now() })))
     }
 
-    pub fn take_slot(self: &Arc<Self>, module: &Module, long_lived: bool) -> Option<Slot> {
+    /// `None` if there is no pool, no free slot, or the module does not fit one. The call then runs on demand.
+    pub fn take_slot(self: &Arc<Self>, digest: &str, code: &Code, long_lived: bool) -> Option<Slot> {
         let pool = self.count_call()?;
         let share = long_lived.then(|| pool.for_daemons.clone().try_acquire_owned()).transpose().ok()?;
         let slot = pool.slots.clone().try_acquire_owned().ok()?;
         let mut modules = lock(&pool.modules);
-        let linked = modules.entry(module.digest.clone()).or_insert_with(|| Some(Linked::default()));
-        let Ok(pre) = linked.as_ref()?.get(&pool.linker, || module.code.map(&pool.linker)) else {
+        let linked = modules.entry(digest.to_owned()).or_insert_with(|| Some(Linked::default()));
+        let Ok(pre) = linked.as_ref()?.get(&pool.linker, || code.map(&pool.linker)) else {
             *linked = None;
             return None;
         };
@@ -69,36 +81,41 @@ impl Pooling {
 
     fn count_call(self: &Arc<Self>) -> Option<Arc<Pool>> {
         let mut state = lock(&self.0);
-        if !state.kept && state.since.elapsed() > PERIOD {
-            (state.calls, state.since) = (0, Instant::now());
+        if state.usage == Usage::Quiet && state.since.elapsed() > PERIOD {
+            state.calls = 0;
+            state.since = Instant::now();
         }
         state.calls = state.calls.saturating_add(1);
-        if !state.kept && state.calls >= BUSY && !state.refused {
+        if state.usage == Usage::Quiet && state.calls >= BUSY {
             let pool = state.pool.upgrade().or_else(Pool::new);
-            (state.kept, state.refused) = (pool.is_some(), pool.is_none());
+            state.usage = if pool.is_some() { Usage::Busy } else { Usage::Refused };
             state.pool = Arc::downgrade(pool.as_ref()?);
             tokio::spawn(self.clone().keep(pool?));
         }
-        state.kept.then(|| state.pool.upgrade()).flatten()
+        if state.usage == Usage::Busy { state.pool.upgrade() } else { None }
     }
 
     async fn keep(self: Arc<Self>, _pool: Arc<Pool>) {
         loop {
             tokio::time::sleep(PERIOD).await;
             let mut state = lock(&self.0);
-            state.kept = std::mem::take(&mut state.calls) >= BUSY;
-            if !state.kept {
+            if std::mem::take(&mut state.calls) < BUSY {
+                state.usage = Usage::Quiet;
                 return;
             }
         }
     }
 
     pub fn forget(&self, digest: &str) {
-        self.current().inspect(|pool| drop(lock(&pool.modules).remove(digest)));
+        if let Some(pool) = self.current() {
+            lock(&pool.modules).remove(digest);
+        }
     }
 
     pub fn increment_epoch(&self) {
-        self.current().inspect(|pool| pool.linker.engine().increment_epoch());
+        if let Some(pool) = self.current() {
+            pool.linker.engine().increment_epoch();
+        }
     }
 
     fn current(&self) -> Option<Arc<Pool>> {
@@ -108,7 +125,7 @@ impl Pooling {
 
 impl Pool {
     fn new() -> Option<Arc<Self>> {
-        let linker = engine::pooled().and_then(module::link);
+        let linker = engine::pooled().and_then(link);
         let linker =
             linker.inspect_err(|error| tracing::warn!("instances are not pooled, and start more slowly: {error:#}"));
         let [slots, for_daemons] =

@@ -1,4 +1,4 @@
-//! Advances the epoch while a guest runs, and sleeps for good while none does.
+//! Advances the epoch while a guest runs, and parks its thread while none does.
 
 use std::{
     sync::{

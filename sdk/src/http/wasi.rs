@@ -8,14 +8,14 @@ use wasip2::{
     io::streams::StreamError,
 };
 
-use super::{Request, Response, invalid};
-use crate::{Error, Result};
+use super::parts::{Parts, invalid};
+use crate::{Error, Result, response::Response};
 
 /// The most that one blocking write may hold.
 const WRITE: usize = 4096;
 const READ: u64 = 64 * 1024;
 
-pub fn send(mut given: Request, uri: &::http::Uri, host: &str) -> Result<Response> {
+pub fn send(mut given: Parts, uri: &::http::Uri, host: &str) -> Result<Response> {
     let scheme = if uri.scheme_str() == Some("http") { Scheme::Http } else { Scheme::Https };
     if !given.body.is_empty() {
         given.headers.push(("content-length".to_owned(), given.body.len().to_string()));

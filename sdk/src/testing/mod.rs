@@ -21,57 +21,27 @@
 //! Everything here panics when it is misused or a step fails, and so fails the test.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
-pub(crate) mod calls;
 mod cluster;
-mod world;
 
 use std::{cell::RefCell, rc::Rc, time::Duration};
 
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use wopf_contract::{
-    CallError, Change, Event, FieldChange, FieldValue, IndexEntry, Leftover, ObjectRef, Reason, Request,
-};
+use wopf_contract::{CallError, Change, Event, FieldChange, FieldValue, IndexEntry, Leftover, ObjectRef, Reason};
 
 pub use self::cluster::Cluster;
-use self::world::World;
-use crate::{Context, Object, http::Response, input::decode};
+pub use crate::fake::{HttpRequest, Write};
+use crate::{
+    Context, Object,
+    fake::{World, calls},
+    input::decode,
+    response::Response,
+};
 
 /// What surrounds a handler in a unit test. It answers reads from the given objects and records writes; it does not
 /// imitate a server, so a write does not change what is read. The memo, the store and steps last from call to call.
 pub struct Test(Rc<RefCell<World>>);
-
-/// A write through [`Context::api`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Write {
-    /// Its verb, kind, name and options.
-    pub request: Request,
-    /// Null for a delete.
-    pub body: Value,
-}
-
-/// A request through [`Context::http`].
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct HttpRequest {
-    /// `POST`.
-    pub method: String,
-    /// The whole URL.
-    pub url: String,
-    /// As they were given.
-    pub headers: Vec<(String, String)>,
-    /// The body.
-    pub body: Vec<u8>,
-}
-
-impl HttpRequest {
-    /// The body as JSON.
-    pub fn json(&self) -> Value {
-        serde_json::from_slice(&self.body).expect("the body is not JSON")
-    }
-}
 
 /// Setting the scene. Objects are typed or JSON, and are in the namespace `default` unless they name one, or `""` for none.
 impl Test {

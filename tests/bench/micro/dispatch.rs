@@ -1,73 +1,55 @@
 //! From an event's bytes, through a fresh instance, to its outcome. Every call to the host is answered at once.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use wopf_contract::{CallError, Outcome};
-use wopf_decisions::{Object, plan::Plan};
-use wopf_sandbox::{Compiler, Entry, Host, HostResult, Limits, Module, Reply, Sandbox, Setting};
+use wopf_loader::Loader;
+use wopf_object::Object;
+use wopf_runtime::Settings;
+use wopf_sandbox::{Answer, Entry, Host, HostCall, Limits, Reply, system};
 
 const RUN: Duration = Duration::from_millis(500);
+const LIMITS: Limits =
+    Limits { memory: 64 << 20, cpu: Duration::from_secs(10), wall: Some(Duration::from_secs(10)), long_lived: false };
 
-struct Obliging(Option<Object>, String);
-
-#[async_trait::async_trait]
-impl Host for Obliging {
-    fn take_object(&mut self) -> Option<String> {
-        self.0.take().map(|object| object.text.to_string())
-    }
-
-    fn cause(&mut self) -> String {
-        self.1.clone()
-    }
-
-    async fn request(&mut self, _: String, body: Option<String>) -> HostResult<String> {
-        body.ok_or_else(|| CallError::new(CallError::NOT_FOUND, "there is none"))
-    }
-
-    async fn emit_event(&mut self, _: String) -> HostResult<()> {
-        Ok(())
-    }
-
-    async fn update_status(&mut self, _: String) -> HostResult<()> {
-        Ok(())
-    }
-
-    async fn apply_owned(&mut self, _: String, _: String) -> HostResult<()> {
-        Ok(())
-    }
-
-    async fn prune_owned(&mut self) -> HostResult<()> {
-        Ok(())
-    }
+struct Obliging {
+    object: Option<Object>,
+    cause: String,
 }
 
-async fn call(module: &Module, entry: Entry<'_>, host: Obliging) -> Reply {
-    let limits = Limits { memory: 64 << 20, cpu: 20 * RUN, wall: Some(20 * RUN), long_lived: false };
-    let setting = Setting { limits, log: Arc::new(|_, _| ()), http: None };
-    module.call(entry, host, setting, std::future::pending()).await.map_err(|(fault, _)| fault).unwrap().0
+impl Host for Obliging {
+    fn call(&mut self, call: HostCall) -> Answer<'_> {
+        match call {
+            HostCall::TakeObject => Answer::with(self.object.take().map(|object| object.text.to_string())),
+            HostCall::Cause => Answer::with(self.cause.clone()),
+            HostCall::Request { body, .. } => {
+                Answer::later(async { body.ok_or_else(|| CallError::new(CallError::NOT_FOUND, "there is none")) })
+            }
+            HostCall::EmitEvent(_) | HostCall::UpdateStatus(_) | HostCall::ApplyOwned { .. } | HostCall::PruneOwned => {
+                Answer::later(async { Ok(()) })
+            }
+            other => system::answer_without_cluster(other),
+        }
+    }
 }
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(file: &str, handler: &str, content: &Value) {
     let program = std::env::current_exe().unwrap().with_file_name("wopf");
-    let compiler = Compiler { program, arguments: vec!["compile-module".into()] };
-    let sandbox = Sandbox::new(wopf_control_plane::cache_directory().unwrap().join("modules"), compiler).unwrap();
-    let module = sandbox.load(&std::fs::read(file).unwrap()).await.unwrap();
-    let Reply::Json(manifest) = call(&module, Entry::Manifest("{}"), Obliging(None, String::new())).await else {
-        return;
-    };
-    let kind = Plan::read_manifest(&manifest.unwrap()).unwrap().handlers[0].kinds[0].clone();
+    let loader = Loader::with_program(program, wopf_object::cache_directory().unwrap()).unwrap();
+    let settings = Settings::default();
+    let described = loader.describe_file(file.as_ref(), &settings).await.unwrap();
+    let plugin = described.configure("bench", &json!({}), &settings).await.unwrap();
+    let kind = plugin.plan.manifest.handlers[0].kinds[0].clone();
     let event = crate::object(0, 1, content);
     let cause = json!({"object": Object::decode(&kind, &event, true).unwrap().reference(&kind)}).to_string();
     for run in 0..10 {
         let (began, mut calls) = (Instant::now(), 0.0);
         while began.elapsed() < RUN {
-            let host = Obliging(Object::decode(&kind, &event, true).ok(), cause.clone());
-            let reply = call(&module, Entry::Handle(handler), host).await;
+            let host = Box::new(Obliging { object: Object::decode(&kind, &event, true).ok(), cause: cause.clone() });
+            let reply =
+                plugin.module.call(Entry::Handle(handler), host, LIMITS, std::future::pending()).await.0.unwrap();
             assert!(matches!(reply, Reply::Outcome(Outcome::Done | Outcome::Again(_))), "{reply:?}");
             calls += 1.0;
         }

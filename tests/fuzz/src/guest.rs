@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde_json::{Value, from_str, json};
 use wopf_contract::{Again, Due, Kind, Millis, ObjectRef, Outcome, Request};
 use wopf_decisions::{
-    BodyBudget, Now, Object, Seen,
+    BodyBudget, Handover, Lane, Report, Scheduler, Task,
     plan::Plan,
-    scheduler::{Lane, Report, Scheduler, Task},
     state::{self, Edit},
-    writes::{self, Child, EventQueue},
+    writes::{self, Child, EventQueue, Precondition},
 };
+use wopf_object::{Now, Object, WatchEvent};
 
 const STATE: &str = "state.wopf.dev/p.thing";
 const NOW: Now = Now { monotonic: 1, wall: 1_800_000_000_000 };
@@ -37,10 +37,11 @@ fn stateful() -> Plan {
 
 /// Runs the scheduler on one object. Handlers end as `number` says, and functions give `answer`.
 fn schedule(plan: Plan, object: Object, number: u64, answer: &str) {
-    let (mut now, mut scheduler) = (NOW, Scheduler::new(Arc::new(plan), BodyBudget::new(1 << 20), 1, NOW));
+    let (mut now, mut scheduler) =
+        (NOW, Scheduler::new(Arc::new(plan), BodyBudget::new(1 << 20), Handover::default(), 1, NOW));
     let (table, _) = scheduler.add_table(&kind(), None).unwrap();
     scheduler.tables_complete(now);
-    for seen in [Seen::ListBegan, Seen::Listed(object.clone().into()), Seen::ListEnded] {
+    for seen in [WatchEvent::ListBegan, WatchEvent::Listed(object.clone().into()), WatchEvent::ListEnded] {
         scheduler.handle_watch(table, &seen, now);
     }
     let again = |due| Outcome::Again(Again { due: Some(due), on_change: false });
@@ -64,7 +65,7 @@ fn schedule(plan: Plan, object: Object, number: u64, answer: &str) {
             Task::Query(..) => Report::Answered(Ok(answer.to_owned())),
             Task::Fetch(_) => Report::Read(Some(object.clone())),
             Task::Write(_, patch) => Report::Written(thing(
-                &patch["metadata"]["annotations"].as_object().cloned().unwrap_or_default().into(),
+                &patch.merge["metadata"]["annotations"].as_object().cloned().unwrap_or_default().into(),
                 &Value::Null,
             )),
         };
@@ -97,7 +98,10 @@ pub fn state(text: &str) -> Option<()> {
 pub fn request(text: &str) -> Option<()> {
     let (request, mut body): (Request, Value) = from_str(text).ok()?;
     _ = (request.kind.check(), stateful().permissions.check(&request));
-    writes::guard(&request, &mut body, &thing(&json!({}), &Value::Null).meta).ok()?;
+    let object = thing(&json!({}), &json!({"phase": "a"}));
+    assert!(writes::conditional_patch(&object, &body).starts_with(r#"[{"op":"test","path":"/metadata/uid""#));
+    _ = writes::tie(&request, &mut body.clone(), &object.meta, Precondition::Identity);
+    writes::tie(&request, &mut body, &object.meta, Precondition::Version).ok()?;
     assert!(body.to_string().contains("resourceVersion"));
     Some(())
 }

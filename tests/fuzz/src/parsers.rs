@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use wopf_contract::{Kind, Millis, Path, Selector};
-use wopf_decisions::{Object, Splitter, text};
+use wopf_object::{Object, Splitter, text};
 
 pub fn duration(text: &str) -> Option<()> {
     let parsed = wopf_contract::duration::parse(text).ok()?;

@@ -7,6 +7,8 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use super::output;
+
 const TARGET: &str = "wasm32-wasip2";
 
 #[derive(clap::Args)]
@@ -28,7 +30,7 @@ impl Arguments {
         {
             fs::copy(&built, output).with_context(|| format!("cannot write {}", output.display()))?;
         }
-        super::print(&format!("{}\n", self.output.unwrap_or(built).display()))
+        output::print(&format!("{}\n", self.output.unwrap_or(built).display()))
     }
 }
 

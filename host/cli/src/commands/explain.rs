@@ -1,7 +1,9 @@
 use anyhow::{Result, bail};
 use wopf_runtime::Explanation;
+use wopf_server::endpoints::DEFAULT_ADDRESS;
 
-use crate::endpoints::remote;
+use super::output;
+use crate::remote;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -12,7 +14,7 @@ pub struct Arguments {
     #[arg(short, long, default_value = "default")]
     namespace: String,
     /// Where the host listens
-    #[arg(long, value_name = "ADDR", default_value = remote::DEFAULT)]
+    #[arg(long, value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     address: String,
 }
 
@@ -35,6 +37,6 @@ impl Arguments {
                 lines.extend(standing.next.map(|next| format!("    next run: {next}")));
             }
         }
-        super::print_lines(&lines)
+        output::print_lines(&lines)
     }
 }

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::{Value, json};
 use wopf_contract::{Handler, Millis};
-use wopf_runtime::Loaded;
+use wopf_loader::Loader;
+use wopf_runtime::{Loaded, Settings};
 
-use crate::{limits::Limits, plugins};
+use super::output;
 
 const DURATIONS: [&str; 8] =
     ["timeout", "debounce", "interval", "initialDelay", "idle", "backoff", "maxBackoff", "deadline"];
@@ -24,20 +25,20 @@ pub struct Plugin {
 impl Plugin {
     /// With its config schema.
     async fn load(&self) -> Result<(Loaded, Value)> {
-        let settings = Limits::defaults();
-        let plugin = plugins::describe(&plugins::sandbox()?, &self.file, &settings).await?;
+        let (loader, settings) = (Loader::new()?, Settings::default());
+        let plugin = loader.describe_file(&self.file, &settings).await?;
         let (name, schema) = (plugin.name.clone(), plugin.config_schema.clone());
-        Ok((plugins::configure(plugin, &self.file, &name, self.config.as_deref(), &settings).await?, schema))
+        Ok((loader.configure_file(plugin, &self.file, &name, self.config.as_deref(), &settings).await?, schema))
     }
 
     pub async fn crds(self) -> Result<()> {
-        super::print_documents(&self.load().await?.0.plan.manifest.crds)
+        output::print_documents(&self.load().await?.0.plan.manifest.crds)
     }
 
     pub async fn inspect(self, as_json: bool) -> Result<()> {
         let (plugin, schema) = self.load().await?;
         if !as_json {
-            return super::print_lines(&summary(&plugin, &schema));
+            return output::print_lines(&summary(&plugin, &schema));
         }
         let mut all = json!(plugin.plan.manifest);
         let permissions = plugin
@@ -45,9 +46,10 @@ impl Plugin {
             .permissions
             .iter()
             .map(|(grant, verbs)| json!({"kind": grant.kind, "subresource": grant.subresource, "verbs": verbs}));
-        (all["permissions"], all["digest"], all["configSchema"]) =
-            (permissions.collect(), plugin.module.digest.clone().into(), schema);
-        super::print(&format!("{all:#}\n"))
+        all["permissions"] = permissions.collect();
+        all["digest"] = plugin.module.digest.clone().into();
+        all["configSchema"] = schema;
+        output::print(&format!("{all:#}\n"))
     }
 }
 

@@ -5,14 +5,11 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use wopf_decisions::plan::Plan;
-use wopf_runtime::AllowedHost;
+use wopf_loader::{Loader, ModuleSource, files};
+use wopf_runtime::{AllowedHost, Settings};
+use wopf_server::operator::{self, Spec};
 
-use crate::{
-    files,
-    limits::Limits,
-    operator::{self, Module, Spec},
-    plugins,
-};
+use super::output;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -49,11 +46,11 @@ pub struct Arguments {
 impl Arguments {
     pub async fn run(self) -> Result<()> {
         let module = if self.module.contains("://") { self.module.clone() } else { format!("oci://{}", self.module) };
-        module.parse::<Module>()?;
-        let settings = Limits::defaults();
-        let plugin = plugins::describe(&plugins::sandbox()?, &self.file, &settings).await?;
+        module.parse::<ModuleSource>()?;
+        let (loader, settings) = (Loader::new()?, Settings::default());
+        let plugin = loader.describe_file(&self.file, &settings).await?;
         let name = self.name.clone().unwrap_or_else(|| plugin.name.clone());
-        let plan = plugins::configure(plugin, &self.file, &name, self.config.as_deref(), &settings).await?.plan;
+        let plan = loader.configure_file(plugin, &self.file, &name, self.config.as_deref(), &settings).await?.plan;
         let account = format!("wopf-{name}");
         let spec = Spec {
             module,
@@ -73,7 +70,7 @@ impl Arguments {
         documents.push(
             json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata(&name), "spec": spec}),
         );
-        super::print_documents(&documents)
+        output::print_documents(&documents)
     }
 
     /// A role for the whole cluster, and one for each watched namespace, each with its binding.

@@ -4,19 +4,19 @@ mod explain;
 mod inspect;
 mod manifests;
 mod new;
+mod output;
 mod push;
 mod release;
 mod run;
 mod serve;
 mod top;
 
-use std::{
-    io::{self, Read, Write},
-    path::PathBuf,
-};
+use std::path::PathBuf;
 
 use anyhow::Result;
-use wopf_cluster::{Cluster, Target};
+use wopf_loader::ChildTask;
+
+use self::output::{print, print_documents};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -84,17 +84,13 @@ pub enum Command {
 }
 
 impl Command {
-    pub async fn run(self) -> Result<()> {
+    /// `syntax` describes the whole command line, for completions.
+    pub async fn run(self, syntax: fn() -> clap::Command) -> Result<()> {
         match self {
             Self::New(arguments) => arguments.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
-                clap_complete::generate(
-                    shell,
-                    &mut <crate::Arguments as clap::CommandFactory>::command(),
-                    "wopf",
-                    &mut script,
-                );
+                clap_complete::generate(shell, &mut syntax(), "wopf", &mut script);
                 print(&String::from_utf8_lossy(&script))
             }
             Self::Build(arguments) => arguments.run(),
@@ -105,56 +101,13 @@ impl Command {
             Self::Serve(arguments) => arguments.run().await,
             Self::Manifests(arguments) => arguments.run().await,
             Self::Push(arguments) => arguments.run().await,
-            Self::DownloadModule => print(&crate::registry::download(serde_json::from_reader(io::stdin())?).await?),
-            Self::CheckConfig => {
-                print(&serde_json::to_string(&crate::config::check(serde_json::from_reader(io::stdin().lock())?)?)?)
-            }
-            Self::OperatorCrd => print_documents(&[crate::operator::crd()]),
             Self::Top(arguments) => arguments.run().await,
             Self::Explain(arguments) => arguments.run(),
             Self::Release(arguments) => arguments.run().await,
-            Self::CompileModule { to } => {
-                let mut component = Vec::new();
-                io::stdin().read_to_end(&mut component)?;
-                wopf_sandbox::compile(&component, &to).map_err(anyhow::Error::msg)
-            }
+            Self::CompileModule { to } => print(&ChildTask::Compile { to }.run().await?),
+            Self::DownloadModule => print(&ChildTask::Download.run().await?),
+            Self::CheckConfig => print(&ChildTask::CheckConfig.run().await?),
+            Self::OperatorCrd => print_documents(&[wopf_server::operator::crd()]),
         }
-    }
-}
-
-#[derive(clap::Args)]
-struct Connection {
-    /// The kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's own account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// A context of the kubeconfig, in place of its current one
-    #[arg(long)]
-    context: Option<String>,
-}
-
-impl Connection {
-    fn is_named(&self) -> bool {
-        self.kubeconfig.is_some() || self.context.is_some()
-    }
-
-    async fn connect(&self) -> Result<Cluster> {
-        Ok(Cluster::connect(&Target { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }).await?)
-    }
-}
-
-fn print_documents(documents: &[serde_json::Value]) -> Result<()> {
-    documents.iter().try_for_each(|document| print(&format!("---\n{}", serde_saphyr::to_string(document)?)))
-}
-
-/// Text from objects and plugins stays on its line, and cannot steer the terminal.
-fn print_lines(lines: &[String]) -> Result<()> {
-    print(&lines.iter().map(|line| format!("{}\n", wopf_decisions::text::one_line(line))).collect::<String>())
-}
-
-/// Unlike `print!`, this lets a reader such as `head` close the pipe.
-fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
     }
 }

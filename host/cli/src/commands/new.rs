@@ -3,6 +3,8 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result, ensure};
 use wopf_decisions::names;
 
+use super::output;
+
 const TEMPLATE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/template.rs"));
 /// The name in the template.
 const EXAMPLE: &str = "greeter";
@@ -36,7 +38,7 @@ impl Arguments {
             let written = fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| fs::write(&path, content));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
-        super::print(&format!("Made {name}. Next:\n\n  cd {name}\n  wopf dev .\n  cargo test\n"))
+        output::print(&format!("Made {name}. Next:\n\n  cd {name}\n  wopf dev .\n  cargo test\n"))
     }
 }
 

@@ -1,9 +1,11 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use wopf_sandbox::MAX_MODULE_BYTES;
+use wopf_loader::{Loader, MAX_MODULE_BYTES, files, registry};
+use wopf_runtime::Settings;
 
-use crate::{files, limits::Limits, plugins, registry};
+use super::output;
+use crate::flags::RegistryFlags;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -13,16 +15,16 @@ pub struct Arguments {
     #[arg(value_name = "REF")]
     reference: String,
     #[command(flatten)]
-    registries: registry::Registries,
+    registries: RegistryFlags,
 }
 
 impl Arguments {
     pub async fn run(self) -> Result<()> {
         let reference = registry::reference(&self.reference)?;
-        plugins::describe(&plugins::sandbox()?, &self.file, &Limits::defaults()).await?;
+        Loader::new()?.describe_file(&self.file, &Settings::default()).await?;
         let (module, login) = (files::read(&self.file, MAX_MODULE_BYTES)?, registry::of_docker(&reference)?);
-        let digest = registry::push(module, &reference, login, &self.registries).await;
+        let digest = registry::push(module, &reference, login, &self.registries.into()).await;
         let digest = digest.with_context(|| format!("cannot push to {reference}"))?;
-        super::print(&format!("oci://{}\n", reference.clone_with_digest(digest)))
+        output::print(&format!("oci://{}\n", reference.clone_with_digest(digest)))
     }
 }

@@ -1,8 +1,10 @@
 use anyhow::{Result, ensure};
-use wopf_decisions::{names, text};
+use wopf_decisions::names;
+use wopf_object::text;
 use wopf_runtime::Released;
 
-use super::Connection;
+use super::output;
+use crate::flags::Connection;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,7 +29,7 @@ impl Arguments {
             Released::Object(object, deleting) => {
                 objects += 1;
                 let note = if deleting { ", which is being deleted; its delete handlers do not run" } else { "" };
-                _ = super::print(&format!("{verb} {}{note}\n", text::one_line(&object.to_string())));
+                _ = output::print(&format!("{verb} {}{note}\n", text::one_line(&object.to_string())));
             }
             Released::Problem(problem) => {
                 problems += 1;
@@ -36,7 +38,7 @@ impl Arguments {
         };
         wopf_runtime::release(&self.connection.connect().await?, &self.name, &self.namespace, self.dry_run, report)
             .await?;
-        super::print(&format!("{verb} {objects} {}\n", if objects == 1 { "object" } else { "objects" }))?;
+        output::print(&format!("{verb} {objects} {}\n", if objects == 1 { "object" } else { "objects" }))?;
         ensure!(
             problems == 0,
             "some objects may still hold the finalizer or state of {}; the warnings above say why",

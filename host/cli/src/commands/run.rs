@@ -2,11 +2,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use tokio::sync::watch;
-use wopf_cluster::Lease;
+use wopf_loader::Loader;
 use wopf_runtime::Loaded;
+use wopf_server::LeaseName;
 
-use super::Connection;
-use crate::{hosting::Hosting, plugins};
+use crate::{flags::Connection, hosting::Hosting};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,19 +27,15 @@ impl Arguments {
     pub async fn run(self) -> Result<()> {
         let files: Vec<_> = self.plugins.iter().map(|argument| split_name(argument)).collect();
         let listener = self.hosting.endpoints.bind().await?;
-        let plugins = self.hosting.load(&plugins::sandbox()?, &files).await?;
-        let (plugins, mut cluster) =
-            (Vec::from_iter(plugins.into_iter().map(Loaded::without_crds)), self.connection.connect().await?);
-        let contend = |lease: &Option<String>| {
-            let (own, name) = (
-                cluster.default_namespace().to_owned(),
-                lease.clone().unwrap_or_else(|| format!("wopf-{}", plugins[0].plan.name)),
-            );
-            let (namespace, name) = name.split_once('/').unwrap_or((&own, &name));
-            Lease::contend(&mut cluster, namespace, name)
-        };
-        let lease = self.lease.as_ref().map(contend).transpose()?;
-        self.hosting.host((cluster, lease), watch::channel(plugins).1, listener, std::future::pending()).await
+        let plugins = self.hosting.load(&Loader::new()?, &files).await?;
+        let plugins: Vec<_> = plugins.into_iter().map(Loaded::without_crds).collect();
+        let cluster = self.connection.connect().await?;
+        let lease = self.lease.map(|given| {
+            let full_name = given.unwrap_or_else(|| format!("wopf-{}", plugins[0].plan.name));
+            let (namespace, name) = full_name.split_once('/').unwrap_or((cluster.default_namespace(), &full_name));
+            LeaseName { namespace: namespace.to_owned(), name: name.to_owned() }
+        });
+        self.hosting.host(listener, cluster, lease, watch::channel(plugins).1, std::future::pending()).await
     }
 }
 

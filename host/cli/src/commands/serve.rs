@@ -1,17 +1,10 @@
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
-use wopf_cluster::{Lease, Role};
-use wopf_runtime::Runtime;
+use anyhow::Result;
+use wopf_loader::{Loader, ModuleDirectory};
+use wopf_server::{Controller, LeaseName, Server, operator::Modules};
 
-use super::Connection;
-use crate::{
-    endpoints,
-    limits::Limits,
-    operator::{Controller, Host},
-    plugins, registry,
-    signals::Signals,
-};
+use crate::flags::{Connection, Endpoints, Limits, RegistryFlags};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,51 +15,26 @@ pub struct Arguments {
     #[arg(long, value_name = "DIR")]
     module_dir: Option<PathBuf>,
     #[command(flatten)]
-    registries: registry::Registries,
+    registries: RegistryFlags,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
-    endpoints: endpoints::Options,
+    endpoints: Endpoints,
     #[command(flatten)]
     limits: Limits,
 }
 
 impl Arguments {
     pub async fn run(self) -> Result<()> {
-        let (listener, mut signals) = (self.endpoints.bind().await?, Signals::new()?);
-        let resolve =
-            |folder: &PathBuf| folder.canonicalize().with_context(|| format!("cannot use {}", folder.display()));
-        let module_directory = self.module_dir.as_ref().map(resolve).transpose()?;
-        let (sandbox, mut cluster) = (plugins::sandbox()?, self.connection.connect().await?);
-        let (namespace, reader) =
-            (self.namespace.unwrap_or_else(|| cluster.default_namespace().to_owned()), cluster.clone());
-        tracing::info!(address = %listener.address()?, server = cluster.server(), namespace, "starting");
-        let (lease, settings) = (Lease::contend(&mut cluster, &namespace, "wopf")?, self.limits.settings());
-        let (runtime, registries, role) = (Runtime::new(&settings), self.registries, lease.role.clone());
-        let host = Host {
-            cluster,
-            reader,
-            namespace,
-            sandbox,
-            runtime: runtime.clone(),
-            settings,
-            module_directory,
-            registries,
-        };
-        let mut controller = Controller::new(Arc::new(host), role.clone());
-        let listing = controller.listing();
-        tokio::spawn(listener.serve(runtime, move || match &*role.borrow() {
-            Role::Unknown(why) => vec![why.clone()],
-            _ => listing.borrow().iter().cloned().collect(),
-        }));
-
-        tokio::select! { () = signals.next() => {}, () = controller.run() => {} }
-        tracing::info!("stopping");
-        tokio::select! {
-            () = controller.stop() => tracing::info!("stopped"),
-            () = signals.next() => bail!("stopped at once by a second signal"),
-        }
-        lease.release().await;
-        Ok(())
+        let listener = self.endpoints.bind().await?;
+        let directory = self.module_dir.as_deref().map(ModuleDirectory::new).transpose()?;
+        let modules = Modules { loader: Loader::new()?, directory, registries: self.registries.into() };
+        let cluster = self.connection.connect().await?;
+        let namespace = self.namespace.unwrap_or_else(|| cluster.default_namespace().to_owned());
+        let lease = LeaseName { namespace: namespace.clone(), name: "wopf".to_owned() };
+        let server = Server::new(listener, cluster.clone(), Some(lease), self.limits.settings())?;
+        tracing::info!(address = %server.address(), server = cluster.server(), namespace, "starting");
+        let controller = Controller::new(server.replica(), namespace, modules);
+        server.run(controller, std::future::pending()).await
     }
 }

@@ -7,13 +7,15 @@ use std::{
 };
 
 use anyhow::Result;
-use wopf_decisions::text;
+use wopf_object::text;
 use wopf_runtime::PluginReport;
-
-use crate::{
-    endpoints::{MemoryReport, remote},
-    signals::Signals,
+use wopf_server::{
+    Signals,
+    endpoints::{DEFAULT_ADDRESS, MemoryReport},
 };
+
+use super::output;
+use crate::remote;
 
 const PERIOD: Duration = Duration::from_secs(1);
 /// The samples in a trend.
@@ -22,7 +24,7 @@ const HISTORY: usize = 30;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Where the host listens
-    #[arg(value_name = "ADDR", default_value = remote::DEFAULT)]
+    #[arg(value_name = "ADDR", default_value = DEFAULT_ADDRESS)]
     address: String,
     /// Print once, plainly, after sampling for a second. This is the default outside a terminal
     #[arg(long)]
@@ -38,13 +40,13 @@ impl Arguments {
         if self.once || !stdout().is_terminal() {
             tokio::time::sleep(PERIOD).await;
             self.sample(&mut samples).await?;
-            return super::print_lines(&screen(&samples, false));
+            return output::print_lines(&screen(&samples, false));
         }
         let mut signals = Signals::new()?;
         // The alternate screen, without a cursor.
-        super::print("\x1b[?1049h\x1b[?25l")?;
+        output::print("\x1b[?1049h\x1b[?25l")?;
         let ended = tokio::select! { () = signals.next() => Ok(()), failed = self.follow(samples) => failed };
-        super::print("\x1b[?25h\x1b[?1049l").and(ended)
+        output::print("\x1b[?25h\x1b[?1049l").and(ended)
     }
 
     async fn sample(&self, samples: &mut Samples) -> Result<()> {
@@ -64,7 +66,7 @@ impl Arguments {
             let (rows, columns) = size.map_or((24, 120), |size| (size.ws_row.into(), usize::from(size.ws_col)));
             let lines = [heading_line].into_iter().chain(screen(&samples, true)).take(rows);
             let lines: Vec<_> = lines.map(|line| format!("{:.columns$}", text::one_line(&line))).collect();
-            super::print(&format!("\x1b[H\x1b[J{}", lines.join("\n")))?;
+            output::print(&format!("\x1b[H\x1b[J{}", lines.join("\n")))?;
             tokio::time::sleep(PERIOD).await;
             heading = self.sample(&mut samples).await;
         }

@@ -6,10 +6,10 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
-use wopf_contract::{CallError, Request, Verb};
-use wopf_decisions::{Seen, Uid};
+use wopf_contract::{CallError, Request};
+use wopf_object::{Uid, WatchEvent};
 
-use super::{SILENCE, Watch};
+use super::{source::Source, subscribers::Subscribers};
 use crate::list::Stream;
 
 /// A subscriber that needs longer for a page gets the rest at once.
@@ -18,96 +18,104 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const ALL_PAUSES: Duration = Duration::from_secs(120);
 const MAX_OVERTAKEN: usize = 100_000;
 
-struct Pauses {
-    until: Instant,
+/// A list of which some pages are still to be read.
+pub(super) struct Listing {
+    /// For the next page, with its `continue` token.
+    request: Request,
+    /// Where the watch goes on: the version of the first page, or of the last event that a pause has passed on.
+    position: Option<String>,
+    /// After this time the list pauses no more.
+    pauses_end: Instant,
+    /// The watch that is followed during pauses.
     events: Option<Stream>,
-    /// The objects of which the watch has brought later news than the list has, and whether they are newer than it.
-    overtaken: BTreeMap<Uid, bool>,
+    /// The objects of which that watch has brought later news than the list has.
+    overtaken: BTreeMap<Uid, Age>,
 }
 
-impl Watch {
-    pub(super) async fn list(&mut self) -> Result<(), CallError> {
-        let resource = self.cluster.resolve(&self.key.kind).await?;
-        self.send(Seen::ListBegan).await;
-        if !resource.namespaced && !self.key.cluster_scoped {
-            self.send(Seen::ListEnded).await;
-            loop {
-                tokio::time::sleep(SILENCE).await;
-                self.send(Seen::Alive).await;
-            }
-        }
-        self.pages().await.inspect_err(|_| self.version = None)?;
-        self.send(Seen::ListEnded).await;
-        self.interrupted = false;
-        Ok(())
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Age {
+    OlderThanList,
+    NewerThanList,
+}
 
-    async fn pages(&mut self) -> Result<(), CallError> {
-        let cluster = self.cluster.clone();
-        let mut pauses = Pauses { until: Instant::now() + ALL_PAUSES, events: None, overtaken: BTreeMap::new() };
-        let mut request = Request::new(Verb::List, self.key.kind.clone(), self.key.namespace.as_deref(), None);
-        request.metadata_only = !self.key.whole;
-        loop {
-            let mut page = cluster.page(&request).await?;
-            self.delivered = true;
-            while let Some(object) = page.next().await? {
-                if !pauses.overtaken.contains_key(&object.uid()) {
-                    self.send(Seen::Listed(Arc::new(object))).await;
-                }
-            }
-            let end = page.end()?;
-            self.version.get_or_insert(end.resource_version);
-            if end.r#continue.is_empty() {
-                return Ok(());
-            }
-            request.r#continue = Some(end.r#continue);
-            self.pause(&mut pauses).await;
+impl Listing {
+    pub fn new(source: &Source) -> Self {
+        Self {
+            request: source.list_request(),
+            position: None,
+            pauses_end: Instant::now() + ALL_PAUSES,
+            events: None,
+            overtaken: BTreeMap::new(),
         }
     }
 
-    async fn pause(&mut self, pauses: &mut Pauses) {
-        // One plugin's backlog must not hold up another's.
-        let [(only, _)] = &self.subscribers[..] else { return };
-        let Some(mut busy) = only.busy.clone() else { return };
-        let end = pauses.until.min(Instant::now() + LONGEST_PAUSE);
-        while *busy.borrow() && Instant::now() < pauses.until {
-            let next = async {
-                tokio::select! {
-                    event = self.next_event(&mut pauses.events) => Some(event),
-                    _ = busy.wait_for(|busy| !busy) => None,
-                }
+    /// Passes one page on. After the last page, returns the version to watch from.
+    pub async fn read_page(
+        &mut self,
+        source: &Source,
+        subscribers: &mut Subscribers,
+    ) -> Result<Option<String>, CallError> {
+        let mut page = source.api.page(&self.request).await?;
+        while let Some(object) = page.next().await? {
+            if !self.overtaken.contains_key(&object.uid()) {
+                subscribers.send(WatchEvent::Listed(Arc::new(object))).await;
+            }
+        }
+        let end = page.end()?;
+        self.position.get_or_insert(end.resource_version);
+        if end.r#continue.is_empty() {
+            return Ok(self.position.take());
+        }
+        self.request.r#continue = Some(end.r#continue);
+        Ok(None)
+    }
+
+    /// Waits until the subscriber has room for another page, and passes on the changes that come meanwhile.
+    pub async fn pause(&mut self, source: &Source, subscribers: &mut Subscribers) {
+        let Some(mut busy) = subscribers.busy() else { return };
+        let end = self.pauses_end.min(Instant::now() + LONGEST_PAUSE);
+        while *busy.borrow() && Instant::now() < self.pauses_end {
+            let may_go_on = Instant::now() < end && self.overtaken.len() < MAX_OVERTAKEN;
+            let event = tokio::select! {
+                event = timeout_at(end, self.next_event(source)), if may_go_on => event.ok().flatten(),
+                () = async {}, if !may_go_on => None,
+                _ = busy.wait_for(|busy| !busy) => return,
             };
-            let event = match timeout_at(end, next).await {
-                Ok(None) => return,
-                Ok(Some(event)) => event.filter(|_| Instant::now() < end && pauses.overtaken.len() < MAX_OVERTAKEN),
-                Err(_) => None,
-            };
-            // Whatever is wrong with the watch shows again after the list.
-            let Some(seen) = event.and_then(|event| self.decode(&event).ok()) else {
-                (pauses.until, pauses.events) = (Instant::now(), None);
+            let Some(event) = event else {
+                // The rest is listed at once. Whatever is wrong with the watch shows again after the list.
+                self.pauses_end = Instant::now();
+                self.events = None;
                 return;
             };
-            let added = matches!(seen, Seen::Added(_));
-            let is_new = seen.object().is_some_and(|object| *pauses.overtaken.entry(object.uid()).or_insert(added));
-            // It may match only now, and must not count as one that was there before the plugin.
-            match seen {
-                Seen::Changed(object) if is_new => self.send(Seen::Added(object)).await,
-                seen => self.send(seen).await,
-            }
+            subscribers.send(self.overtake(event)).await;
         }
     }
 
-    async fn next_event(&self, events: &mut Option<Stream>) -> Option<String> {
-        // The server ends a watch each minute.
+    /// `None` if the watch fails.
+    async fn next_event(&mut self, source: &Source) -> Option<WatchEvent> {
+        let position = self.position.as_mut()?;
+        // The server ends a watch each minute, so the second try opens a new one.
         for _ in 0..2 {
-            if events.is_none() {
-                *events = Some(self.open(self.version.as_deref()?).await.ok()?);
+            if self.events.is_none() {
+                self.events = Some(source.open(position).await.ok()?);
             }
-            if let Some(event) = events.as_mut()?.next(&self.cluster, SILENCE).await.ok()? {
+            if let Some(event) = source.next_event(self.events.as_mut()?, position).await.ok()? {
                 return Some(event);
             }
-            *events = None;
+            self.events = None;
         }
         None
+    }
+
+    /// Notes that the list's item for this object is out of date, and returns the event to pass on.
+    fn overtake(&mut self, event: WatchEvent) -> WatchEvent {
+        let Some(object) = event.object() else { return event };
+        let age = if matches!(event, WatchEvent::Added(_)) { Age::NewerThanList } else { Age::OlderThanList };
+        let age = *self.overtaken.entry(object.uid()).or_insert(age);
+        match event {
+            // It may match a filter only now, and must not count as one that was there before the plugin.
+            WatchEvent::Changed(object) if age == Age::NewerThanList => WatchEvent::Added(object),
+            event => event,
+        }
     }
 }

@@ -2,10 +2,9 @@ use std::collections::BTreeMap;
 
 use wildmatch::WildMatch;
 use wopf_contract::{Path, Selector};
+use wopf_object::Object;
 
-use crate::Object;
-
-/// The declarative part of a handler's filter.
+/// Which objects a handler runs for.
 #[derive(Clone, Debug)]
 pub(crate) struct Filter {
     namespaces: Vec<WildMatch>,
@@ -14,6 +13,8 @@ pub(crate) struct Filter {
     annotations: Selector<String>,
     fields: Selector<Path>,
     unless: Selector<Path>,
+    /// As the manifest has it, for messages.
+    source: wopf_contract::Filter,
 }
 
 impl Filter {
@@ -26,7 +27,13 @@ impl Filter {
             annotations: Selector::of_keys(&filter.annotations)?,
             fields: Selector::of_fields(&filter.fields)?,
             unless: Selector::of_fields(&filter.unless)?,
+            source: filter.clone(),
         })
+    }
+
+    /// The name of the guest's function that has the last word on objects that pass the rest of the filter.
+    pub fn when(&self) -> Option<&str> {
+        self.source.when.as_deref()
     }
 
     /// Whether only objects that opt in by a label or an annotation match.
@@ -47,7 +54,7 @@ impl Filter {
             && !any(&self.excluded, object.home())
     }
 
-    /// `None` if the answer lies in content that the object lacks.
+    /// Whether the object passes all but the `when` function. `None` if the answer lies in content that the object lacks.
     pub fn matches(&self, object: &Object) -> Option<bool> {
         match self.first_miss(object) {
             Some(Miss::Content) => None,
@@ -55,8 +62,9 @@ impl Filter {
         }
     }
 
-    /// Why the object does not match, in the words of the filter's `source` and with none of the object's values.
-    pub fn explain(&self, source: &wopf_contract::Filter, object: &Object) -> Option<String> {
+    /// Why the object does not match, in the words of the manifest and with none of the object's values.
+    pub fn explain(&self, object: &Object) -> Option<String> {
+        let source = &self.source;
         Some(match self.first_miss(object)? {
             Miss::Namespace => "its namespace is not among the handler's".to_owned(),
             Miss::Labels => format!("its labels do not match `{}`", source.labels),

@@ -1,8 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde_json::Value;
 use wopf_contract::{CallError, HandlerType, Kind, Manifest, Request, Verb};
-
-use super::rights::crd_of;
 
 /// These hand out a stream or another server's replies, which a request and its reply cannot carry.
 const STREAMING: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
@@ -78,4 +77,8 @@ impl Permissions {
         );
         Err(CallError::new(CallError::UNDECLARED, message))
     }
+}
+
+pub(super) fn crd_of<'a>(manifest: &'a Manifest, kind: &Kind) -> Option<&'a Value> {
+    manifest.crds.iter().find(|crd| crd["spec"]["group"] == kind.group() && crd["spec"]["names"]["kind"] == *kind.kind)
 }

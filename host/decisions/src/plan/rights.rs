@@ -1,11 +1,14 @@
 //! The RBAC rules that a plugin needs, from its manifest alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde_json::Value;
 use wopf_contract::{Kind, Manifest};
 
-use super::Plan;
+use super::{HandlerPlan, Permissions, permissions::crd_of};
 
 /// Built-in kinds without a namespace, for when the rules are bound in some namespaces only.
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
@@ -22,49 +25,57 @@ pub struct Resource {
     pub cluster_scoped: bool,
 }
 
-impl Plan {
-    /// What its handlers may do, and what the host does for them.
-    pub fn rights(&self) -> BTreeMap<Resource, BTreeSet<String>> {
-        let mut rights = BTreeMap::<_, BTreeSet<_>>::new();
-        let mut need = |kind: &Kind, subresource: Option<&str>, verb: &str| {
-            // Without the subresource, the status is written with the object.
-            let has_status = |crd: &Value| {
-                crd["spec"]["versions"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .any(|version| version["subresources"]["status"].is_object())
-            };
-            let subresource =
-                subresource.filter(|name| *name != "status" || crd_of(&self.manifest, kind).is_none_or(has_status));
-            for mut resource in resources(&self.manifest, kind) {
-                resource.name += &subresource.map(|name| format!("/{name}")).unwrap_or_default();
-                rights.entry(resource).or_default().insert(verb.to_owned());
-            }
-        };
-        for (grant, verbs) in self.permissions.iter() {
-            verbs.iter().for_each(|verb| need(&grant.kind, grant.subresource.as_deref(), &verb.to_string()));
+/// The verbs that are needed on each resource.
+pub type Rights = BTreeMap<Resource, BTreeSet<String>>;
+
+pub(super) fn needed(
+    manifest: &Manifest,
+    permissions: &Permissions,
+    watched: &BTreeSet<&Kind>,
+    handlers: &[Arc<HandlerPlan>],
+) -> Rights {
+    let mut rights = Rights::new();
+    let mut need = |kind: &Kind, subresource: Option<&str>, verb: &str| {
+        // Without the subresource, the status is written with the object.
+        let subresource = subresource.filter(|name| *name != "status" || crd_of(manifest, kind).is_none_or(has_status));
+        for mut resource in resources(manifest, kind) {
+            resource.name += &subresource.map(|name| format!("/{name}")).unwrap_or_default();
+            rights.entry(resource).or_default().insert(verb.to_owned());
         }
-        for kind in self.watched_kinds() {
-            need(kind, None, "watch");
-            for verb in ["list", "watch"].into_iter().filter(|_| kind.is_all()) {
-                need(&Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition"), None, verb);
-            }
+    };
+    for (grant, verbs) in permissions.iter() {
+        for verb in verbs {
+            need(&grant.kind, grant.subresource.as_deref(), &verb.to_string());
         }
-        for spec in self.specs.iter().filter(|spec| spec.marks_objects()) {
-            spec.handler.kinds.iter().for_each(|kind| need(kind, None, "patch"));
-        }
-        // With OwnerReferencesPermissionEnforcement, as on OpenShift, setting blockOwnerDeletion needs this.
-        for handler in self.manifest.handlers.iter().filter(|handler| !handler.owns.is_empty()) {
-            handler.kinds.iter().for_each(|kind| need(kind, Some("finalizers"), "update"));
-        }
-        ["create", "patch"].iter().for_each(|verb| need(&Kind::new("v1", "Event"), None, verb));
-        rights
     }
+    for kind in watched {
+        need(kind, None, "watch");
+        if kind.is_all() {
+            let crds = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
+            need(&crds, None, "list");
+            need(&crds, None, "watch");
+        }
+    }
+    for handler in handlers {
+        for kind in &handler.kinds {
+            if handler.rules.writes_metadata {
+                need(kind, None, "patch");
+            }
+            // With OwnerReferencesPermissionEnforcement, as on OpenShift, setting blockOwnerDeletion needs this.
+            if !handler.owns.is_empty() {
+                need(kind, Some("finalizers"), "update");
+            }
+        }
+    }
+    for verb in ["create", "patch"] {
+        need(&Kind::new("v1", "Event"), None, verb);
+    }
+    rights
 }
 
-pub(super) fn crd_of<'a>(manifest: &'a Manifest, kind: &Kind) -> Option<&'a Value> {
-    manifest.crds.iter().find(|crd| crd["spec"]["group"] == kind.group() && crd["spec"]["names"]["kind"] == *kind.kind)
+fn has_status(crd: &Value) -> bool {
+    let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+    versions.any(|version| version["subresources"]["status"].is_object())
 }
 
 fn resources(manifest: &Manifest, kind: &Kind) -> Vec<Resource> {

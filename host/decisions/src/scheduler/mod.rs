@@ -1,76 +1,71 @@
-//! One plugin's records, queue and timers.
-//!
-//! Watch events, the time and the results of jobs go in; jobs and effects come out. Each input ends in
-//! [`Scheduler::with`], which lets a [`Turn`] change one record and then brings the queue, the body and the record's
-//! very existence in line with what the record now needs.
+//! The scheduler of one plugin. It routes each input to the components, which decide, and carries their answers
+//! from one record to another.
 
-mod assess;
-mod children;
-mod corrections;
-mod explain;
-mod finalize;
-mod finish;
-mod handover;
-mod index;
-mod job;
-mod memo;
-mod observe;
-mod queue;
-mod record;
-mod stages;
-mod start;
-mod survey;
 #[cfg(test)]
 mod tests;
-mod timers;
-mod turn;
-mod when;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use wopf_contract::{HandlerType, Kind, ObjectRef};
+use wopf_contract::{CallError, Kind, ObjectRef};
+use wopf_object::{Digest, Now, Object, Uid, Version, WatchEvent, guard_is_off};
 
-use self::{
-    children::Children,
-    corrections::{Corrections, RelatedChange},
-    index::Indexes,
-    queue::{Need, Queue},
-    record::{Phase, Record},
-    survey::Health,
-    timers::Timers,
-    turn::Turn,
-};
-pub use self::{
-    children::KnownChild,
-    handover::Handover,
-    job::{Call, Job, Report, Task, Ticket, Verdict},
-    memo::Memo,
-    queue::{Class, Lane, LineId, Waiting},
-    record::{DaemonId, Key, TableId},
-};
 use crate::{
-    Body, BodyBudget, Digest, Now, Version,
-    plan::{KindPlan, Plan, Spec, Stage},
+    Body, BodyBudget, Effect, Handover, Job, Key, KnownChild, Memo, Report, TableId, Ticket, Verdict, backpressure,
+    children::{Children, OwnerWake},
+    corrections::{AfterRun, Corrections, Remedy},
+    index::Indexes,
+    job::Effects,
+    key::{FullName, RelatedChange},
+    plan::{HandlerId, HandlerPlan, KindPlan, Plan, Stage, Trigger, covers},
+    queue::{Lane, Queue, Turn, Waiting},
+    record::{
+        Filtering, MappedWake, Record, RecordUpdate, RecordView, Records, Slot, assess, finish, invariants, observe,
+        requeue, start, transitions, when,
+    },
+    report::{Owners, Standing, Survey, explain, survey},
+    stages,
+    tables::Tables,
+    timers::Timers,
 };
 
-/// A body is kept for a timer that is due within this many milliseconds.
-const DUE_SOON: u64 = 30_000;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// Ask a daemon to stop.
-    Stop(DaemonId),
-    /// A daemon's object has this version now.
-    Changed(DaemonId, Version),
-    /// An object that a daemon owns or maps has changed.
-    Nudged(DaemonId),
-    /// Something that users should hear of, as a Warning Event and in the log.
-    Notice { object: ObjectRef, reason: &'static str, message: String },
+/// Decides which handler runs for which object, and when. It does no I/O: its owner feeds it and carries out its jobs.
+///
+/// # Calling protocol
+///
+/// 1. Make it with [`new`](Self::new), call [`add_table`](Self::add_table) for each watch, and then
+///    [`tables_complete`](Self::tables_complete).
+/// 2. Give it inputs as they come: [`handle_watch`](Self::handle_watch), [`handle_result`](Self::handle_result) and
+///    [`handle_timeout`](Self::handle_timeout).
+/// 3. After each input, take all effects from [`poll_effect`](Self::poll_effect), and set the one timer to
+///    [`poll_timeout`](Self::poll_timeout). While [`has_work`](Self::has_work) is true and a worker is free, take a job
+///    from [`poll_job`](Self::poll_job). Each job's ticket must come back through `handle_result`.
+/// 4. Call [`stop`](Self::stop), go on until the [`stage`](Self::stage) is `Stopped`, and pass
+///    [`into_handover`](Self::into_handover) to the plugin's next version.
+///
+/// The other methods answer a running call, or the debug endpoints. They may be called at any time.
+#[derive(Debug)]
+pub struct Scheduler {
+    plan: Arc<Plan>,
+    budget: Arc<BodyBudget>,
+    stage: Stage,
+    tables: Tables,
+    records: Records,
+    queue: Queue,
+    timers: Timers,
+    indexes: Indexes,
+    children: Children,
+    corrections: Corrections,
+    memo: Memo,
+    /// What the plugin's previous version left, until the tables that it is for are there.
+    handover: Handover,
+    effects: Effects,
+    rng: fastrand::Rng,
 }
 
+/// The figures for the metrics.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub records: usize,
@@ -86,256 +81,478 @@ pub struct Counts {
     pub stuck: usize,
 }
 
-/// The objects of one kind that one watch reports.
-#[derive(Debug)]
-struct Table {
-    plan: Arc<KindPlan>,
-    namespace: Option<String>,
-    /// Counts lists. What a complete list did not stamp with it is gone.
-    epoch: u32,
-    /// The last version that the watch reported.
-    version: Version,
-    listed: bool,
-    /// Listed, or found to be unavailable.
-    tried: bool,
-}
+/// The object has been deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gone;
 
-#[derive(Debug)]
-pub struct Scheduler {
-    plan: Arc<Plan>,
-    budget: Arc<BodyBudget>,
-    stage: Stage,
-    /// The first is for the plugin as a whole.
-    tables: Vec<Table>,
-    tables_complete: bool,
-    /// Trees give their memory back as they shrink, which hash tables do not.
-    records: BTreeMap<Key, Box<Record>>,
-    /// The records that a mapping can wake.
-    by_name: BTreeSet<(Digest, Key)>,
-    gone_records: usize,
-    /// Records by their health.
-    health: [usize; 3],
-    queue: Queue,
-    timers: Timers,
-    lines: Vec<Option<LineId>>,
-    daemons: usize,
-    jobs: usize,
-    backlog_jobs: usize,
-    indexes: Indexes,
-    children: Children,
-    corrections: Corrections,
-    pub memo: Memo,
-    /// Until the tables that it is for are there.
-    handover: Handover,
-    effects: Vec<Effect>,
-    rng: fastrand::Rng,
-}
-
+/// Starting and stopping.
 impl Scheduler {
-    pub fn new(plan: Arc<Plan>, budget: Arc<BodyBudget>, seed: u64, now: Now) -> Self {
-        let mut queue = Queue::default();
-        let lane = |spec: &Spec| if spec.is(HandlerType::Daemon) { Lane::Daemons } else { Lane::Handlers };
-        let lines = plan.specs.iter().map(|spec| Some(queue.add_line(lane(spec), spec.handler.concurrency?))).collect();
+    /// `seed` is for the jitter of backoffs.
+    pub fn new(plan: Arc<Plan>, budget: Arc<BodyBudget>, handover: Handover, seed: u64, now: Now) -> Self {
         let mut scheduler = Self {
-            lines,
-            daemons: 0,
-            plan,
             budget,
             stage: Stage::Startup,
-            tables: Vec::new(),
-            tables_complete: false,
-            records: BTreeMap::new(),
-            by_name: BTreeSet::new(),
-            gone_records: 0,
-            health: [0; 3],
-            jobs: 0,
-            backlog_jobs: 0,
-            queue,
+            tables: Tables::new(&plan),
+            records: Records::default(),
+            queue: Queue::new(&plan),
             timers: Timers::default(),
             indexes: Indexes::default(),
             children: Children::default(),
             corrections: Corrections::default(),
             memo: Memo::default(),
-            handover: Handover::default(),
-            effects: Vec::new(),
+            handover,
+            effects: Effects::new(),
             rng: fastrand::Rng::with_seed(seed),
+            plan,
         };
-        let plan = scheduler.push_table(None, None);
-        scheduler.records.insert(Key::PLUGIN, Box::new(Record::new(plan.specs.len())));
-        scheduler.with(Key::PLUGIN, now, |turn| turn.begin_plugin());
-        scheduler.advance(now);
+        let slots = vec![Slot::default(); scheduler.tables.plan(TableId::PLUGIN).slots().len()];
+        scheduler.records.insert(Key::PLUGIN, Record::from_parts(FullName::default(), slots), false);
+        scheduler.update(Key::PLUGIN, now, transitions::start_plugin);
+        scheduler.advance_stage(now);
         scheduler
     }
 
     /// Makes room for the objects of one watch. `None` past 65,535 watches.
     pub fn add_table(&mut self, kind: &Kind, namespace: Option<&str>) -> Option<(TableId, Arc<KindPlan>)> {
-        let id = TableId(self.tables.len().try_into().ok()?);
-        let plan = self.push_table(Some(kind), namespace);
-        self.restore(id);
-        Some((id, plan))
+        let id = self.tables.add(self.plan.for_kind(Some(kind), namespace.is_some()), namespace)?;
+        self.handover.restore(id, self.tables.get(id), &mut self.records);
+        Some((id, self.tables.plan(id).clone()))
     }
 
-    fn push_table(&mut self, kind: Option<&Kind>, namespace: Option<&str>) -> Arc<KindPlan> {
-        let plan = Arc::new(self.plan.for_kind(kind, namespace.is_some()));
-        self.tables.push(Table {
-            plan: plan.clone(),
-            namespace: namespace.map(str::to_owned),
-            epoch: 0,
-            version: Version::default(),
-            listed: kind.is_none(),
-            tried: kind.is_none(),
-        });
-        plan
+    /// Says that every kind known at start has its table.
+    pub fn tables_complete(&mut self, now: Now) {
+        self.tables.set_complete();
+        self.handover = Handover::default();
+        self.advance_stage(now);
     }
 
-    pub fn waiting(&self) -> Vec<Waiting> {
-        self.queue.waiting()
-    }
-
-    pub fn check_invariants(&self) {}
-
-    pub fn poll_effect(&mut self) -> Option<Effect> {
-        (!self.effects.is_empty()).then(|| self.effects.remove(0))
-    }
-
-    pub fn counts(&self) -> Counts {
-        Counts {
-            records: self.records.len() - 1,
-            timers: self.timers.len(),
-            queued: self.queue.len(Lane::Handlers),
-            queued_daemons: self.queue.len(Lane::Daemons),
-            workers: self.jobs - self.daemons,
-            failing: self.health[Health::Failing as usize] + self.health[Health::Stuck as usize],
-            stuck: self.health[Health::Stuck as usize],
-            memo_bytes: self.memo.bytes(),
-            index_bytes: self.indexes.bytes,
+    /// Drops a table's objects: as deleted, or because another table now has them in another API version.
+    pub fn empty_table(&mut self, table: TableId, as_deleted: bool, now: Now) {
+        if !as_deleted {
+            for key in self.records.in_table(table).map(|(key, _)| key).collect::<Vec<_>>() {
+                self.update(key, now, observe::forget_matches);
+            }
         }
+        self.handle_watch(table, &WatchEvent::ListBegan, now);
+        self.handle_watch(table, &WatchEvent::ListEnded, now);
     }
 
-    /// The object's latest body, if it is held. `Err` if the object is gone.
-    pub fn body(&self, key: Key) -> Result<Option<Body>, Gone> {
-        self.records.get(&key).filter(|record| !record.gone).map(|record| record.body.clone()).ok_or(Gone)
+    /// Starts no more handlers, stops the daemons, writes what is unsaved, and then runs the cleanup handlers.
+    pub fn stop(&mut self, now: Now) {
+        let has_started = self.stage > Stage::Startup;
+        self.stage = self.stage.max(Stage::Stopping);
+        for key in self.records.keys() {
+            self.update(key, now, |update| transitions::stop_plugin(update, has_started));
+        }
+        self.advance_stage(now);
     }
 
-    /// Milliseconds until [`Scheduler::tick`] has something to do.
-    pub fn poll_timeout(&self, now: Now) -> Option<u64> {
-        self.timers.next(now).into_iter().chain(self.memo.next_expiry(now)).min()
+    pub fn into_handover(self) -> Handover {
+        self.handover.with(&self.tables, &self.records)
+    }
+}
+
+/// Inputs.
+impl Scheduler {
+    pub fn handle_watch(&mut self, table: TableId, event: &WatchEvent, now: Now) {
+        match event {
+            WatchEvent::Alive => {}
+            WatchEvent::Unavailable(why) => self.tables.get_mut(table).set_unavailable(why),
+            WatchEvent::ListBegan => self.tables.get_mut(table).begin_list(),
+            WatchEvent::Listed(object) => self.route_present(table, object, event, now),
+            WatchEvent::ListEnded => self.route_list_end(table, now),
+            WatchEvent::Added(object) | WatchEvent::Changed(object) => {
+                self.tables.get_mut(table).set_version(object.version());
+                self.route_present(table, object, event, now);
+                self.wake_plugin(table, now);
+            }
+            WatchEvent::Deleted(object) => {
+                self.tables.get_mut(table).set_version(object.version());
+                let wakes = self.children.handle_gone(Key::of(table, object));
+                self.wake_owners(wakes, table, now);
+                self.route_gone(Key::of(table, object), Some(object), now);
+                self.wake_plugin(table, now);
+            }
+        }
+        self.advance_stage(now);
+    }
+
+    /// Returns a verdict for a call into the guest, and none for the host's own reads and writes.
+    pub fn handle_result(&mut self, ticket: Ticket, report: Report, now: Now) -> Option<Verdict> {
+        let (key, turn, ran) = (ticket.key, ticket.turn, ticket.running());
+        self.queue.finish(turn);
+        let body = report.object().map(|object| self.budget.charge(object));
+        let ended = Some(turn).filter(|turn| !turn.is_running_daemon());
+        let verdict =
+            self.update_after(key, ended, now, |update| finish::finish_job(update, ticket, report, body)).flatten();
+        if let (Some(handler), Some(verdict)) = (ran, &verdict) {
+            self.correct_after_run(key, handler, verdict, now);
+        }
+        self.advance_stage(now);
+        verdict
     }
 
     pub fn handle_timeout(&mut self, now: Now) {
         self.memo.expire(now);
-        while let Some((key, slot)) = self.timers.pop_due(now) {
-            self.with(key, now, |turn| turn.timer_fired(slot));
+        while let Some((key, timer)) = self.timers.pop_due(now) {
+            self.update(key, now, |update| transitions::timer_fired(update, timer));
         }
-        self.advance(now);
+        self.advance_stage(now);
     }
 
-    fn with<T>(&mut self, key: Key, now: Now, change: impl FnOnce(&mut Turn) -> T) -> Option<T> {
-        self.with_priority(key, now, None, change)
+    /// Takes in a handler's own object, as its call read or wrote it. Returns the body, charged to the budget.
+    pub fn handle_own_object(&mut self, key: Key, object: &Object, now: Now) -> Body {
+        let body = self.budget.charge(object);
+        self.update(key, now, |update| observe::seen_by_handler(update, object, body.clone()));
+        body
+    }
+}
+
+/// Outputs.
+impl Scheduler {
+    pub fn has_work(&self, lane: Lane) -> bool {
+        self.queue.has_work(lane)
     }
 
-    /// `continuing` is the lane of a job that just ended. The record's next job there goes first.
-    fn with_priority<T>(
+    /// It can be `None` although [`Scheduler::has_work`] was true, if the work turns out to be needless.
+    pub fn poll_job(&mut self, lane: Lane, now: Now) -> Option<Job> {
+        let mut job = None;
+        while job.is_none()
+            && let Some(key) = self.queue.next(lane)
+        {
+            let kind = self.tables.plan(key.table).clone();
+            job = self.update(key, now, |update| start::start_job(update, lane, &kind))?;
+        }
+        self.advance_stage(now);
+        job
+    }
+
+    pub fn poll_effect(&mut self) -> Option<Effect> {
+        let effect = self.effects.pop_front();
+        if effect.is_none() {
+            self.effects.shrink_to_fit();
+        }
+        effect
+    }
+
+    /// The milliseconds until [`Scheduler::handle_timeout`] has something to do.
+    pub fn poll_timeout(&self, now: Now) -> Option<u64> {
+        self.timers.next(now).into_iter().chain(self.memo.next_expiry(now)).min()
+    }
+
+    /// Backpressure for a list: true while more of its objects would only wait, and take memory while they do.
+    pub fn should_pause_list(&self) -> bool {
+        backpressure::should_pause_list(self.stage, &self.queue, &self.budget)
+    }
+}
+
+/// What a running call asks or tells. `key` is that of the call's object.
+impl Scheduler {
+    /// The object's latest body, if it is held.
+    pub fn body(&self, key: Key) -> Result<Option<Body>, Gone> {
+        self.records.get_present(key).map(|record| record.body().cloned()).ok_or(Gone)
+    }
+
+    /// Whether one of the plugin's objects has this UID.
+    pub fn has_object(&self, uid: Uid) -> bool {
+        self.tables.possible_keys(uid).any(|key| self.records.get_present(key).is_some())
+    }
+
+    pub fn memo(&mut self) -> &mut Memo {
+        &mut self.memo
+    }
+
+    /// The entries of an index under one key, or all of them, as JSON. An index that may lack entries gives an error.
+    pub fn look_up(&self, name: &str, key: Option<&str>) -> Result<String, CallError> {
+        let index =
+            self.plan.handlers().find(|handler| matches!(handler.trigger, Trigger::Index) && handler.name == name);
+        let index = index.ok_or_else(|| CallError::bad_call(format!("the plugin has no index {name:?}")))?;
+        self.indexes.check_complete(index, self.stage, &self.tables)?;
+        let identify = |key: Key| Some(self.records.get(key)?.reference(key, &self.tables.plan(key.table).kind));
+        self.indexes.look_up(index.id, key, identify)
+    }
+
+    pub fn children_of(&self, key: Key) -> impl Iterator<Item = KnownChild> {
+        self.children.all_of(key.uid, &self.tables)
+    }
+
+    pub fn child_of(&self, key: Key, child: &ObjectRef) -> Option<KnownChild> {
+        self.children.find(key.uid, child, &self.tables)
+    }
+
+    /// `content` is the digest of what was applied, so that the same is not applied again.
+    pub fn note_child_applied(&mut self, key: Key, kind: &Kind, child: &Object, content: Digest) {
+        self.children.note_applied(key.uid, kind, child, content, &self.tables);
+    }
+
+    /// An apply was refused because `other` has the child's name.
+    pub fn note_name_conflict(&mut self, key: Key, kind: &Kind, other: &Object) {
+        self.children.note_name_conflict(key.uid, kind, other, &self.tables);
+    }
+
+    /// The child is about to be pruned or detached.
+    pub fn note_child_withdrawn(&mut self, key: Key, child: &ObjectRef) {
+        self.children.forget_applied(key.uid, Uid::of(&child.uid), &self.tables);
+    }
+
+    /// The handler has written an object of a related kind, or with no version has deleted it.
+    pub fn note_related_write(&mut self, key: Key, handler: HandlerId, uid: Uid, version: Option<Version>) {
+        self.corrections.note_write(key, handler, RelatedChange { uid, version });
+    }
+}
+
+/// Readiness, metrics and debugging.
+impl Scheduler {
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    /// The error of a startup handler that has failed permanently, or several times.
+    pub fn startup_failure(&self) -> Option<&str> {
+        stages::startup_failure(&self.tables, &self.records).filter(|_| self.stage == Stage::Startup)
+    }
+
+    /// Whether the plugin has the table's first list, or can do without it.
+    pub fn is_loaded(&self, table: TableId) -> bool {
+        self.tables.get(table).is_loaded()
+    }
+
+    pub fn kinds(&self) -> BTreeSet<Kind> {
+        self.tables.iter().map(|(_, table)| table.plan().kind.clone()).collect()
+    }
+
+    pub fn counts(&self) -> Counts {
+        let (running, tally) = (self.queue.running(), self.records.tally());
+        Counts {
+            records: self.records.objects(),
+            timers: self.timers.len(),
+            queued: self.queue.len(Lane::Handlers),
+            queued_daemons: self.queue.len(Lane::Daemons),
+            workers: running.jobs - running.daemons,
+            memo_bytes: self.memo.bytes(),
+            index_bytes: self.indexes.bytes(),
+            failing: tally.failing,
+            stuck: tally.stuck,
+        }
+    }
+
+    /// Each handler's standing with this object, which must be whole.
+    pub fn explain(&self, kind: &Kind, object: &Object, now: Now) -> Vec<Standing> {
+        explain::explain(&self.plan, &self.tables, &self.records, self.stage, kind, object, now)
+    }
+
+    /// Reads every record. `instances` has the memory of each object's live daemons.
+    pub fn survey(&self, instances: &BTreeMap<Key, usize>) -> Survey {
+        let shares =
+            survey::Shares { memo: self.memo.bytes_by_owner(), indexes: self.indexes.bytes_by_object(), instances };
+        let totals = Owners {
+            records: self.children.bytes() + self.records.name_bytes(),
+            bodies: self.budget.used_here(),
+            memo: self.memo.bytes(),
+            indexes: self.indexes.bytes(),
+            timers: self.timers.bytes(),
+            queue: self.queue.bytes(),
+            instances: instances.values().sum(),
+        };
+        survey::survey(&self.tables, &self.records, &shares, totals)
+    }
+
+    /// The objects that wait for a run, for checks of fairness.
+    pub fn waiting(&self) -> Vec<Waiting> {
+        self.queue.waiting()
+    }
+
+    /// Panics unless the components agree with each other. It reads every record, so it is for tests.
+    pub fn check_invariants(&self) {
+        self.records.check_invariants();
+        self.children.check_invariants();
+        let (mut places, mut timers) = (0, 0);
+        for (key, record) in self.records.iter() {
+            let view = RecordView { key, record, kind: self.tables.plan(key.table), stage: self.stage };
+            places += invariants::check(view, &self.queue);
+            for (timer, deadline) in view.timers() {
+                assert!(self.timers.contains(key, timer, deadline), "{key:?} waits for a timer that is not set");
+                timers += 1;
+            }
+        }
+        assert_eq!(places, self.queue.entries(), "the queue has an entry that no record knows");
+        assert_eq!(timers, self.timers.len(), "a timer is set that no record waits for");
+    }
+}
+
+/// Routing. Every change to a record goes through [`Scheduler::update`].
+impl Scheduler {
+    /// Applies a change to one record. `None` if there is no such record.
+    fn update<T>(&mut self, key: Key, now: Now, change: impl FnOnce(&mut RecordUpdate) -> T) -> Option<T> {
+        self.update_after(key, None, now, change)
+    }
+
+    /// Applies the change, assesses the object if it is stale, requeues or removes the record, and wakes the objects
+    /// that its mappings named. `ended` is the turn of a job that has just ended on this record.
+    fn update_after<T>(
         &mut self,
         key: Key,
+        ended: Option<Turn>,
         now: Now,
-        continuing: Option<(Lane, queue::Turn)>,
-        change: impl FnOnce(&mut Turn) -> T,
+        change: impl FnOnce(&mut RecordUpdate) -> T,
     ) -> Option<T> {
-        let mut turn = Turn {
-            key,
-            record: self.records.get_mut(&key)?,
-            plan: &self.plan,
-            kind: &self.tables[key.table.index()].plan,
-            stage: self.stage,
-            timers: &mut self.timers,
-            indexes: &mut self.indexes,
-            effects: &mut self.effects,
-            rng: &mut self.rng,
-            wakes: Vec::new(),
-            now,
-        };
-        let result = change(&mut turn);
-        turn.assess_if_stale();
-
-        let mut keeps_overdraft = turn.record.busy.is_some();
-        let is_pending = |turn: &Turn, lane, phases: &[Phase]| {
-            turn.specs().any(|(slot, spec)| {
-                phases.contains(&turn.phase(slot)) && spec.is(HandlerType::Daemon) == (lane == Lane::Daemons)
-            })
-        };
-        if !is_pending(&turn, Lane::Handlers, &[Phase::Due, Phase::Running]) {
-            turn.record.last_run = None;
-        }
-        for lane in Lane::ALL {
-            let need = match turn.next(lane) {
-                Some(step) => Need::Job(
-                    step.slot().and_then(|slot| self.lines[turn.kind.specs[slot]]).unwrap_or(lane.into()),
-                    turn.part(step),
-                ),
-                None if is_pending(&turn, lane, &[Phase::Due]) => Need::Later,
-                None => Need::Nothing,
+        let mut wakes = Vec::new();
+        let (result, is_removed) = self.records.modify(key, |record| {
+            let mut update = RecordUpdate {
+                key,
+                record,
+                plan: &self.plan,
+                kind: self.tables.plan(key.table),
+                stage: self.stage,
+                now,
+                queue: &mut self.queue,
+                timers: &mut self.timers,
+                indexes: &mut self.indexes,
+                effects: &mut self.effects,
+                rng: &mut self.rng,
+                wakes: &mut wakes,
             };
-            let class = if turn.record.backlog { Class::Backlog } else { Class::Live };
-            let ended = continuing.filter(|(of, _)| *of == lane).map(|(_, turn)| turn);
-            let place = &mut turn.record.places[lane as usize];
-            self.queue.update(key, place, need, class, ended, now);
-            keeps_overdraft |= place.is_some_and(|place| place.has_begun());
+            let result = change(&mut update);
+            assess::assess_if_stale(&mut update);
+            requeue::requeue(&mut update, ended, &self.budget);
+            let is_removed = key != Key::PLUGIN && !update.record.is_needed();
+            if is_removed {
+                update.clear_timers();
+            }
+            (result, is_removed)
+        })?;
+        if is_removed {
+            self.records.remove(key);
+            self.children.forget_owner(key.uid);
+            self.corrections.forget(key);
+            self.memo.forget(key);
         }
-        let health = turn.health();
-        let Turn { record, wakes, .. } = turn;
-        let before = std::mem::replace(&mut record.health, health);
-        self.health[before as usize] -= usize::from(before != Health::Well);
-        self.health[health as usize] += usize::from(health != Health::Well);
-        let in_use = record.busy.is_some() || record.places.iter().flatten().any(|place| !place.is_held());
-        let useful = |slot: &record::Slot| match slot.phase {
-            Phase::Due | Phase::Running => true,
-            _ if slot.answer == record::Answer::Postponed => true,
-            _ => slot.due.is_some_and(|due| due.remaining(now) <= DUE_SOON),
-        };
-        let keeps = in_use || (record.slots.iter().any(useful) && (self.budget.has_slack() || self.stage < Stage::Run));
-        record.body.take_if(|body| !keeps || (body.is_overdraft() && !keeps_overdraft));
-        record.backlog &= in_use || self.stage < Stage::Run;
-        record.trim();
-        if key != Key::PLUGIN && !record.is_needed() {
-            self.remove(key);
-        }
-        for (mapping, name, change) in wakes {
-            self.wake_by_name(mapping, name, change, now);
+        for wake in wakes {
+            self.wake_mapped(wake, now);
         }
         Some(result)
     }
 
-    fn remove(&mut self, key: Key) {
-        let Some(record) = self.records.remove(&key) else { return };
-        self.timers.clear(key, &record);
-        if !self.by_name.is_empty() {
-            self.by_name.remove(&(Digest::of([&*record.name]), key));
+    fn route_present(&mut self, id: TableId, object: &Object, event: &WatchEvent, now: Now) {
+        let key = Key::of(id, object);
+        if self.tables.plan(id).is_owned {
+            let wakes = self.children.handle_present(key, object, self.tables.get(id), &self.plan);
+            self.wake_owners(wakes, id, now);
         }
-        self.gone_records -= usize::from(record.gone);
-        self.health[record.health as usize] -= usize::from(record.health != Health::Well);
-        self.children.forget_owner(key.uid);
-        self.corrections.forget(key);
-        self.memo.forget(key);
+        let table = self.tables.get(id);
+        if self.records.get(key).is_none() {
+            if !observe::needs_record(&self.plan, table.plan(), object) {
+                return;
+            }
+            let existed_at_start = !table.is_listed() && !matches!(event, WatchEvent::Added(_));
+            let record = Record::new(object, table.plan().slots().len(), existed_at_start);
+            self.records.insert(key, record, table.plan().is_mapped_to());
+        }
+        let (body, list, is_list_item) =
+            (self.budget.charge(object), table.list(), matches!(event, WatchEvent::Listed(_)));
+        self.update(key, now, |update| observe::watched(update, object, body, list, is_list_item));
     }
 
-    fn wake_by_name(&mut self, mapping: usize, name: Digest, change: RelatedChange, now: Now) {
+    fn route_gone(&mut self, key: Key, last: Option<&Object>, now: Now) {
+        if self.records.get_present(key).is_none() || guard_is_off("22") {
+            return;
+        }
+        let last = last.map(|last| (last, self.budget.charge(last)));
+        let is_over_limit = self.records.tally().gone >= observe::MAX_GONE_RECORDS;
+        self.update(key, now, |update| observe::gone(update, last, is_over_limit));
+    }
+
+    /// Whatever a complete list did not have is gone.
+    fn route_list_end(&mut self, id: TableId, now: Now) {
+        let table = self.tables.get_mut(id);
+        let (list, is_relist) = (table.list(), table.is_tried());
+        table.end_list();
+        let missing = self.records.in_table(id).filter(|(_, record)| record.list() != list && !guard_is_off("2"));
+        for key in missing.map(|(key, _)| key).collect::<Vec<_>>() {
+            self.route_gone(key, None, now);
+        }
+        let wakes = self.children.handle_list_end(id, list);
+        self.wake_owners(wakes, id, now);
+        if is_relist {
+            self.wake_plugin(id, now);
+        }
+    }
+
+    /// Wakes the handlers of the plugin as a whole that watch this table's kind.
+    fn wake_plugin(&mut self, table: TableId, now: Now) {
+        if self.tables.plan(TableId::PLUGIN).slots().len() > 0 {
+            let changed = self.tables.plan(table).clone();
+            self.wake(Key::PLUGIN, |handler| covers(&handler.watches, &changed.kind), now);
+        }
+    }
+
+    fn wake_owners(&mut self, wakes: Vec<OwnerWake>, table: TableId, now: Now) {
+        for wake in wakes {
+            let child = self.tables.plan(table).clone();
+            let owns = |handler: &HandlerPlan| covers(&handler.owns, &child.kind);
+            let (OwnerWake::ChildChanged(owner) | OwnerWake::NameFreed(owner)) = wake;
+            for key in self.tables.possible_keys(owner) {
+                self.wake(key, |handler| handler.rules.follows_children && owns(handler), now);
+                if let OwnerWake::NameFreed(_) = wake {
+                    self.correct(key, owns, Remedy::Certain, now);
+                }
+            }
+        }
+    }
+
+    fn wake_mapped(&mut self, MappedWake { mapping, target, change }: MappedWake, now: Now) {
         let plan = self.plan.clone();
-        let is_woken = |spec: &Spec| spec.handler.id == plan.specs[mapping].handler.id;
-        for key in self.keys_named(name) {
-            self.with(key, now, |turn| turn.nudge(is_woken));
-            self.correct(key, is_woken, Some(change), now);
+        let is_woken = |handler: &HandlerPlan| handler.name == plan.handler(mapping).name;
+        for key in self.records.keys_named(target) {
+            self.wake(key, is_woken, now);
+            self.correct(key, is_woken, Remedy::Change(change), now);
         }
     }
 
-    fn keys_named(&self, name: Digest) -> Vec<Key> {
-        self.by_name.range((name, Key::PLUGIN)..=(name, Key::LAST)).map(|(_, key)| *key).collect()
+    fn wake(&mut self, key: Key, is_chosen: impl Fn(&HandlerPlan) -> bool, now: Now) {
+        self.update(key, now, |update| transitions::wake(update, is_chosen));
     }
 
-    fn keys_in(&self, table: TableId) -> impl Iterator<Item = (&Key, &Box<Record>)> {
-        self.records.range(Key::span(table))
+    /// Offers a remedy to the chosen handlers of one object. Those for which it is a correction start over.
+    fn correct(&mut self, key: Key, is_chosen: impl Fn(&HandlerPlan) -> bool, remedy: Remedy, now: Now) {
+        let kind = self.tables.plan(key.table).clone();
+        for (slot, handler) in
+            kind.slots().filter(|(_, handler)| handler.rules.stage == Stage::Run && is_chosen(handler))
+        {
+            let Some(record) = self.records.get(key) else { return };
+            if self.corrections.offer(key, handler, record.slot(slot).phase(), remedy) {
+                self.update(key, now, |update| update.start_over(slot));
+            }
+        }
+    }
+
+    fn correct_after_run(&mut self, key: Key, ran: HandlerId, verdict: &Verdict, now: Now) {
+        let is_same = |handler: &HandlerPlan| handler.id == ran;
+        match self.corrections.finish_run(key, ran, verdict) {
+            AfterRun::Unjudged(remedies) => {
+                for remedy in remedies {
+                    self.correct(key, is_same, remedy, now);
+                }
+            }
+            AfterRun::Written(changes) => {
+                for change in changes {
+                    for target in self.records.mapped_from(change.uid, &self.plan.handler(ran).name, &self.tables) {
+                        self.correct(target, is_same, Remedy::Change(change), now);
+                    }
+                }
+            }
+        }
+    }
+
+    fn advance_stage(&mut self, now: Now) {
+        while let Some(next) = stages::next(self.stage, &self.tables, &self.records, &self.queue) {
+            self.stage = next;
+            // Objects have new work only in a stage that has handlers for them. Requeueing them all takes a while.
+            let concerns_objects = next == Stage::Run
+                || (next < Stage::Run && self.plan.handlers().any(|handler| handler.rules.stage == next));
+            for key in if concerns_objects { self.records.keys() } else { vec![Key::PLUGIN] } {
+                self.update(key, now, |update| when::ask_again(update, Filtering::WhenPostponed));
+            }
+        }
     }
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Gone;

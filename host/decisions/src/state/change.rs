@@ -2,46 +2,27 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-use wopf_contract::{FieldChange, HandlerType, Path, Reason};
+use wopf_contract::{FieldChange, Path, Reason};
+use wopf_object::{Digest, Now, Object, guard_is_off};
 
-use super::{Edit, Scope, Snapshot, State, is_default, json_len};
-use crate::{
-    Digest, Now, Object,
-    plan::{KindPlan, Plan, Spec, is_secret},
-};
+use super::{Edit, State, format::StoredChange, json::json_len, snapshot::Snapshot};
+use crate::plan::{HandlerPlan, KindPlan, Plan, Scope, Trigger, is_secret};
 
 /// Past this size, the paths to check again become one path for everything.
 const MAX_RECHECK_BYTES: usize = 512;
 
-/// A change that some handler has begun.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct StoredChange {
-    pub(crate) id: Digest,
-    pub(crate) started: i64,
-    pub(super) target: Snapshot,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) done: BTreeSet<String>,
-    /// Handlers that failed for good, each with a digest of the object, module and config that it failed on.
-    #[serde(default, skip_serializing_if = "is_default")]
-    failed: BTreeMap<String, Digest>,
-    /// These two pass to the state when the change is finished.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) recheck: BTreeSet<Path>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub(super) authored: BTreeMap<String, Digest>,
-}
-
-pub(crate) enum Progress {
+/// What an object's state and content together ask of its create and update handlers.
+pub(crate) enum ChangeStatus {
+    /// Every change has been handled.
     Settled,
     /// No handler is to run before this is written.
     Write(Edit),
-    Open(Box<Open>),
+    Open(Box<OpenChange>),
 }
 
 /// The change in progress, set against the object as it is now.
 #[derive(Clone, Debug)]
-pub(crate) struct Open {
+pub(crate) struct OpenChange {
     pub stored: StoredChange,
     /// `Changed` for an update, else why the object counts as created.
     pub reason: Reason,
@@ -52,23 +33,21 @@ pub(crate) struct Open {
     definition: Digest,
 }
 
-impl KindPlan {
-    fn snapshot(&self, scope: &Scope, object: &Object) -> Result<Snapshot, String> {
-        Ok(Snapshot::whole(scope.essence(object)?, &object.meta.uid, is_secret(&self.kind)))
-    }
-
-    pub(crate) fn digest(&self, scope: &Scope, object: &Object) -> Result<Digest, String> {
-        Ok(self.snapshot(scope, object)?.digest(&object.meta.uid))
-    }
-
-    /// All that must stay the same for a failure to stand.
-    pub(crate) fn circumstances(&self, plan: &Plan, object: &Object) -> Result<Digest, String> {
-        let [everything, essence] = [&Scope::everything(), &self.scope].map(|scope| self.digest(scope, object));
-        Ok(Digest::of([plan.load, everything?, essence?].map(String::from)))
-    }
+fn snapshot(kind: &KindPlan, scope: &Scope, object: &Object) -> Result<Snapshot, String> {
+    Ok(Snapshot::whole(scope.essence(object)?, &object.meta.uid, is_secret(&kind.kind)))
 }
 
-impl Progress {
+pub(crate) fn essence_digest(kind: &KindPlan, scope: &Scope, object: &Object) -> Result<Digest, String> {
+    Ok(snapshot(kind, scope, object)?.digest(&object.meta.uid))
+}
+
+/// A digest of all that must stay the same for a permanent failure to stand: the object, the module and the config.
+pub(crate) fn circumstances(plan: &Plan, kind: &KindPlan, object: &Object) -> Result<Digest, String> {
+    let [everything, essence] = [&Scope::everything(), &kind.scope].map(|scope| essence_digest(kind, scope, object));
+    Ok(Digest::of([plan.load, everything?, essence?].map(String::from)))
+}
+
+impl ChangeStatus {
     pub fn of(
         plan: &Plan,
         kind: &KindPlan,
@@ -78,7 +57,7 @@ impl Progress {
         now: Now,
     ) -> Result<Self, String> {
         let salt = &object.meta.uid;
-        let live = kind.snapshot(&kind.scope, object)?;
+        let live = snapshot(kind, &kind.scope, object)?;
         let live_digest = live.digest(salt);
         let bounded = || live.bounded(salt, kind.keeps_values);
         if state.definition != kind.definition && (state.handled.is_some() || state.change.is_some()) {
@@ -99,14 +78,14 @@ impl Progress {
             },
         };
         let target = stored.target.enriched(&live, salt);
-        let mut open = Open {
+        let mut open = OpenChange {
             reason: match state.handled {
                 Some(_) => Reason::Changed,
                 None => state.origin.unwrap_or(if existing { Reason::Existing } else { Reason::New }),
             },
             fields: state.handled.as_ref().map_or_else(Vec::new, |old| fields(old, &target, &state.recheck, salt)),
             drift: target.diff(&live, salt).into_iter().map(|field| field.path).collect(),
-            circumstances: kind.circumstances(plan, object)?,
+            circumstances: circumstances(plan, kind, object)?,
             definition: kind.definition,
             stored,
         };
@@ -114,10 +93,10 @@ impl Progress {
         let outdated = open.stored.failed.values().any(|failed_on| *failed_on != open.circumstances);
         // Nor may it keep from the others that the object has moved on, or has moved back.
         let StoredChange { failed, recheck, .. } = &open.stored;
-        let updates = kind.specs.iter().map(|index| &plan.specs[*index]).filter(|spec| spec.is_stateful_update());
-        let mut others = updates.filter(|spec| !failed.contains_key(&spec.handler.id));
+        let stateful = kind.slots().map(|(_, handler)| handler).filter(|handler| handler.rules.is_stateful);
+        let mut others = stateful.filter(|handler| !failed.contains_key(&handler.name));
         let moved = || recheck.iter().chain(&open.drift);
-        let holds_up = !failed.is_empty() && others.any(|spec| moved().any(|path| spec.scope.concerns(path)));
+        let holds_up = !failed.is_empty() && others.any(|handler| moved().any(|path| is_update_of(handler, path)));
         if open.reason == Reason::Changed && (holds_up || (outdated && !open.drift.is_empty())) {
             open.recheck(open.fields.iter().map(|field| field.path.clone()).collect());
             return Ok(Self::Write(open.edit(true)));
@@ -136,29 +115,36 @@ fn fields(old: &Snapshot, new: &Snapshot, recheck: &BTreeSet<Path>, salt: &str) 
     fields
 }
 
-impl Open {
-    pub fn fields_for(&self, spec: &Spec) -> impl Iterator<Item = &FieldChange> {
-        self.fields.iter().filter(|field| spec.scope.concerns(&field.path))
+/// Whether this is an update handler that follows the content at this path.
+fn is_update_of(handler: &HandlerPlan, path: &Path) -> bool {
+    matches!(&handler.trigger, Trigger::Update { scope, .. } if scope.concerns(path))
+}
+
+impl OpenChange {
+    pub fn fields_for(&self, handler: &HandlerPlan) -> impl Iterator<Item = &FieldChange> {
+        self.fields.iter().filter(|field| is_update_of(handler, &field.path))
     }
 
     /// Whether the handler has a part in this change that has not succeeded.
-    pub fn awaits(&self, spec: &Spec) -> bool {
-        let concerned = match self.reason {
-            Reason::Changed => spec.is(HandlerType::Update) && self.fields_for(spec).next().is_some(),
-            _ => spec.is(HandlerType::Create),
+    pub fn awaits(&self, handler: &HandlerPlan) -> bool {
+        let has_part = match self.reason {
+            Reason::Changed => self.fields_for(handler).next().is_some(),
+            _ => matches!(handler.trigger, Trigger::Create),
         };
-        concerned && !self.stored.done.contains(&spec.handler.id)
+        has_part && !self.stored.done.contains(&handler.name)
     }
 
-    /// Whether it failed for good, and nothing has changed since.
-    pub fn has_failed(&self, spec: &Spec) -> bool {
-        self.stored.failed.get(&spec.handler.id) == Some(&self.circumstances)
+    /// Whether the handler has failed permanently, and nothing has changed since.
+    pub fn has_failed(&self, handler: &HandlerPlan) -> bool {
+        self.stored.failed.get(&handler.name) == Some(&self.circumstances)
     }
 
     /// Notes that a handler ran on the object as it is, which may be later than the change's target.
     pub fn ran(&mut self, id: &str) {
         self.stored.failed.remove(id);
-        self.recheck(self.drift.clone());
+        if !guard_is_off("12") {
+            self.recheck(self.drift.clone());
+        }
     }
 
     /// `authored` is the essence that the handler's own writes left, if nobody else wrote meanwhile.

@@ -4,9 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 use wopf_contract::{CallError, Reason};
+use wopf_object::{Digest, Object, guard_is_off};
 
-use super::{MAX_BYTES, MAX_DEPTH, STORE_QUOTA, Snapshot, State, Steps, StoredChange, depth, json_len};
-use crate::{Digest, Object, names, plan::Plan};
+use super::{
+    format::{MAX_BYTES, STORE_QUOTA, State, Steps, StoredChange},
+    json::{MAX_DEPTH, depth, json_len},
+    snapshot::Snapshot,
+};
+use crate::{names, plan::Plan};
 
 /// What Kubernetes allows for all annotations of one object.
 const MAX_ANNOTATIONS_BYTES: usize = 256 * 1024;
@@ -89,70 +94,71 @@ impl Edit {
     }
 }
 
-impl State {
-    fn apply(&mut self, action: Action) -> Result<(), CallError> {
-        match action {
-            Action::Finalizer { .. } => {}
-            Action::Progress { change, definition, origin, finished } => {
-                let id = change.id.to_string();
-                self.steps.retain(|handler, steps| steps.change != id || !(finished || change.done.contains(handler)));
-                self.definition = definition;
-                if finished {
-                    let StoredChange { id, target, recheck, authored, .. } = *change;
-                    (self.handled, self.recheck, self.authored) = (Some(target), recheck, authored);
-                    (self.change, self.origin, self.previous) = (None, None, id);
-                } else if origin.is_some() || self.handled.is_some() {
-                    // Otherwise the state vanished under an update, which must not pass for a creation in progress.
-                    (self.change, self.origin) = (Some(*change), origin);
-                }
+fn apply(state: &mut State, action: Action) -> Result<(), CallError> {
+    match action {
+        Action::Finalizer { .. } => {}
+        Action::Progress { change, definition, origin, finished } => {
+            let id = change.id.to_string();
+            state.steps.retain(|handler, steps| steps.change != id || !(finished || change.done.contains(handler)));
+            state.definition = definition;
+            if finished {
+                let StoredChange { id, target, recheck, authored, .. } = *change;
+                state.handled = Some(target);
+                state.recheck = recheck;
+                state.authored = authored;
+                state.change = None;
+                state.origin = None;
+                state.previous = id;
+            } else if origin.is_some() || state.handled.is_some() {
+                // Otherwise the state vanished under an update, which must not pass for a creation in progress.
+                state.change = Some(*change);
+                state.origin = origin;
             }
-            Action::Rebase(definition, snapshot) => {
-                self.definition = definition;
-                self.recheck.clear();
-                self.authored.clear();
-                if self.handled.is_some() {
-                    let dropped = self.change.take().map(|change| change.id.to_string());
-                    self.steps.retain(|_, steps| Some(&steps.change) != dropped.as_ref());
-                    self.handled = Some(snapshot);
-                } else if let Some(creation) = &mut self.change {
-                    creation.target = snapshot;
-                    creation.recheck.clear();
-                }
-            }
-            Action::Held(held) => {
-                let left = self.held.keys().any(|handler| !held.contains_key(handler));
-                self.unmatches = self.unmatches.saturating_add(left.into());
-                self.held = held;
-            }
-            Action::Finished(daemon, true) => drop(self.finished.insert(daemon)),
-            Action::Finished(daemon, false) => drop(self.finished.remove(&daemon)),
-            Action::ForgetSteps(handler) => drop(self.steps.remove(&handler)),
-            Action::Step { handler, change, name, result } => {
-                check_depth(&result)?;
-                let steps = self.steps.entry(handler).or_default();
-                if steps.change != change {
-                    *steps = Steps { change, results: BTreeMap::new() };
-                }
-                steps.results.insert(name, result);
-                self.check_quota()?;
-            }
-            Action::Store(key, Some(value)) => {
-                check_depth(&value)?;
-                self.store.insert(key, value);
-                self.check_quota()?;
-            }
-            Action::Store(key, None) => drop(self.store.remove(&key)),
         }
-        Ok(())
+        Action::Rebase(definition, snapshot) => {
+            state.definition = definition;
+            state.recheck.clear();
+            state.authored.clear();
+            if state.handled.is_some() {
+                let dropped = state.change.take().map(|change| change.id.to_string());
+                state.steps.retain(|_, steps| Some(&steps.change) != dropped.as_ref());
+                state.handled = Some(snapshot);
+            } else if let Some(creation) = &mut state.change {
+                creation.target = snapshot;
+                creation.recheck.clear();
+            }
+        }
+        Action::Held(held) => {
+            let left = state.held.keys().any(|handler| !held.contains_key(handler));
+            state.unmatches = state.unmatches.saturating_add(left.into());
+            state.held = held;
+        }
+        Action::Finished(daemon, true) => drop(state.finished.insert(daemon)),
+        Action::Finished(daemon, false) => drop(state.finished.remove(&daemon)),
+        Action::ForgetSteps(handler) => drop(state.steps.remove(&handler)),
+        Action::Step { handler, change, name, result } => {
+            check_depth(&result)?;
+            let steps = state.steps.entry(handler).or_default();
+            if steps.change != change {
+                *steps = Steps { change, results: BTreeMap::new() };
+            }
+            steps.results.insert(name, result);
+            check_quota(state)?;
+        }
+        Action::Store(key, Some(value)) => {
+            check_depth(&value)?;
+            state.store.insert(key, value);
+            check_quota(state)?;
+        }
+        Action::Store(key, None) => drop(state.store.remove(&key)),
     }
+    Ok(())
+}
 
-    fn check_quota(&self) -> Result<(), CallError> {
-        match json_len(&self.store) + json_len(&self.steps) {
-            ..=STORE_QUOTA => Ok(()),
-            size => {
-                Err(quota(format!("the store and steps would take {size} bytes, over their quota of {STORE_QUOTA}")))
-            }
-        }
+fn check_quota(state: &State) -> Result<(), CallError> {
+    match json_len(&state.store) + json_len(&state.steps) {
+        ..=STORE_QUOTA => Ok(()),
+        size => Err(quota(format!("the store and steps would take {size} bytes, over their quota of {STORE_QUOTA}"))),
     }
 }
 
@@ -179,13 +185,13 @@ pub fn patch<'a>(
     let mut finalizers = object.meta.finalizers.clone();
     for Edit(action) in edits {
         if let Action::Finalizer { present, takes_over } = *action {
-            let taken = |name: &String| takes_over && plan.manifest.takes_over.contains(name);
+            let taken = |name: &String| (takes_over && plan.manifest.takes_over.contains(name)) || guard_is_off("19");
             finalizers.retain(|name| if *name == plan.finalizer { present } else { !taken(name) });
             if present && !finalizers.contains(&plan.finalizer) {
                 finalizers.push(plan.finalizer.clone());
             }
         } else {
-            state.as_mut().map_err(|newer| CallError::bad_call(newer.to_string()))?.apply(action.clone())?;
+            apply(state.as_mut().map_err(|newer| CallError::bad_call(newer.to_string()))?, action.clone())?;
         }
     }
     let mut annotations = Map::new();

@@ -1,11 +1,16 @@
 //! What holds for any essence, diff and state.
 
 use proptest::{collection, prelude::*, test_runner::RngSeed};
-use serde_json::json;
-use wopf_contract::{FieldValue, Handler, HandlerType, Kind};
+use serde_json::{Value, json};
+use wopf_contract::{FieldValue, Handler, HandlerType, Kind, Path};
+use wopf_object::{Now, Object};
 
-use super::{snapshot::BUDGET, *};
-use crate::{Now, plan::Plan};
+use super::{
+    json::json_len,
+    snapshot::{BUDGET, Snapshot},
+    *,
+};
+use crate::plan::{Plan, Scope};
 
 /// Few keys, so that two values have some in common; now and then too long or too many to be kept.
 fn values() -> impl Strategy<Value = Value> {
@@ -104,10 +109,10 @@ proptest! {
         let plan = Plan::new("p", Plan::read_manifest(&manifest).unwrap(), "", "").unwrap();
         let (kind, mut object) = (plan.for_kind(Some(&Kind::new("v1", "Thing")), false), json!({"metadata": {"uid": "u"}}));
         let read = |object: &Value| State::read(&kind.annotation, &decode(object)).unwrap();
-        let progress = |object: &Value| Progress::of(&plan, &kind, &read(object), &decode(object), false, Now::default()).unwrap();
+        let progress = |object: &Value| ChangeStatus::of(&plan, &kind, &read(object), &decode(object), false, Now::default()).unwrap();
         for (spec, value) in rounds {
             object["spec"] = spec;
-            let Progress::Open(open) = progress(&object) else { continue };
+            let ChangeStatus::Open(open) = progress(&object) else { continue };
             let mut expected = read(&object).store;
             for (step, edit) in [open.edit(false), Edit::store("key".to_owned(), Some(value.clone())), open.edit(true)].iter().enumerate() {
                 match patch(&plan, &kind.annotation, &decode(&object), [edit]) {
@@ -121,7 +126,7 @@ proptest! {
                 prop_assert!(decode(&object).meta.annotations[&kind.annotation].len() <= MAX_BYTES);
                 prop_assert_eq!(&read(&object).store, &expected);
             }
-            prop_assert!(matches!(progress(&object), Progress::Settled));
+            prop_assert!(matches!(progress(&object), ChangeStatus::Settled));
         }
     }
 }

@@ -8,9 +8,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use wopf_contract::{FieldChange, FieldValue, Path};
+use wopf_object::{Digest, guard_is_off};
 
-use super::{MAX_DEPTH, depth, json_len};
-use crate::Digest;
+use super::json::{MAX_DEPTH, depth, json_len};
 
 /// The state holds two snapshots, each of at most this size.
 pub(super) const BUDGET: usize = 4608;
@@ -39,7 +39,7 @@ impl Snapshot {
     }
 
     pub fn bounded(&self, salt: &str, keep_values: bool) -> Self {
-        self.fit(BUDGET, 0, salt, keep_values)
+        self.fit(if guard_is_off("26") { usize::MAX / 2 } else { BUDGET }, 0, salt, keep_values)
     }
 
     fn fit(&self, budget: usize, level: usize, salt: &str, keep_values: bool) -> Self {

@@ -3,9 +3,10 @@
 use base64::prelude::*;
 use serde_json::{Map, Value, json};
 use wopf_contract::{ApplyOptions, CallError, Kind, ObjectRef};
+use wopf_object::{Digest, Object, Uid, guard_is_off};
 
 use super::ownership::{Detachment, Mark, place};
-use crate::{Digest, Object, Uid, names, plan::is_secret};
+use crate::{names, plan::is_secret};
 
 /// An object that a handler wants its own object to own.
 #[derive(Debug)]
@@ -168,7 +169,7 @@ impl Taking {
             (None, Some(Mark { owner: other, uid: Some(uid), .. })) if exists(Uid::of(&uid)) => {
                 return refuse(CallError::NOT_OWNED, &format!("it is retained by {other} (UID {uid})"));
             }
-            (None, _) if adopt => Taking::Asked,
+            (None, _) if adopt || guard_is_off("37") => Taking::Asked,
             (None, _) => {
                 return refuse(
                     CallError::NOT_OWNED,

@@ -4,16 +4,13 @@
 //! one lineage is ordinary, so what counts is *rounds*. A new round begins with the deletion of an object that was made
 //! after the round before began.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use wopf_contract::{Kind, ObjectRef};
+use wopf_object::{Delay, Digest, Now, Object, Rate, RateLimit, Uid, Version};
 
-use super::Turn;
-use crate::{Digest, Now, Object, Uid, Version};
-
-/// After the first round this many follow at full speed, and then one in each `INTERVAL` milliseconds.
-const BURST: u64 = 3;
-const INTERVAL: u64 = 8000;
+/// For the rounds of one lineage.
+const RATE: Rate = Rate { burst: 3, interval: Duration::from_secs(8) };
 /// A creation time is in whole seconds, and by the API server's clock.
 const CLOCK_SLACK: i64 = 2000;
 const MAX_TRACKED: usize = 10_000;
@@ -72,9 +69,7 @@ struct Round {
     first: Option<Uid>,
     began: i64,
     horizon: Version,
-    /// When the lineage will have its whole burst back.
-    rested: u64,
-    reported: bool,
+    limit: RateLimit,
 }
 
 impl Round {
@@ -86,28 +81,25 @@ impl Round {
 }
 
 impl DeleteLimiter {
-    pub fn before_delete(&mut self, doomed: &Doomed, now: Now) -> Turn {
+    pub fn before_delete(&mut self, doomed: &Doomed, now: Now) -> Delay {
         let round = self.0.get_mut(&doomed.lineage).filter(|round| round.is_followed_by(doomed));
-        let Some(round) = round else { return Turn::default() };
-        let wait_millis = round.rested.saturating_sub(now.monotonic + BURST * INTERVAL);
-        Turn { wait_millis, report: wait_millis > 0 && !std::mem::replace(&mut round.reported, true) }
+        round.map(|round| round.limit.delay(RATE, now)).unwrap_or_default()
     }
 
     /// `horizon` and `sent` are from before the request, since the object may be made again before the reply comes.
     pub fn after_delete(&mut self, doomed: &Doomed, horizon: Version, sent: Now) {
-        let (rested, reported) = match self.0.get(&doomed.lineage) {
-            Some(round) if round.is_followed_by(doomed) => (round.rested, round.reported),
-            None if self.0.len() < MAX_TRACKED => (0, false),
+        let mut limit = match self.0.get(&doomed.lineage) {
+            Some(round) if round.is_followed_by(doomed) => round.limit,
+            None if self.0.len() < MAX_TRACKED => RateLimit::default(),
             _ => return,
         };
-        // Deletes that waited together do not put the next round further off than one interval.
-        let rested = rested.clamp(sent.monotonic, sent.monotonic + BURST * INTERVAL) + INTERVAL;
-        self.0.insert(doomed.lineage, Round { first: doomed.uid, began: sent.wall, horizon, rested, reported });
+        limit.spend_without_debt(RATE, sent);
+        self.0.insert(doomed.lineage, Round { first: doomed.uid, began: sent.wall, horizon, limit });
     }
 
     /// Forgets the lineages that have come to rest. Returns whether any others are left.
     pub fn sweep(&mut self, now: Now) -> bool {
-        self.0.retain(|_, round| round.rested > now.monotonic);
+        self.0.retain(|_, round| !round.limit.is_rested(now));
         !self.0.is_empty()
     }
 }
@@ -122,9 +114,9 @@ mod tests {
         for number in 1..=pods {
             let pod = ObjectRef::new(&Kind::new("v1", "Pod"), Some("n"), &format!("p{number}"), &number.to_string());
             let doomed = Doomed::child(&pod, Version::of(&number.to_string()), "owner");
-            let turn = limiter.before_delete(&doomed, now);
-            now.monotonic += turn.wait_millis;
-            reports += u32::from(turn.report);
+            let delay = limiter.before_delete(&doomed, now);
+            now.monotonic += delay.duration.as_millis() as u64;
+            reports += u32::from(delay.is_first);
             limiter.after_delete(&doomed, Version::of(&horizon(number).to_string()), now);
         }
         (now.monotonic, reports)
@@ -132,7 +124,7 @@ mod tests {
 
     #[test]
     fn objects_that_are_made_again_are_slowed_and_reported_once() {
-        assert_eq!(delete(10, |number| number), ((10 - 1 - BURST) * INTERVAL, 1));
+        assert_eq!(delete(10, |number| number), ((10 - 1 - 3) * 8000, 1));
     }
 
     #[test]

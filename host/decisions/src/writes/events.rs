@@ -2,8 +2,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde_json::{Value, json};
 use wopf_contract::{Event, Kind, ObjectRef, PatchType, Request, Verb};
-
-use crate::{Digest, Now, text};
+use wopf_object::{Digest, Now, guard_is_off, text};
 
 const MAX_MESSAGE: usize = 1024;
 const MAX_REASON: usize = 128;
@@ -97,7 +96,8 @@ impl EventQueue {
 
 impl PendingEvent {
     fn new(object: ObjectRef, mut event: Event, now: Now) -> Self {
-        event.message = text::shorten(&event.message, MAX_MESSAGE).into_owned();
+        event.message =
+            text::shorten(&event.message, if guard_is_off("33") { usize::MAX } else { MAX_MESSAGE }).into_owned();
         event.reason = text::shorten(&event.reason, MAX_REASON).into_owned();
         event.once = event.once.map(|key| Digest::of([key]).to_string());
         let flavour = format!("{}{:?}", event.warning, event.once);

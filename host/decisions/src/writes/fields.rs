@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value, json};
 use wopf_contract::{CallError, PRUNE_ANNOTATION, Path};
+use wopf_object::Object;
 
 use super::Child;
-use crate::{Object, names};
+use crate::names;
 
 /// What kubectl may add to a child and keep. To remove these would delete the child, let it be deleted, or restart its pods.
 const SPARED: [&str; 8] = [

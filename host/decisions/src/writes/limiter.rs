@@ -1,36 +1,26 @@
-use std::collections::BTreeMap;
+//! Slows the writes to an object that is rewritten without end, as when two controllers fight over it.
 
-use crate::{Digest, Now, Version};
+use std::{collections::BTreeMap, time::Duration};
 
-/// One object takes this many writes at full speed, and then one in each `INTERVAL`.
-const BURST: u64 = 100;
-const INTERVAL: u64 = 250;
+use wopf_object::{Delay, Digest, Now, Rate, RateLimit, Version};
+
+/// For the writes to one object.
+const RATE: Rate = Rate { burst: 100, interval: Duration::from_millis(250) };
 const MAX_TRACKED: usize = 10_000;
 
-/// Slows the writes to an object that is rewritten without end, as when two controllers fight over it.
+/// By a digest of each object's kind and name.
 #[derive(Debug, Default)]
-pub struct WriteLimiter(BTreeMap<Digest, Pace>);
+pub struct WriteLimiter(BTreeMap<Digest, Written>);
 
-#[derive(Debug)]
-struct Pace {
-    /// When the object will have its whole burst back.
-    rested: u64,
+#[derive(Debug, Default)]
+struct Written {
+    limit: RateLimit,
     version: Version,
-    reported: bool,
-}
-
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Turn {
-    pub wait_millis: u64,
-    /// True the first time that a write to this object must wait.
-    pub report: bool,
 }
 
 impl WriteLimiter {
-    pub fn before_write(&mut self, object: Digest, now: Now) -> Turn {
-        let Some(pace) = self.0.get_mut(&object) else { return Turn::default() };
-        let wait_millis = pace.rested.saturating_sub(now.monotonic + BURST * INTERVAL);
-        Turn { wait_millis, report: wait_millis > 0 && !std::mem::replace(&mut pace.reported, true) }
+    pub fn before_write(&mut self, object: Digest, now: Now) -> Delay {
+        self.0.get_mut(&object).map(|written| written.limit.delay(RATE, now)).unwrap_or_default()
     }
 
     /// A write that left the version as it was does not count.
@@ -38,15 +28,16 @@ impl WriteLimiter {
         if self.0.len() >= MAX_TRACKED && !self.0.contains_key(&object) {
             return;
         }
-        let pace = self.0.entry(object).or_insert(Pace { rested: 0, version: Version::default(), reported: false });
-        if std::mem::replace(&mut pace.version, version) != version {
-            pace.rested = pace.rested.max(now.monotonic) + INTERVAL;
+        let written = self.0.entry(object).or_default();
+        if written.version != version {
+            written.version = version;
+            written.limit.spend(RATE, now);
         }
     }
 
     /// Forgets the objects that have come to rest. Returns whether any others are left.
     pub fn sweep(&mut self, now: Now) -> bool {
-        self.0.retain(|_, pace| pace.rested > now.monotonic);
+        self.0.retain(|_, written| !written.limit.is_rested(now));
         !self.0.is_empty()
     }
 }
@@ -60,15 +51,15 @@ mod tests {
         let (mut limiter, mut now, mut reports) = (WriteLimiter::default(), Now::default(), 0);
         let [fought, idle] = ["a", "b"].map(|name| Digest::of([name]));
         for version in 1..=500 {
-            assert_eq!(limiter.before_write(idle, now), Turn::default());
+            assert_eq!(limiter.before_write(idle, now), Delay::default());
             limiter.after_write(idle, Version::of("7"), now);
-            let turn = limiter.before_write(fought, now);
-            now.monotonic += turn.wait_millis;
-            reports += u32::from(turn.report);
+            let delay = limiter.before_write(fought, now);
+            now.monotonic += delay.duration.as_millis() as u64;
+            reports += u32::from(delay.is_first);
             limiter.after_write(fought, Version::of(&version.to_string()), now);
         }
-        assert_eq!((now.monotonic, reports), ((500 - BURST - 1) * INTERVAL, 1));
-        now.monotonic += (BURST + 1) * INTERVAL;
+        assert_eq!((now.monotonic, reports), ((500 - 100 - 1) * 250, 1));
+        now.monotonic += 101 * 250;
         assert!(!limiter.sweep(now));
     }
 }

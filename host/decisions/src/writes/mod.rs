@@ -1,25 +1,30 @@
 //! The content of the writes that handlers ask for.
 //!
-//! Every write to a handler's own object names the resourceVersion that it was made for. That keeps it from a
-//! successor of the same name, even on `/status`, where a UID does not. It also proves that the version which comes
-//! back holds nobody else's edit, so its echo can be ignored.
+//! A write to a handler's own object names the resourceVersion that it was made for. So it cannot reach a successor
+//! of the same name, and it succeeds only if nobody else changed the object first. The watch event that follows then
+//! holds only our own change, and does not run the handler again.
+//!
+//! An object that is edited all the time would refuse such a write for ever. After two conflicts, the write is therefore
+//! tied to the object's UID and to the fields that it changes: see [`Precondition`].
 
 mod child;
+mod conditional;
 mod deletes;
 mod events;
 mod fields;
-mod guard;
 mod limiter;
 mod ownership;
+mod precondition;
 mod status;
 
 pub use self::{
     child::{Child, Taking},
+    conditional::conditional_patch,
     deletes::{DeleteLimiter, Doomed},
     events::{EventQueue, PendingEvent},
     fields::ManagedFields,
-    guard::{guard, guard_create},
-    limiter::{Turn, WriteLimiter},
+    limiter::WriteLimiter,
     ownership::{Detachment, Origin, Ownership, detach_patch},
+    precondition::{Precondition, Tied, tie, tie_create},
     status::{dropped_fields, status_patch},
 };

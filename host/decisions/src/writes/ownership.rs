@@ -6,8 +6,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wopf_contract::{Kind, ObjectRef, PRUNE_ANNOTATION};
+use wopf_object::{Digest, Object, Uid};
 
-use crate::{Digest, Object, Uid, names};
+use crate::names;
 
 const MAX_MANAGERS: usize = 64;
 /// The API server refuses the name of a field manager that is longer.

@@ -1,7 +1,6 @@
 use serde_json::{Map, Value, json};
 use wopf_contract::{CallError, Path, StatusUpdate, conditions::Touched};
-
-use crate::{Now, Object};
+use wopf_object::{Now, Object};
 
 fn status_of(object: &Object) -> Result<Value, CallError> {
     serde_json::from_str(object.field(&["status"]).unwrap_or("{}"))

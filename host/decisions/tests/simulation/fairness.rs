@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wopf_decisions::scheduler::{Class, Job, Key, Lane, LineId, Task, Waiting};
+use wopf_decisions::{Class, Job, Key, Lane, LineId, Task, Waiting};
 
 #[derive(Default)]
 pub struct Fairness(BTreeMap<(Key, Lane, Class), Wait>);

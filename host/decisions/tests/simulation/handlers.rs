@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc};
 use fastrand::Rng;
 use serde_json::{Value, json};
 use wopf_contract::Handler;
-use wopf_decisions::{plan::Plan, scheduler::Call};
+use wopf_decisions::{Call, plan::Plan};
 
 use crate::objects::{GADGET, PART, SETTING, THING, kind, kind_of, size};
 
@@ -73,7 +73,7 @@ impl Handlers {
 
     /// The manifest's entry for a call. That of a mapping is the handler that it wakes.
     pub fn of(&self, call: &Call) -> &Handler {
-        let id = &self.0.specs[call.spec].handler.id;
+        let id = &self.0.handler(call.handler).name;
         self.0.manifest.handlers.iter().find(|handler| handler.id == *id).unwrap()
     }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use wopf_contract::{Handler, HandlerType, Outcome};
-use wopf_decisions::scheduler::{Call, Counts};
+use wopf_decisions::{Call, Counts};
 
 use crate::{
     handlers::Handlers,

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wopf_contract::{Again, Due, HandlerType, Millis, ObjectRef, Outcome};
 use wopf_decisions::{
-    BodyBudget, Digest, Object, Version,
-    plan::Stage,
-    scheduler::{Call, Counts, DaemonId, Effect, Handover, Job, Lane, Report, Scheduler, Task},
+    BodyBudget, Call, Counts, DaemonId, Effect, Handover, HostPatch, Job, Lane, Report, Scheduler, Task, plan::Stage,
 };
+use wopf_object::{Digest, Object, Version};
 
 use crate::{
     fairness::Fairness,
@@ -53,12 +52,25 @@ fn handler_call(task: &Task) -> Option<&Call> {
     }
 }
 
+/// Whether the server would take the patch.
+fn applies_to(patch: &HostPatch, object: &Value) -> bool {
+    let Some(conditional) = &patch.conditional else {
+        return object["metadata"]["resourceVersion"] == patch.merge["metadata"]["resourceVersion"];
+    };
+    let operations: Vec<Value> = serde_json::from_str(conditional).unwrap();
+    let holds = |test: &Value| *object.pointer(test["path"].as_str().unwrap()).unwrap_or(&Value::Null) == test["value"];
+    // Such a patch only adds finalizers, which an object that is being deleted refuses.
+    let is_refused =
+        object["metadata"]["deletionTimestamp"].is_string() && patch.merge["metadata"]["finalizers"].is_array();
+    !is_refused && operations.iter().filter(|operation| operation["op"] == "test").all(holds)
+}
+
 impl Host {
     pub fn start(world: &mut World, handover: Handover) -> Self {
         // With no room, every body is read again.
         let budget = BodyBudget::new(if world.rng.u8(..4) == 0 { 0 } else { 1 << 20 });
-        let mut scheduler = Scheduler::new(world.handlers.0.clone(), budget.clone(), world.rng.u64(..), world.now);
-        scheduler.inherit(handover);
+        let mut scheduler =
+            Scheduler::new(world.handlers.0.clone(), budget.clone(), handover, world.rng.u64(..), world.now);
         let mut watches = Vec::new();
         for name in world.handlers.kinds() {
             let (id, plan) = scheduler.add_table(&kind(name), None).unwrap();
@@ -84,7 +96,7 @@ impl Host {
         world.faults = true;
         // A write that is in its backoff is not waited for.
         world.history.crashed();
-        let blank = Scheduler::new(world.handlers.0.clone(), BodyBudget::new(0), 0, world.now);
+        let blank = Scheduler::new(world.handlers.0.clone(), BodyBudget::new(0), Handover::default(), 0, world.now);
         *self = Self::start(world, std::mem::replace(&mut self.scheduler, blank).into_handover());
     }
 
@@ -164,7 +176,7 @@ impl Host {
         };
         world.note_job(match &job.task {
             Task::Fetch(object) => format!("read {object}"),
-            Task::Write(object, patch) => format!("write {object} {patch}"),
+            Task::Write(object, patch) => format!("write {object} {}", patch.merge),
             Task::Handle(call) => describe("run", call),
             Task::Query(function, call) => describe(function, call),
         });
@@ -202,12 +214,12 @@ impl Host {
             Task::Fetch(_) | Task::Write(..) if world.one_in(10) => Report::Failed("the request was lost".to_owned()),
             Task::Fetch(object) => Report::Read(read(world, object)),
             Task::Write(object, patch) => {
-                let is_current =
-                    |found: &&Value| found["metadata"]["resourceVersion"] == patch["metadata"]["resourceVersion"];
-                let Some(before) = world.objects.get(object).filter(is_current).cloned() else {
+                let Some(before) = world.objects.get(object).filter(|found| applies_to(patch, found)).cloned() else {
                     return Report::Read(read(world, object));
                 };
-                let after = world.objects.patch(&object.kind, &object.name, patch);
+                let mut merge = patch.merge.clone();
+                merge["metadata"]["resourceVersion"] = before["metadata"]["resourceVersion"].clone();
+                let after = world.objects.patch(&object.kind, &object.name, &merge);
                 world.trace(|| format!("  wrote version {}", after["metadata"]["resourceVersion"]));
                 world.history.host_wrote(&world.handlers, &before, &after);
                 if world.one_in(8) {
@@ -245,7 +257,7 @@ impl Host {
             let part = json!({"metadata": {"ownerReferences": [owner]}, "spec": {"size": world.rng.u8(..2)}});
             let applied = decode(&world.objects.patch(PART, &object.uid, &part), false);
             world.trace(|| format!("  the handler applied its child, version {}", applied.meta.resource_version));
-            self.scheduler.child_applied(job.ticket.key, &kind(PART), &applied, Digest::of([part.to_string()]));
+            self.scheduler.note_child_applied(job.ticket.key, &kind(PART), &applied, Digest::of([part.to_string()]));
         }
         let again = |millis| Outcome::Again(Again { due: Some(Due::After(Millis(millis))), on_change: false });
         let outcome = match () {

@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use wopf_decisions::{Object, Seen, scheduler::TableId};
+use wopf_decisions::TableId;
+use wopf_object::{Object, WatchEvent};
 
 use crate::objects::{Objects, kind, kind_of};
 
@@ -11,7 +12,7 @@ pub struct Watch {
     pub kind: String,
     whole: bool,
     /// The rest of a list, and how many of the server's events are behind it.
-    listing: VecDeque<Seen>,
+    listing: VecDeque<WatchEvent>,
     position: usize,
 }
 
@@ -29,8 +30,8 @@ impl Watch {
     /// What the watch had not delivered yet is lost, and so is the rest of an earlier list.
     pub fn relist(&mut self, objects: &Objects) {
         let items = objects.all().filter(|object| kind_of(object) == self.kind);
-        let items = items.map(|object| Seen::Listed(self.decode(&object.to_string()).into()));
-        self.listing = [Seen::ListBegan].into_iter().chain(items).chain([Seen::ListEnded]).collect();
+        let items = items.map(|object| WatchEvent::Listed(self.decode(&object.to_string()).into()));
+        self.listing = [WatchEvent::ListBegan].into_iter().chain(items).chain([WatchEvent::ListEnded]).collect();
         self.position = objects.events.len();
     }
 
@@ -38,12 +39,12 @@ impl Watch {
         !self.listing.is_empty() || objects.events[self.position..].iter().any(|event| event.kind == self.kind)
     }
 
-    pub fn next(&mut self, objects: &Objects) -> Seen {
+    pub fn next(&mut self, objects: &Objects) -> WatchEvent {
         self.listing.pop_front().unwrap_or_else(|| {
             self.position +=
                 objects.events[self.position..].iter().position(|event| event.kind == self.kind).unwrap() + 1;
             let event = &objects.events[self.position - 1];
-            (if event.is_last { Seen::Deleted } else { Seen::Changed })(self.decode(&event.text).into())
+            (if event.is_last { WatchEvent::Deleted } else { WatchEvent::Changed })(self.decode(&event.text).into())
         })
     }
 }

@@ -1,7 +1,7 @@
 //! All that outlasts a crash of the host.
 
 use fastrand::Rng;
-use wopf_decisions::{Digest, Now};
+use wopf_object::{Digest, Now};
 
 use crate::{handlers::Handlers, history::History, objects::Objects};
 

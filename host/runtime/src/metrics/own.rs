@@ -3,9 +3,9 @@
 use std::{collections::BTreeMap, sync::Mutex};
 
 use wopf_contract::{CallError, MetricType, Sample};
+use wopf_object::{guard_is_off, lock};
 
-use super::{Labels, Sink, Value};
-use crate::plugin::lock;
+use super::families::{Labels, Sink, Value};
 
 const MAX_SERIES: usize = 256;
 const MAX_LABELS: usize = 8;
@@ -42,7 +42,7 @@ impl Own {
             return Err(CallError::bad_call(format!("the metric {name} cannot change its type, or count backwards")));
         }
         let series = (name.to_owned(), sample.labels.into_iter().collect());
-        if own.len() >= MAX_SERIES && !own.contains_key(&series) {
+        if own.len() >= MAX_SERIES && !own.contains_key(&series) && !guard_is_off("31a") {
             return Err(CallError::new(CallError::QUOTA, format!("a plugin may have {MAX_SERIES} metric series")));
         }
         let (_, value) = own.entry(series).or_insert((sample.r#type, 0.0));

@@ -8,13 +8,15 @@ use std::{
 
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge, histogram::Histogram};
 use wopf_contract::{CallError, Verb};
-use wopf_decisions::{
-    plan::Plan,
-    scheduler::{Counts, Verdict},
-};
+use wopf_decisions::{Counts, Verdict, plan::Plan};
+use wopf_object::lock;
 
-use super::{Sink, Value, own::Own, watches::Watches};
-use crate::{admission::Admission, plugin::lock};
+use super::{
+    families::{Sink, Value},
+    own::Own,
+    watches::Watches,
+};
+use crate::capacity::Capacity;
 
 const OUTCOMES: [&str; 5] = ["done", "again", "retry", "failed", "stopped"];
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 600.0, 3600.0];
@@ -22,7 +24,7 @@ const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 600.
 const ORDINARY: [&str; 3] = [CallError::NOT_FOUND, CallError::ALREADY_EXISTS, CallError::CONFLICT];
 
 pub struct Stats {
-    pub admission: Arc<Admission>,
+    capacity: Arc<Capacity>,
     pub ready: Gauge,
     pub instances: Gauge,
     pub growing_daemons: Gauge,
@@ -34,16 +36,27 @@ pub struct Stats {
     pub log_lines_dropped: Counter,
     pub writes_slowed: Counter,
     pub own: Own,
-    runs: BTreeMap<String, ([Counter; OUTCOMES.len()], Histogram)>,
-    /// All, and those that failed.
-    requests: Mutex<BTreeMap<Verb, [u64; 2]>>,
+    /// By handler.
+    runs: BTreeMap<String, Runs>,
+    requests: Mutex<BTreeMap<Verb, Requests>>,
+}
+
+struct Runs {
+    by_outcome: [Counter; OUTCOMES.len()],
+    durations: Histogram,
+}
+
+#[derive(Default)]
+struct Requests {
+    all: u64,
+    failed: u64,
 }
 
 impl Stats {
-    pub fn new(plan: &Plan, admission: Arc<Admission>) -> Self {
+    pub fn new(plan: &Plan, capacity: Arc<Capacity>) -> Self {
         let ids = plan.manifest.handlers.iter().map(|handler| handler.id.clone());
         Self {
-            admission,
+            capacity,
             ready: Gauge::default(),
             instances: Gauge::default(),
             growing_daemons: Gauge::default(),
@@ -54,9 +67,18 @@ impl Stats {
             log_lines_dropped: Counter::default(),
             writes_slowed: Counter::default(),
             own: Own::default(),
-            runs: ids.map(|id| (id, (Default::default(), Histogram::new(SECONDS)))).collect(),
+            runs: ids
+                .map(|id| (id, Runs { by_outcome: Default::default(), durations: Histogram::new(SECONDS) }))
+                .collect(),
             requests: Mutex::default(),
         }
+    }
+
+    /// Resets the gauges that describe a reconciler. The counters go on.
+    pub fn reset_gauges(&self) {
+        self.ready.set(0);
+        self.watches.clear();
+        *lock(&self.counts) = Counts::default();
     }
 
     pub fn count_run(&self, handler: &str, verdict: &Verdict) {
@@ -67,24 +89,28 @@ impl Stats {
             Verdict::Failed(_) => 3,
             Verdict::Stopped(_) => 4,
         };
-        self.runs.get(handler).map(|(counters, _)| counters[outcome].inc());
+        if let Some(runs) = self.runs.get(handler) {
+            runs.by_outcome[outcome].inc();
+        }
     }
 
     pub fn count_duration(&self, handler: &str, duration: Duration) {
-        self.runs.get(handler).into_iter().for_each(|(_, durations)| durations.observe(duration.as_secs_f64()));
+        if let Some(runs) = self.runs.get(handler) {
+            runs.durations.observe(duration.as_secs_f64());
+        }
     }
 
     pub fn count_request(&self, verb: Verb) {
-        lock(&self.requests).entry(verb).or_default()[0] += 1;
+        lock(&self.requests).entry(verb).or_default().all += 1;
     }
 
     pub fn count_error(&self, verb: Verb, error: &CallError) {
-        lock(&self.requests).entry(verb).or_default()[1] += u64::from(!ORDINARY.contains(&error.reason.as_str()));
+        lock(&self.requests).entry(verb).or_default().failed += u64::from(!ORDINARY.contains(&error.reason.as_str()));
     }
 
     /// Of all handlers together.
     pub fn runs_by_outcome(&self) -> BTreeMap<String, u64> {
-        let total = |outcome: usize| self.runs.values().map(|(counters, _)| counters[outcome].get()).sum();
+        let total = |outcome: usize| self.runs.values().map(|runs| runs.by_outcome[outcome].get()).sum();
         OUTCOMES.iter().enumerate().map(|(outcome, name)| ((*name).to_owned(), total(outcome))).collect()
     }
 
@@ -94,7 +120,7 @@ impl Stats {
         for (name, help, value) in [
             ("wopf_ready", "Whether the first lists are done and handlers run.", self.ready.get() as usize),
             ("wopf_instances", "Live instances.", self.instances.get() as usize),
-            ("wopf_instance_bytes", "Memory charged for live instances.", self.admission.bytes()),
+            ("wopf_instance_bytes", "Memory charged for live instances.", self.capacity.bytes()),
             ("wopf_growing_daemons", "Live daemons whose memory keeps growing.", self.growing_daemons.get() as usize),
             ("wopf_objects", "Records.", counts.records),
             ("wopf_failing_objects", "Objects on which the last run or write failed.", counts.failing),
@@ -125,7 +151,7 @@ impl Stats {
             sink.add(name, help, &[], count(counter.get()));
         }
         sink.add("wopf_queue_wait_seconds", "From due to started.", &[], Value::Histogram(self.queue_wait.clone()));
-        for (handler, (counters, durations)) in &self.runs {
+        for (handler, Runs { by_outcome, durations }) in &self.runs {
             let handler = ("handler", handler.as_str());
             sink.add(
                 "wopf_handler_duration_seconds",
@@ -133,7 +159,7 @@ impl Stats {
                 &[handler],
                 Value::Histogram(durations.clone()),
             );
-            for (outcome, counter) in OUTCOMES.iter().zip(counters) {
+            for (outcome, counter) in OUTCOMES.iter().zip(by_outcome) {
                 sink.add(
                     "wopf_handler_runs",
                     "Runs that ended.",
@@ -142,7 +168,7 @@ impl Stats {
                 );
             }
         }
-        for (verb, [all, failed]) in lock(&self.requests).iter() {
+        for (verb, Requests { all, failed }) in lock(&self.requests).iter() {
             let labels = [("verb", &*verb.to_string())];
             sink.add(
                 "wopf_api_requests",

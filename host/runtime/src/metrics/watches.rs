@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, sync::Mutex, time::Instant};
 
 use wopf_cluster::WatchKey;
 use wopf_contract::Kind;
-use wopf_decisions::{Seen, Version, scheduler::TableId};
+use wopf_decisions::TableId;
+use wopf_object::{Version, WatchEvent, lock};
 
-use super::{Sink, Value};
-use crate::plugin::lock;
+use super::families::{Sink, Value};
 
 #[derive(Default)]
 pub struct Watches(Mutex<BTreeMap<TableId, Position>>);
@@ -28,6 +28,10 @@ impl Watches {
         lock(&self.0).remove(&table);
     }
 
+    pub fn clear(&self) {
+        lock(&self.0).clear();
+    }
+
     /// The newest version that any watch of this kind has reported.
     pub fn newest(&self, kind: &Kind) -> Version {
         let all = lock(&self.0);
@@ -35,13 +39,16 @@ impl Watches {
         versions.max_by_key(|version| version.number()).unwrap_or_default()
     }
 
-    pub fn note(&self, table: TableId, seen: &Seen) {
+    pub fn note(&self, table: TableId, event: &WatchEvent) {
         let mut all = lock(&self.0);
         let Some(position) = all.get_mut(&table) else { return };
-        match seen {
-            Seen::Unavailable(_) => return,
-            Seen::ListBegan => return position.version = Version::default(),
-            Seen::Listed(object) | Seen::Added(object) | Seen::Changed(object) | Seen::Deleted(object)
+        match event {
+            WatchEvent::Unavailable(_) => return,
+            WatchEvent::ListBegan => return position.version = Version::default(),
+            WatchEvent::Listed(object)
+            | WatchEvent::Added(object)
+            | WatchEvent::Changed(object)
+            | WatchEvent::Deleted(object)
                 if position.version.is_before(object.version()) =>
             {
                 position.version = object.version();

@@ -14,12 +14,14 @@ use serde_json::json;
 use tokio::{sync::watch, task::spawn_blocking};
 use wopf_cluster::{Cluster, Target};
 use wopf_control_plane::ControlPlane;
+use wopf_loader::Loader;
 use wopf_runtime::Loaded;
-use wopf_sandbox::Sandbox;
 
 use self::sources::Sources;
-use super::{Connection, build::build};
-use crate::{hosting::Hosting, plugins};
+use super::build::build;
+use super::output;
+use crate::flags::Connection;
+use crate::hosting::Hosting;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -45,9 +47,9 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self) -> Result<()> {
-        let (listener, sandbox) = (self.hosting.endpoints.bind().await?, plugins::sandbox()?);
+        let (listener, loader) = (self.hosting.endpoints.bind().await?, Loader::new()?);
         let sources = Sources::new(self.directories.iter().cloned().chain(self.hosting.config_files()).collect());
-        let plugins = self.build(&sandbox).await?;
+        let plugins = self.build(&loader).await?;
         let (cluster, plane) = if self.current_cluster || self.connection.is_named() {
             (self.connection.connect().await?, None)
         } else {
@@ -57,35 +59,35 @@ impl Arguments {
         };
         objects::install_crds(&cluster, &plugins).await?;
         match &plane {
-            Some(plane) if self.test => super::print(&format!(
+            Some(plane) if self.test => output::print(&format!(
                 "{}\n",
                 json!({"kubeconfig": plane.kubeconfig(), "kubectl": plane.programs.kubectl})
             ))?,
-            Some(plane) => super::print(&invitation(plane, &plugins))?,
+            Some(plane) => output::print(&invitation(plane, &plugins))?,
             None => {}
         }
         let (latest, running) = watch::channel(plugins);
         let beside = async {
             match self.test {
                 true => Ok(spawn_blocking(|| std::io::stdin().read_to_end(&mut Vec::new())).await?.map(drop)?),
-                false => self.follow(&cluster, &sandbox, sources, latest).await,
+                false => self.follow(&cluster, &loader, sources, latest).await,
             }
         };
-        self.hosting.host((cluster.clone(), None), running, listener, beside).await
+        self.hosting.host(listener, cluster.clone(), None, running, beside).await
     }
 
-    async fn build(&self, sandbox: &Sandbox) -> Result<Vec<Loaded>> {
+    async fn build(&self, loader: &Loader) -> Result<Vec<Loaded>> {
         let mut files = Vec::new();
         for directory in self.directories.clone() {
             files.push((None, spawn_blocking(move || build(&directory)).await??));
         }
-        self.hosting.load(sandbox, &files).await
+        self.hosting.load(loader, &files).await
     }
 
     async fn follow(
         &self,
         cluster: &Cluster,
-        sandbox: &Sandbox,
+        loader: &Loader,
         mut sources: Sources,
         latest: watch::Sender<Vec<Loaded>>,
     ) -> Result<()> {
@@ -103,7 +105,7 @@ impl Arguments {
                 tracing::info!("a file has changed; building");
                 let began = Instant::now();
                 let rebuild = async {
-                    let plugins = self.build(sandbox).await?;
+                    let plugins = self.build(loader).await?;
                     objects::install_crds(cluster, &plugins).await.map(|()| latest.send_replace(plugins))
                 };
                 match rebuild.await {

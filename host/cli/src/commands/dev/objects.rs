@@ -12,10 +12,9 @@ use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use wopf_cluster::{Cluster, WatchKey};
 use wopf_contract::{CallError, Kind, ObjectRef, PatchType, Request, Verb};
-use wopf_decisions::{Digest, Seen, text};
+use wopf_loader::files;
+use wopf_object::{Digest, WatchEvent, text};
 use wopf_runtime::Loaded;
-
-use crate::files;
 
 /// How long a new CRD may take to be served.
 const ESTABLISHING: Duration = Duration::from_secs(30);
@@ -84,17 +83,21 @@ async fn apply(cluster: &Cluster, object: &Value, namespace: &str) -> Result<Obj
     let (kind, name) = (Kind::new(text("/apiVersion")?, text("/kind")?), text("/metadata/name")?);
     let mut request =
         Request::new(Verb::Patch, kind, Some(text("/metadata/namespace").unwrap_or(namespace)), Some(name));
-    (request.patch_type, request.force, request.field_manager) = (PatchType::Apply, true, Some("wopf-dev".to_owned()));
+    request.patch_type = PatchType::Apply;
+    request.force = true;
+    request.field_manager = Some("wopf-dev".to_owned());
     Ok(cluster.object(&request, Some(object.to_string())).await?.reference(&request.kind))
 }
 
 /// Logs each change to the status of the plugins' custom resources.
 pub async fn show_statuses(cluster: &Cluster, mut plugins: watch::Receiver<Vec<Loaded>>, namespace: Option<&String>) {
-    let ((sender, mut receiver), mut watched, mut shown) = (mpsc::channel(16), BTreeMap::new(), BTreeMap::new());
+    let (sender, mut receiver) = mpsc::channel(16);
+    let mut watched = BTreeMap::new();
+    let mut shown = BTreeMap::new();
     plugins.mark_changed();
     loop {
-        let seen = tokio::select! {
-            Some((_, seen)) = receiver.recv() => seen,
+        let event = tokio::select! {
+            Some((_, event)) = receiver.recv() => event,
             Ok(()) = plugins.changed() => {
                 for kind in custom_kinds(&plugins.borrow()) {
                     let key = WatchKey { kind: kind.clone(), namespace: namespace.cloned(), cluster_scoped: true, whole: true };
@@ -103,15 +106,15 @@ pub async fn show_statuses(cluster: &Cluster, mut plugins: watch::Receiver<Vec<L
                 continue;
             }
         };
-        match &seen {
-            Seen::Listed(object) | Seen::Added(object) | Seen::Changed(object) => {
+        match &event {
+            WatchEvent::Listed(object) | WatchEvent::Added(object) | WatchEvent::Changed(object) => {
                 let Some(status) = object.field(&["status"]) else { continue };
                 if shown.insert(object.uid(), Digest::of([status])) != Some(Digest::of([status])) {
                     let kind = Kind::new("", object.field(&["kind"]).unwrap_or_default().trim_matches('"'));
                     tracing::info!("{} has the status {}", object.reference(&kind), text::shorten(status, 400));
                 }
             }
-            Seen::Deleted(object) => drop(shown.remove(&object.uid())),
+            WatchEvent::Deleted(object) => drop(shown.remove(&object.uid())),
             _ => {}
         }
     }

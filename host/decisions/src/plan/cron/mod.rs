@@ -1,13 +1,11 @@
 //! Cron schedules. croner does the calendar's work; this module spells Kubernetes' dialect in croner's.
 
-use croner::{
-    Cron,
-    parser::{CronParser, FixedTimeRule},
-};
+use croner::parser::{CronParser, FixedTimeRule};
 use jiff::{Timestamp, tz::TimeZone};
 use wopf_contract::duration;
+use wopf_object::Now;
 
-use crate::{Now, time::Deadline};
+use crate::deadline::Deadline;
 
 const WEEKDAYS: [&str; 7] = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
 const MAX_LENGTH: usize = 1024;
@@ -16,13 +14,13 @@ const WEEKDAY: usize = 5;
 const YEAR: usize = 6;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Schedule {
-    Calendar(Box<Cron>, TimeZone),
+pub(crate) enum Cron {
+    Calendar(Box<croner::Cron>, TimeZone),
     /// `@every 1h`, in milliseconds.
     Every(u64),
 }
 
-impl Schedule {
+impl Cron {
     pub fn parse(text: &str, time_zone: Option<&str>) -> Result<Self, String> {
         let invalid = |why: String| format!("{text:?} is not a cron schedule such as \"30 4 * * MON\": {why}");
         if text.len() > MAX_LENGTH {

@@ -1,7 +1,7 @@
 use super::*;
 
 /// The next runs after a time, in Unix milliseconds.
-fn runs(schedule: &Schedule, from: i64) -> impl Iterator<Item = i64> {
+fn runs(schedule: &Cron, from: i64) -> impl Iterator<Item = i64> {
     let next = |wall: &i64| {
         let now = Now { monotonic: 0, wall: *wall };
         Some(wall + schedule.next(now, 0)?.remaining(now) as i64)
@@ -10,7 +10,7 @@ fn runs(schedule: &Schedule, from: i64) -> impl Iterator<Item = i64> {
 }
 
 fn next_three(cron: &str, zone: Option<&str>, from: &str, format: &str) -> Vec<String> {
-    let (schedule, zone) = (Schedule::parse(cron, zone).unwrap(), TimeZone::get(zone.unwrap_or("UTC")).unwrap());
+    let (schedule, zone) = (Cron::parse(cron, zone).unwrap(), TimeZone::get(zone.unwrap_or("UTC")).unwrap());
     let show =
         |run| Timestamp::from_millisecond(run).unwrap().to_zoned_datetime(zone.clone()).strftime(format).to_string();
     runs(&schedule, from.parse::<Timestamp>().unwrap().as_millisecond()).take(3).map(show).collect()
@@ -49,7 +49,7 @@ fn every_schedule_of_a_cronjob_works() {
     ] {
         assert_eq!(next_three(cron, None, "2026-12-26T10:20:00.123Z", "%m-%d %T"), expected, "{cron}");
     }
-    assert_eq!(runs(&Schedule::parse("0 0 30 2 *", None).unwrap(), 0).next(), None);
+    assert_eq!(runs(&Cron::parse("0 0 30 2 *", None).unwrap(), 0).next(), None);
 }
 
 #[test]
@@ -74,10 +74,10 @@ fn malformed_schedules_and_zones_are_refused_by_name() {
     for cron in
         ["", "* * *", "61 * * * *", "0 0 * * 8", "0 0 * * MONTAG", "*/0 * * * *", "@every", "@every day", ", * * * *"]
     {
-        assert!(Schedule::parse(cron, None).unwrap_err().contains(&format!("{cron:?}")), "{cron}");
+        assert!(Cron::parse(cron, None).unwrap_err().contains(&format!("{cron:?}")), "{cron}");
     }
-    assert!(Schedule::parse("@daily", Some("Europe/Berln")).unwrap_err().contains("Europe/Berln"));
-    assert!(Schedule::parse("TZ=UTC @daily", Some("UTC")).is_err());
+    assert!(Cron::parse("@daily", Some("Europe/Berln")).unwrap_err().contains("Europe/Berln"));
+    assert!(Cron::parse("TZ=UTC @daily", Some("UTC")).is_err());
 }
 
 /// How the first release read a schedule.
@@ -129,7 +129,7 @@ fn schedules_that_the_first_release_accepted_keep_their_meaning() {
         let from = jiff_cron::jiff::civil::date(2026, 12, 31).at(23, 59, 59, 0);
         let from = from.to_zoned(jiff_cron::jiff::tz::TimeZone::UTC).unwrap();
         let expected: Vec<_> = old.after(from.clone()).take(40).map(|run| run.timestamp().as_millisecond()).collect();
-        let new = Schedule::parse(&text, None).unwrap();
+        let new = Cron::parse(&text, None).unwrap();
         let found: Vec<_> = runs(&new, from.timestamp().as_millisecond()).take(expected.len()).collect();
         assert_eq!(found, expected, "{text}");
         compared += 1;

@@ -1,0 +1,8 @@
+//! The groups of flags that several commands share.
+
+mod connection;
+mod endpoints;
+mod limits;
+mod registries;
+
+pub use self::{connection::Connection, endpoints::Endpoints, limits::Limits, registries::RegistryFlags};

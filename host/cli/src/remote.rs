@@ -1,0 +1,19 @@
+//! Asking a running host.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+
+pub fn get<T: DeserializeOwned>(address: &str, path: &str, query: &[(&str, &str)]) -> Result<T> {
+    let address = address.trim_start_matches("http://").trim_end_matches('/');
+    let address = if address.starts_with(':') { format!("127.0.0.1{address}") } else { address.to_owned() };
+    let request = ureq::get(format!("http://{address}{path}")).query_pairs(query.iter().copied());
+    let config = request.config().proxy(None).http_status_as_error(false).timeout_global(Some(Duration::from_secs(20)));
+    let mut response = config.build().call().with_context(|| {
+        format!("cannot reach a wopf host at {address}; for one in a cluster, run kubectl port-forward first")
+    })?;
+    let body = response.body_mut().read_to_string()?;
+    ensure!(response.status().is_success(), "{:.500}", body.trim());
+    serde_json::from_str(&body).with_context(|| format!("the answer from {address} is not a wopf host's"))
+}

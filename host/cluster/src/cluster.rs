@@ -1,0 +1,102 @@
+//! The handle that other crates hold.
+
+use std::sync::Arc;
+
+use wopf_contract::{CallError, Kind, Request};
+use wopf_object::Object;
+
+use crate::{
+    Collected, ConnectError, Page, Resource, Subscriber, Subscription, Target, WatchKey,
+    api::Api,
+    client::Client,
+    hub::Hub,
+    transport::{Layer, Transport},
+    warnings::Warnings,
+};
+
+/// One identity's access to one cluster. Clones share their connections, their discovery and their watches.
+#[derive(Clone)]
+pub struct Cluster {
+    api: Api,
+    hub: Arc<Hub>,
+}
+
+impl Cluster {
+    /// Reads the config. Nothing is sent yet.
+    pub async fn connect(target: &Target) -> Result<Self, ConnectError> {
+        let client = Client::new(Transport::connect(target).await?);
+        Ok(Self { api: Api::new(client), hub: Arc::default() })
+    }
+
+    pub fn server(&self) -> &str {
+        self.transport().server()
+    }
+
+    /// That of the pod, or of the kubeconfig's context.
+    pub fn default_namespace(&self) -> &str {
+        self.transport().default_namespace()
+    }
+
+    /// A handle whose requests are all made as this user.
+    pub fn impersonating(&self, user: &str) -> Self {
+        self.with_layer(Layer::Impersonate(user.into()))
+    }
+
+    /// A handle whose requests leave the server's warnings with the caller, and do not log them.
+    pub fn collecting_warnings(&self) -> (Self, Collected) {
+        let collected = Collected::default();
+        (self.with_client(self.api.client().with_warnings(Warnings::Collected(collected.clone()))), collected)
+    }
+
+    /// Fails while a host that contends for a Lease does not hold it.
+    pub fn may_write(&self) -> Result<(), CallError> {
+        self.transport().may_write()
+    }
+
+    /// Looks a kind up in discovery.
+    pub async fn resolve(&self, kind: &Kind) -> Result<Arc<Resource>, CallError> {
+        self.api.discovery().resolve(kind).await
+    }
+
+    /// Whether the server surely has the kind in no version.
+    pub async fn is_gone(&self, kind: &Kind) -> bool {
+        self.api.discovery().is_gone(kind).await
+    }
+
+    /// Every kind that can be listed, in its preferred version, and an error for each API that did not answer.
+    pub async fn all_resources(&self) -> Result<(Vec<Arc<Resource>>, Vec<CallError>), CallError> {
+        self.api.discovery().all_resources().await
+    }
+
+    /// Sends any request but a list, and returns the reply as it came.
+    pub async fn request(&self, request: &Request, body: Option<String>) -> Result<String, CallError> {
+        self.api.request(request, body).await
+    }
+
+    /// Sends a request whose reply is the object.
+    pub async fn object(&self, request: &Request, body: Option<String>) -> Result<Object, CallError> {
+        self.api.object(request, body).await
+    }
+
+    /// Asks for one page of a list.
+    pub async fn page<'a>(&'a self, list: &'a Request) -> Result<Page<'a>, CallError> {
+        self.api.page(list).await
+    }
+
+    /// Sends the subscriber a list and then every change. A full channel holds the watch back, so nothing piles up.
+    pub fn watch(&self, key: WatchKey, subscriber: impl Into<Subscriber>) -> Subscription {
+        self.hub.subscribe(&self.api, key, subscriber.into())
+    }
+
+    pub(crate) fn transport(&self) -> &Transport {
+        self.api.client().transport()
+    }
+
+    pub(crate) fn with_layer(&self, layer: Layer) -> Self {
+        self.with_client(self.api.client().with_layer(layer))
+    }
+
+    fn with_client(&self, client: Client) -> Self {
+        Self { api: self.api.with_client(client), hub: self.hub.clone() }
+    }
+}

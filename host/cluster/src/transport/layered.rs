@@ -1,0 +1,110 @@
+//! A connection with its layers.
+
+use std::{sync::Arc, time::Duration};
+
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use kube::client::Body;
+use wopf_contract::CallError;
+
+use super::{ConnectError, Fence, Target, connection::Connection};
+use crate::error::first_line;
+
+/// Asking who one is takes a POST, and changes nothing.
+const WHO_AM_I: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
+
+/// A rule that every request passes, retries and watches included.
+#[derive(Clone)]
+pub(crate) enum Layer {
+    /// Each request is made as this user.
+    Impersonate(Arc<str>),
+    /// A write is refused while the fence is closed.
+    WriteFence(Arc<Fence>),
+}
+
+impl Layer {
+    fn apply(&self, request: &mut Request<Body>) -> Result<(), CallError> {
+        match self {
+            Self::Impersonate(user) => {
+                let user = HeaderValue::try_from(&**user).map_err(|error| CallError::bad_call(error.to_string()))?;
+                request.headers_mut().insert("impersonate-user", user);
+                Ok(())
+            }
+            Self::WriteFence(_) if request.method() == Method::GET || request.uri().path() == WHO_AM_I => Ok(()),
+            Self::WriteFence(fence) => fence.check(),
+        }
+    }
+}
+
+/// Sends HTTP requests through its layers. A layer can be added, and never removed.
+#[derive(Clone)]
+pub(crate) struct Transport {
+    connection: Arc<Connection>,
+    layers: Arc<[Layer]>,
+}
+
+impl Transport {
+    pub async fn connect(target: &Target) -> Result<Self, ConnectError> {
+        Ok(Self { connection: Arc::new(Connection::open(target).await?), layers: Arc::default() })
+    }
+
+    pub fn with_layer(&self, layer: Layer) -> Self {
+        Self { connection: self.connection.clone(), layers: self.layers.iter().cloned().chain([layer]).collect() }
+    }
+
+    pub fn target(&self) -> &Target {
+        &self.connection.target
+    }
+
+    pub fn server(&self) -> &str {
+        &self.connection.server
+    }
+
+    pub fn default_namespace(&self) -> &str {
+        &self.connection.default_namespace
+    }
+
+    /// Whom its requests impersonate.
+    pub fn user(&self) -> Option<Arc<str>> {
+        self.layers.iter().rev().find_map(|layer| match layer {
+            Layer::Impersonate(user) => Some(user.clone()),
+            Layer::WriteFence(_) => None,
+        })
+    }
+
+    /// Fails if a write would be refused now.
+    pub fn may_write(&self) -> Result<(), CallError> {
+        self.layers.iter().try_for_each(|layer| match layer {
+            Layer::Impersonate(_) => Ok(()),
+            Layer::WriteFence(fence) => fence.check(),
+        })
+    }
+
+    /// Returns once the headers of the response have come, which must be within `limit`.
+    pub async fn send(&self, mut request: Request<Body>, limit: Duration) -> Result<Response<Body>, CallError> {
+        for layer in self.layers.iter() {
+            layer.apply(&mut request)?;
+        }
+        let response = self.within(limit, self.connection.client().send(request)).await;
+        if !response.as_ref().is_ok_and(|response| response.status() != StatusCode::UNAUTHORIZED) {
+            self.connection.reread().await;
+        }
+        response
+    }
+
+    /// Waits for one step of an exchange. If it fails or takes too long, the error names the server and the root cause.
+    pub async fn within<T>(
+        &self,
+        limit: Duration,
+        step: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, CallError> {
+        let why = match tokio::time::timeout(limit, step).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) => {
+                let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+                causes.last().map(first_line).unwrap_or_default()
+            }
+            Err(_) => format!("it was silent for {} s", limit.as_secs()),
+        };
+        Err(CallError::new(CallError::UNREACHABLE, format!("cannot reach the API server at {}: {why}", self.server())))
+    }
+}

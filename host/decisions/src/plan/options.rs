@@ -1,0 +1,41 @@
+//! Which options of a handler go together.
+
+use wopf_contract::{Handler, HandlerType, Millis};
+
+const MAX_MAPPINGS: usize = 4;
+
+/// The error is a sentence for the plugin's author.
+pub(super) fn check(handler: &Handler) -> Result<(), String> {
+    if handler.related.len() > MAX_MAPPINGS {
+        return Err(format!("it has more than {MAX_MAPPINGS} mappings"));
+    }
+    use HandlerType::*;
+    let r#type = handler.r#type;
+    let set = serde_json::to_value(handler).map_err(|error| error.to_string())?;
+    if let Some(key) = set.as_object().into_iter().flatten().map(|(key, _)| key).find(|key| !r#type.takes(key)) {
+        return Err(format!("a {type} handler has no option {key}"));
+    }
+    let whole_plugin = handler.kinds.is_empty();
+    let about_objects = handler.filter != Default::default() || !handler.owns.is_empty() || !handler.related.is_empty();
+    let scheduled = handler.interval.is_some() || handler.cron.is_some();
+    let zero = |millis: Option<Millis>| millis.is_some_and(|millis| millis.0 == 0);
+    let faults = [
+        (whole_plugin && !matches!(r#type, Reconcile | Timer | Startup | Cleanup), "it names no kind"),
+        (whole_plugin && (about_objects || handler.idle.is_some()), "filters, idle, owns and related need a kind"),
+        (!whole_plugin && !handler.watches.is_empty(), "watches is for handlers without an object; use related"),
+        (r#type == Timer && !scheduled && handler.idle.is_none(), "a timer needs an interval, a cron or idle"),
+        (handler.interval.is_some() && handler.cron.is_some(), "interval and cron exclude each other"),
+        (handler.time_zone.is_some() && handler.cron.is_none(), "a time zone needs a cron schedule"),
+        (handler.fixed_rate && handler.interval.is_none(), "a fixed rate needs an interval"),
+        (zero(handler.interval) || zero(handler.timeout), "an interval or timeout cannot be zero"),
+        (handler.concurrency == Some(0) || handler.retry.attempts == Some(0), "concurrency and attempts start at 1"),
+        (handler.optional && handler.on_unmatch, "on_unmatch needs the finalizer, so it cannot be optional"),
+        (
+            r#type == Delete
+                && !handler.optional
+                && (handler.retry.attempts.is_some() || handler.retry.deadline.is_some()),
+            "a delete handler is retried until it succeeds, so only an optional one takes attempts or a deadline",
+        ),
+    ];
+    faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, fault)| Err(fault.to_owned()))
+}

@@ -1,0 +1,61 @@
+//! Where a module comes from.
+
+use std::{
+    path::{Path, PathBuf},
+    str::FromStr,
+    time::SystemTime,
+};
+
+use anyhow::{Context, Result, bail};
+use oci_client::Reference;
+use wopf_sandbox::MAX_MODULE_BYTES;
+
+use crate::{files, registry};
+
+/// The `module` of a WasmOperator.
+pub enum ModuleSource {
+    Oci(Reference),
+    File(PathBuf),
+}
+
+impl FromStr for ModuleSource {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.split_once("://") {
+            Some(("oci", _)) => registry::reference(text).map(Self::Oci),
+            Some(("file", path)) => Ok(Self::File(path.into())),
+            _ => bail!("the module {text:?} must start with oci:// or file://"),
+        }
+    }
+}
+
+/// A module's bytes.
+pub struct Fetched {
+    /// That of its OCI manifest, or of its file.
+    pub digest: String,
+    pub bytes: Vec<u8>,
+}
+
+/// The folder that `file://` modules must lie under.
+pub struct ModuleDirectory(PathBuf);
+
+impl ModuleDirectory {
+    pub fn new(folder: &Path) -> Result<Self> {
+        folder.canonicalize().map(Self).with_context(|| format!("cannot use {}", folder.display()))
+    }
+
+    pub fn read(&self, path: &Path) -> Result<Fetched> {
+        // A file outside gets the same answer as a missing one, so that the status does not tell which files the host has.
+        let path = self.0.join(path).canonicalize().ok().filter(|path| path.starts_with(&self.0) && path.is_file());
+        let path = path.with_context(|| format!("there is no such file under {}", self.0.display()))?;
+        let bytes = files::read(&path, MAX_MODULE_BYTES)?;
+        Ok(Fetched { digest: registry::digest_of(&bytes), bytes })
+    }
+
+    /// The size and time of a file, which change when it is replaced.
+    pub fn stamp(&self, path: &Path) -> Option<(u64, SystemTime)> {
+        let metadata = self.0.join(path).metadata().ok()?;
+        Some((metadata.len(), metadata.modified().ok()?))
+    }
+}

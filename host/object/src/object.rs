@@ -1,0 +1,213 @@
+//! An object as text, with only its metadata parsed. Content of any depth passes through unread.
+
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use wopf_contract::{Kind, ObjectRef};
+
+use crate::{Uid, Version, guard_is_off};
+
+/// One version of a Kubernetes object.
+#[derive(Clone, Debug)]
+pub struct Object {
+    /// JSON with `apiVersion` and `kind`, and as a rule without `managedFields`.
+    pub text: Arc<str>,
+    pub meta: Meta,
+    /// False if only the metadata was asked for.
+    pub whole: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Meta {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub uid: String,
+    pub resource_version: String,
+    pub generation: Option<i64>,
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub finalizers: Vec<String>,
+    pub owner_references: Vec<OwnerRef>,
+    pub deletion_timestamp: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct OwnerRef {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+    pub uid: String,
+    pub controller: bool,
+}
+
+#[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl std::borrow::Borrow<str> for Name<'_> {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+type Fields<'a> = BTreeMap<Name<'a>, &'a RawValue>;
+
+impl Object {
+    /// Reads what the server sent. List items and metadata-only replies do not name their kind, so it is given.
+    pub fn decode(kind: &Kind, raw: &str, whole: bool) -> serde_json::Result<Self> {
+        Self::decode_without(&["managedFields"], kind, raw, whole)
+    }
+
+    /// For the few requests that ask who wrote which field.
+    pub fn decode_with_managed_fields(kind: &Kind, raw: &str, whole: bool) -> serde_json::Result<Self> {
+        Self::decode_without(&[], kind, raw, whole)
+    }
+
+    fn decode_without(unwanted: &[&str], kind: &Kind, raw: &str, whole: bool) -> serde_json::Result<Self> {
+        if guard_is_off("4") {
+            serde_json::from_str::<serde_json::Value>(raw)?;
+        }
+        let mut fields: Fields = serde_json::from_str(raw)?;
+        let mut metadata: Fields = serde_json::from_str(fields.remove("metadata").map_or("{}", RawValue::get))?;
+        for name in unwanted {
+            metadata.remove(*name);
+        }
+        fields.retain(|name, _| whole && !matches!(&*name.0, "apiVersion" | "kind"));
+
+        let mut text = Vec::with_capacity(raw.len() + 64);
+        append(&mut text, "apiVersion", &kind.api_version, b'{')?;
+        append(&mut text, "kind", &kind.kind, b',')?;
+        let start = text.len() + r#","metadata":"#.len();
+        append(&mut text, "metadata", &metadata, b',')?;
+        let end = text.len();
+        // Filters mostly ask for the status, so it comes first.
+        for (name, value) in fields.remove_entry("status").into_iter().chain(fields) {
+            append(&mut text, &name.0, value, b',')?;
+        }
+        text.push(b'}');
+        let text: Arc<str> = str::from_utf8(&text).map_err(serde::de::Error::custom)?.into();
+        Ok(Self { meta: serde_json::from_str(&text[start..end])?, text, whole })
+    }
+
+    /// Reads the metadata again from text that [`Object::decode`] made.
+    pub fn from_text(text: Arc<str>, whole: bool) -> Self {
+        let meta = member(&text, "metadata").and_then(first).map(|(meta, _)| meta).unwrap_or_default();
+        Self { text, meta, whole }
+    }
+
+    /// The JSON text at a path; `None` for null.
+    pub fn field(&self, path: &[impl AsRef<str>]) -> Option<&str> {
+        let mut path = path.iter().map(AsRef::as_ref).peekable();
+        let start = if path.next_if_eq(&"status").is_some() { self.status_onwards()? } else { &self.text };
+        let found = path.try_fold(start, |text, segment| match text.starts_with('[') {
+            true => Some(first::<Vec<&RawValue>>(text)?.0.get(segment.parse::<usize>().ok()?)?.get()),
+            false => member(text, segment),
+        });
+        Some(first::<&RawValue>(found?)?.0.get()).filter(|text| *text != "null")
+    }
+
+    /// The status follows the metadata or is absent, so the content is not read.
+    fn status_onwards(&self) -> Option<&str> {
+        first::<serde::de::IgnoredAny>(member(&self.text, "metadata")?)?.1.strip_prefix(r#","status":"#)
+    }
+
+    /// Aggregated APIs may give no UID; the name then stands in.
+    pub fn uid(&self) -> Uid {
+        match self.meta.uid.as_str() {
+            "" => Uid::of(&format!("{}/{}", self.meta.namespace.as_deref().unwrap_or_default(), self.meta.name)),
+            uid => Uid::of(uid),
+        }
+    }
+
+    pub fn version(&self) -> Version {
+        Version::of(&self.meta.resource_version)
+    }
+
+    /// Its namespace, or for a Namespace its own name.
+    pub fn home(&self) -> Option<&str> {
+        let is_namespace = || self.text.starts_with(r#"{"apiVersion":"v1","kind":"Namespace","#);
+        self.meta.namespace.as_deref().or_else(|| is_namespace().then_some(&self.meta.name))
+    }
+
+    pub fn is_deleting(&self) -> bool {
+        self.meta.deletion_timestamp.is_some()
+    }
+
+    pub fn controller(&self) -> Option<&OwnerRef> {
+        self.meta.owner_references.iter().find(|owner| owner.controller)
+    }
+
+    pub fn reference(&self, kind: &Kind) -> ObjectRef {
+        ObjectRef::new(kind, self.meta.namespace.as_deref(), &self.meta.name, &self.meta.uid)
+    }
+}
+
+fn append(text: &mut Vec<u8>, name: &str, value: &(impl Serialize + ?Sized), before: u8) -> serde_json::Result<()> {
+    text.push(before);
+    serde_json::to_writer(&mut *text, name)?;
+    text.push(b':');
+    serde_json::to_writer(text, value)
+}
+
+/// The value that the text starts with, and what follows it.
+fn first<'a, T: Deserialize<'a>>(text: &'a str) -> Option<(T, &'a str)> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    Some((values.next()?.ok()?, text[values.byte_offset()..].trim_start()))
+}
+
+/// The text from the start of a member's value on. Nothing after it is read.
+fn member<'a>(object: &'a str, wanted: &str) -> Option<&'a str> {
+    let mut rest = object.strip_prefix('{')?;
+    loop {
+        let (name, after) = first::<Name>(rest)?;
+        let value = after.strip_prefix(':')?.trim_start();
+        if name.0 == wanted {
+            return Some(value);
+        }
+        rest = first::<serde::de::IgnoredAny>(value)?.1.strip_prefix(',')?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn decoding_names_the_kind_and_drops_managed_fields() {
+        let raw = r#"{"kind":"Partial","metadata":{"name":"a","managedFields":[{}]},"da\"ta":{"x":[1,null]}}"#;
+        let object = Object::decode(&Kind::new("v1", "ConfigMap"), raw, true).unwrap();
+        let expected =
+            json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "da\"ta": {"x": [1, null]}});
+        assert_eq!(serde_json::from_str::<Value>(&object.text).unwrap(), expected);
+        assert_eq!(object.field(&["da\"ta", "x", "0"]), Some("1"));
+        assert_eq!(object.field(&["da\"ta", "x", "1"]), None);
+    }
+
+    #[test]
+    fn fields_are_found_among_spaces_and_scalars() {
+        let raw = r#"{"spec": { "a" : 1 , "b":true, "c" : [ {"d": -1.5} ], "e":"x" }, "status":7}"#;
+        let object = Object::decode(&Kind::new("v1", "Thing"), raw, true).unwrap();
+        let found = ["spec.a", "spec.b", "spec.c.0.d", "spec.e", "status", "spec.f", "spec.a.x", "spec.status"]
+            .map(|path| object.field(&path.split('.').collect::<Vec<_>>()).unwrap_or("-"));
+        assert_eq!(found, ["1", "true", "-1.5", "\"x\"", "7", "-", "-", "-"]);
+    }
+
+    #[test]
+    fn only_the_objects_own_status_is_its_status() {
+        let raw = r#"{"a":{"status":1},"metadata":{"labels":{"status":"x"}},"statuses":2}"#;
+        let object = Object::decode(&Kind::new("v1", "Thing"), raw, true).unwrap();
+        assert_eq!((object.field(&["status"]), object.field(&["a", "status"])), (None, Some("1")));
+    }
+
+    #[test]
+    fn content_of_any_depth_is_passed_on() {
+        let deep = "[".repeat(10_000) + &"]".repeat(10_000);
+        let raw = format!(r#"{{"metadata":{{"name":"a"}},"spec":{deep},"status":{{"phase":"x"}}}}"#);
+        let object = Object::decode(&Kind::new("v1", "Deep"), &raw, true).unwrap();
+        assert_eq!(object.field(&["status", "phase"]), Some("\"x\""));
+    }
+}

@@ -1,0 +1,125 @@
+//! Who makes a call, and for which object.
+
+use std::sync::{Arc, Mutex};
+
+use serde::de::DeserializeOwned;
+use wopf_contract::{CallError, Event, Kind, ObjectRef};
+use wopf_decisions::{
+    Key, Scheduler, Secrets, names,
+    plan::{HandlerId, HandlerPlan, KindPlan, covers, is_secret},
+};
+use wopf_object::{Now, lock};
+use wopf_sandbox::HostResult;
+
+use crate::Plugin;
+
+/// The object that a handler runs for.
+pub struct Subject {
+    pub reference: ObjectRef,
+    pub key: Key,
+    pub kind: Arc<KindPlan>,
+}
+
+/// Whether a call may change anything in the cluster.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    ReadWrite,
+    /// For index, `when` and mapping functions.
+    ReadOnly,
+}
+
+pub struct Caller {
+    pub plugin: Arc<Plugin>,
+    handler: HandlerId,
+    /// `None` for a handler of the plugin as a whole.
+    subject: Option<Subject>,
+    access: Access,
+    /// The values of the Secrets that the call has read or written.
+    secrets: Mutex<Secrets>,
+}
+
+impl Caller {
+    pub fn new(plugin: Arc<Plugin>, handler: HandlerId, subject: Option<Subject>, access: Access) -> Self {
+        Self { plugin, handler, subject, access, secrets: Mutex::default() }
+    }
+
+    pub fn handler(&self) -> &HandlerPlan {
+        self.plugin.plan.handler(self.handler)
+    }
+
+    pub fn field_manager(&self) -> String {
+        names::field_manager(self.plugin.name(), &self.handler().name)
+    }
+
+    /// The handler's object, for the capabilities that need one.
+    pub fn subject(&self) -> HostResult<&Subject> {
+        self.subject.as_ref().ok_or_else(|| CallError::bad_call("a handler of the plugin as a whole has no object"))
+    }
+
+    pub fn object(&self) -> Option<&ObjectRef> {
+        self.subject.as_ref().map(|subject| &subject.reference)
+    }
+
+    /// The key of the record that the call runs for.
+    pub fn key(&self) -> Key {
+        self.subject.as_ref().map_or(Key::PLUGIN, |subject| subject.key)
+    }
+
+    pub fn check_may_write(&self) -> HostResult<()> {
+        match self.access {
+            Access::ReadWrite => Ok(()),
+            Access::ReadOnly => Err(CallError::bad_call("index, `when` and mapping functions cannot write")),
+        }
+    }
+
+    pub fn check_owns(&self, kind: &Kind) -> HostResult<()> {
+        if !covers(&self.handler().owns, kind) {
+            let message = format!("the handler {} does not declare that it owns {kind}", self.handler().name);
+            return Err(CallError::new(CallError::UNDECLARED, message));
+        }
+        Ok(())
+    }
+
+    /// Runs a function on the scheduler. It is given the key of the call's record.
+    pub async fn ask<T: Send + 'static>(
+        &self,
+        ask: impl FnOnce(&mut Scheduler, Key, Now) -> T + Send + 'static,
+    ) -> HostResult<T> {
+        let key = self.key();
+        self.plugin.scheduler.ask(move |scheduler, now| ask(scheduler, key, now)).await
+    }
+
+    /// If this is a Secret, or a list of them, its values are hidden from now on.
+    pub fn note_content(&self, kind: &Kind, json: &str) {
+        if is_secret(kind) {
+            lock(&self.secrets).note(json);
+        }
+    }
+
+    pub fn hide_secrets(&self, message: String) -> String {
+        lock(&self.secrets).hide(message)
+    }
+
+    pub fn hide_secrets_in_error(&self, error: CallError) -> CallError {
+        lock(&self.secrets).hide_in_error(error)
+    }
+
+    /// Tells users what the host has done for the handler's object, in the log and in an Event.
+    pub fn inform(&self, reason: &str, message: String) {
+        let Some(object) = self.object() else { return };
+        tracing::info!(plugin = self.plugin.name(), handler = self.handler().name, %object, reason, "{message}");
+        self.plugin.events.record(object.clone(), Event::normal(reason, message));
+    }
+
+    /// Tells users of a problem with the handler's object, in the log and in an Event.
+    pub fn warn(&self, reason: &str, message: &str) {
+        if let Some(object) = self.object() {
+            self.plugin.events.warn(object.clone(), reason, message);
+        }
+    }
+}
+
+/// Reads one of a guest's arguments. `what` names it in the error.
+pub fn parse<T: DeserializeOwned>(what: &str, json: &str) -> HostResult<T> {
+    serde_json::from_str(json).map_err(|error| CallError::bad_call(format!("the {what} cannot be read: {error}")))
+}

@@ -1,0 +1,90 @@
+//! Sends the requests of a call, and notes what each shows: the values of Secrets, the server's warnings, and writes to
+//! related objects.
+
+use wopf_contract::{CallError, Event, Kind, ObjectRef, PatchType, Request, Verb};
+use wopf_decisions::plan::covers;
+use wopf_object::{Object, Uid, Version};
+use wopf_sandbox::HostResult;
+
+use super::caller::Caller;
+
+/// Sends a request whose reply is the object.
+pub async fn object(caller: &Caller, request: &Request, body: Option<String>) -> HostResult<Object> {
+    let (cluster, warnings) = caller.plugin.api.cluster.collecting_warnings();
+    caller.note_content(&request.kind, body.as_deref().unwrap_or_default());
+    let reply = caller.plugin.api.object_through(&cluster, request, body).await;
+    caller.note_content(&request.kind, reply.as_ref().map_or("", |object| &object.text));
+    report_warnings(caller, request, warnings.take());
+    let object = reply?;
+    if !request.verb.reads() && !request.dry_run {
+        note_write(caller, &request.kind, object.uid(), Some(object.version())).await;
+    }
+    Ok(object)
+}
+
+/// Sends a list, a delete or a request to a subresource.
+pub async fn text(caller: &Caller, request: &Request, body: Option<String>) -> HostResult<String> {
+    let (cluster, warnings) = caller.plugin.api.cluster.collecting_warnings();
+    let reply = match request.verb {
+        Verb::List => caller.plugin.api.send(request, async { cluster.page(request).await?.into_text().await }).await,
+        _ => caller.plugin.api.send(request, cluster.request(request, body)).await,
+    };
+    caller.note_content(&request.kind, reply.as_deref().unwrap_or_default());
+    report_warnings(caller, request, warnings.take());
+    reply
+}
+
+/// Another object as it is now, with its `managedFields`. `None` if there is none of that name.
+pub async fn inspect(caller: &Caller, object: &ObjectRef, whole: bool) -> HostResult<Option<Object>> {
+    let mut request = Request::about(Verb::Get, object);
+    request.metadata_only = !whole;
+    request.managed_fields = true;
+    match self::object(caller, &request, None).await {
+        Err(error) if error.is(CallError::NOT_FOUND) => Ok(None),
+        found => found.map(Some),
+    }
+}
+
+/// A patch of another object's metadata, in the handler's name.
+pub fn patch_of(caller: &Caller, object: &ObjectRef, patch_type: PatchType) -> Request {
+    let mut request = Request::about(Verb::Patch, object);
+    request.patch_type = patch_type;
+    request.field_manager = Some(caller.field_manager());
+    request.metadata_only = true;
+    request
+}
+
+/// Tells the scheduler of the handler's own write to a related object, so that this does not end its backoff. A delete has no version.
+pub async fn note_write(caller: &Caller, kind: &Kind, uid: Uid, version: Option<Version>) {
+    if covers(&caller.handler().related, kind) {
+        let handler = caller.handler().id;
+        _ = caller.ask(move |scheduler, key, _| scheduler.note_related_write(key, handler, uid, version)).await;
+    }
+}
+
+/// Each warning is logged once, and shown once in each namespace, as an Event on the handler's object.
+fn report_warnings(caller: &Caller, request: &Request, warnings: Vec<String>) {
+    let (plugin, own, kind) = (&caller.plugin, caller.object(), &request.kind.kind);
+    let mut unseen = Vec::new();
+    for warning in warnings.into_iter().map(|warning| caller.hide_secrets(warning)) {
+        if plugin.events.is_news(["ServerWarning", kind, &warning]) {
+            tracing::warn!(
+                plugin = plugin.name(),
+                handler = caller.handler().name,
+                object = own.map(tracing::field::display),
+                "the API server warns, on a request to {} {}: {warning}",
+                request.verb,
+                request.kind,
+            );
+        }
+        let namespace = own.and_then(|own| own.namespace.as_deref()).unwrap_or_default();
+        if plugin.events.is_news(["ServerWarning", kind, &warning, namespace]) {
+            unseen.push(warning);
+        }
+    }
+    if let Some(own) = own.filter(|_| !unseen.is_empty()) {
+        let name = request.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+        let message = format!("the API server warns about {kind}{name}: {}", unseen.join("; "));
+        _ = plugin.events.emit(own.clone(), Event::warning("ServerWarning", message).once(""));
+    }
+}

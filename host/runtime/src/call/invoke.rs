@@ -1,0 +1,132 @@
+//! Runs one handler or one function in a fresh instance.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{oneshot, watch},
+    time::{Instant, sleep, timeout},
+};
+use wopf_contract::Outcome;
+use wopf_decisions::Call;
+use wopf_object::{Version, guard_is_off, text};
+use wopf_sandbox::{Entry, Fault, Reply};
+
+use super::{
+    Signal, Subject,
+    caller::{Access, Caller},
+    session::Session,
+    waits::Waits,
+};
+use crate::{Plugin, capacity::Permit, metrics::Stats};
+
+/// For the error of a run.
+pub const MAX_MESSAGE: usize = 2048;
+/// A daemon that is busy for this long without waiting stops counting as one that is starting.
+const STARTING: Duration = Duration::from_secs(1);
+
+/// A call that is about to be made. It is passed in a box, so that a daemon's task does not keep room for copies of it.
+pub struct Invocation {
+    pub plugin: Arc<Plugin>,
+    pub call: Call,
+    pub subject: Option<Subject>,
+    pub permit: Permit,
+    /// For a daemon.
+    pub signal: Option<watch::Receiver<Signal>>,
+    /// True once the plugin is asked to stop. A daemon is told by its signal instead.
+    pub stopping: watch::Receiver<bool>,
+}
+
+/// How a handler's run ended.
+pub struct Ran {
+    pub outcome: Outcome,
+    /// The version of its object that the handler has accounted for.
+    pub seen: Version,
+    /// The instance was ended by force, or crashed.
+    pub faulted: bool,
+}
+
+impl Invocation {
+    pub async fn run_handler(self: Box<Self>) -> Ran {
+        let (reply, mut session) = self.enter(None).await;
+        let reply = reply.and_then(Reply::into_outcome);
+        let faulted = reply.is_err();
+        let mut outcome = reply.unwrap_or_else(|fault| Outcome::retry(fault.to_string()));
+        if let Outcome::Done | Outcome::Again(_) = outcome
+            && let Err(error) = session.prune_if_asked().await
+        {
+            outcome = Outcome::retry(format!("cannot prune its children: {error}"));
+        }
+        if let Outcome::Retry { message, .. } | Outcome::Failed(message) = &mut outcome {
+            *message = presentable(&session, std::mem::take(message));
+        }
+        Ran { outcome, seen: session.seen(), faulted }
+    }
+
+    /// Calls an index, mapping or `when` function. Returns its JSON, or its error.
+    pub async fn run_query(self: Box<Self>, function: &str) -> Result<String, String> {
+        let (reply, session) = self.enter(Some(function)).await;
+        let answer = reply.and_then(Reply::into_json).unwrap_or_else(|fault| Err(fault.to_string()));
+        answer.map_err(|message| presentable(&session, message))
+    }
+
+    async fn enter(self: Box<Self>, function: Option<&str>) -> (Result<Reply, Fault>, Box<Session>) {
+        let Self { plugin, call, subject, mut permit, signal, mut stopping } = *self;
+        let (settings, handler) = (&plugin.settings, plugin.plan.handler(call.handler));
+        let (entry, access) = match function {
+            Some(function) => (Entry::Query(function), Access::ReadOnly),
+            None => (Entry::Handle(&handler.name), Access::ReadWrite),
+        };
+        let own_timeout = handler.timeout.map(Duration::from);
+        let limits =
+            if signal.is_some() { settings.daemon_limits(own_timeout) } else { settings.call_limits(own_timeout) };
+
+        let caller = Caller::new(plugin.clone(), call.handler, subject, access);
+        if let (Ok(subject), Some(body), false) = (caller.subject(), &call.body, guard_is_off("27")) {
+            caller.note_content(&subject.kind.kind, body.text());
+        }
+        let starting_seat = permit.take_starting_seat();
+        let (waited, first_wait) = oneshot::channel();
+        let waits = signal.clone().map(|signal| Waits::new(signal, waited));
+        let session = Box::new(Session::new(caller, call, permit, waits));
+
+        let interrupt = async {
+            if let Some(_seat) = starting_seat {
+                _ = timeout(STARTING, first_wait).await;
+            }
+            match signal {
+                Some(mut signal) => drop(signal.wait_for(|signal| signal.stop).await),
+                None => drop(stopping.wait_for(|stopping| *stopping).await),
+            }
+            sleep(settings.grace).await;
+            Fault::Grace(settings.grace)
+        };
+        let _counted = LiveInstance::count(&plugin.stats);
+        let began = Instant::now();
+        let ended = plugin.module.call(entry, session, limits, interrupt).await;
+        // An index is called by its handler's name. A `when` or a mapping is no run of the handler.
+        if function.is_none_or(|function| function == handler.name) {
+            plugin.stats.count_duration(&handler.name, began.elapsed());
+        }
+        ended
+    }
+}
+
+fn presentable(session: &Session, message: String) -> String {
+    text::shorten(&session.caller().hide_secrets(message), MAX_MESSAGE).into_owned()
+}
+
+/// Counts an instance until it is dropped, which also happens when its task is aborted.
+struct LiveInstance<'a>(&'a Stats);
+
+impl<'a> LiveInstance<'a> {
+    fn count(stats: &'a Stats) -> Self {
+        stats.instances.inc();
+        Self(stats)
+    }
+}
+
+impl Drop for LiveInstance<'_> {
+    fn drop(&mut self) {
+        self.0.instances.dec();
+    }
+}

@@ -1,0 +1,28 @@
+//! The host's side of one call into a guest.
+//!
+//! `invoke` runs the instance, and `session` routes each `HostCall` to a capability. Each of the other files is one
+//! capability: it owns the state that it needs, and is given the `Caller`.
+
+mod caller;
+mod children;
+mod deletes;
+mod events;
+mod exchange;
+mod growth;
+mod invoke;
+mod memory;
+mod own_object;
+mod prune;
+mod requests;
+mod session;
+mod standalone;
+mod status;
+mod store;
+mod waits;
+
+pub use self::standalone::{Query, query};
+pub(crate) use self::{
+    caller::Subject,
+    invoke::{Invocation, MAX_MESSAGE},
+    waits::Signal,
+};

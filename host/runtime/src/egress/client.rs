@@ -1,0 +1,133 @@
+//! Sends a guest's requests, at the allowed rate and within bounds.
+
+use std::{
+    sync::{Arc, Mutex, OnceLock},
+    time::Duration,
+};
+
+use http::{HeaderValue, Request, Response, header};
+use http_body_util::BodyExt;
+use hyper::body::Body;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::{TokioExecutor, TokioTimer},
+};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep_until, timeout_at},
+};
+use wopf_cluster::Cluster;
+use wopf_object::{Rate, RateLimit, lock};
+use wopf_sandbox::{HttpBody, HttpError};
+
+use super::{AllowedHost, bounded::Bounded, resolver::Resolver};
+use crate::clock;
+
+/// From the start of a request to the end of its response.
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REQUEST: u64 = 8 * 1024 * 1024;
+const MAX_RESPONSE: u64 = 16 * 1024 * 1024;
+const REQUESTS_AT_ONCE: usize = 32;
+
+pub struct Egress {
+    plugin: String,
+    routes: Vec<Route>,
+    requests: Arc<Semaphore>,
+    /// A host that lost its Lease acts on nothing outside, either.
+    cluster: Cluster,
+}
+
+type Pool = Client<HttpsConnector<HttpConnector<Resolver>>, Bounded<HttpBody>>;
+
+struct Route {
+    allowed: AllowedHost,
+    /// Made on first use, since the system's roots are large.
+    client: OnceLock<Pool>,
+    used: Mutex<RateLimit>,
+}
+
+impl Egress {
+    pub fn new(plugin: &str, allowed: Vec<AllowedHost>, cluster: Cluster) -> Self {
+        let routes =
+            allowed.into_iter().map(|allowed| Route { allowed, client: OnceLock::new(), used: Mutex::default() });
+        Self {
+            plugin: plugin.to_owned(),
+            routes: routes.collect(),
+            requests: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            cluster,
+        }
+    }
+
+    pub async fn send(
+        self: Arc<Self>,
+        request: Request<HttpBody>,
+        timeout: Option<Duration>,
+    ) -> Result<Response<HttpBody>, HttpError> {
+        let Some(route) = self.routes.iter().find(|route| route.allowed.allows(request.uri())) else {
+            tracing::debug!(
+                plugin = self.plugin,
+                host = request.uri().host(),
+                "refused a request to a host that is not allowed"
+            );
+            return Err(HttpError::Denied);
+        };
+        let deadline = Instant::now() + timeout.unwrap_or(TIMEOUT).min(TIMEOUT);
+        let sent = timeout_at(deadline, async {
+            let permit = self.requests.clone().acquire_owned().await.ok();
+            sleep_until(route.take_turn(deadline).ok_or(HttpError::Timeout)?).await;
+            self.cluster.may_write().map_err(|error| HttpError::Failed(error.message))?;
+            let request =
+                request.map(|body| Bounded::new(body, deadline, MAX_REQUEST, HttpError::RequestTooLarge, None));
+            let mut response = route
+                .client
+                .get_or_init(|| route.connect())
+                .request(request)
+                .await
+                .map_err(|error| describe(&error))?;
+            mark_if_undelimited(&mut response);
+            let bounded = |body| Bounded::new(body, deadline, MAX_RESPONSE, HttpError::ResponseTooLarge, permit);
+            Ok(response.map(|body| bounded(body.map_err(|error| describe(&error))).boxed_unsync()))
+        });
+        sent.await.unwrap_or(Err(HttpError::Timeout))
+    }
+}
+
+impl Route {
+    fn connect(&self) -> Pool {
+        let (allowed, roots) = (&self.allowed, self.allowed.roots());
+        // This takes the one provider that is built in, as kube does.
+        #[allow(deprecated)]
+        let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
+        let mut tcp = HttpConnector::new_with_resolver(Resolver { exact: !allowed.host.contains('*') });
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let connector =
+            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
+        Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_max_idle_per_host(4).build(connector)
+    }
+
+    /// When the rate allows the next request, unless that is too late.
+    fn take_turn(&self, deadline: Instant) -> Option<Instant> {
+        let Some(per_second) = self.allowed.rate else { return Some(Instant::now()) };
+        let rate = Rate { burst: 0, interval: Duration::from_secs_f64(1.0 / per_second) };
+        let (mut used, now) = (lock(&self.used), clock::now());
+        let turn = Some(Instant::now() + used.delay(rate, now).duration).filter(|turn| *turn < deadline)?;
+        used.spend(rate, now);
+        Some(turn)
+    }
+}
+
+/// A guest is not shown `Transfer-Encoding`, and could not tell a body that was cut short from a chunked one.
+fn mark_if_undelimited(response: &mut Response<impl Body>) {
+    let encodings = response.headers().get(header::TRANSFER_ENCODING).and_then(|value| value.to_str().ok());
+    let is_chunked = encodings.is_some_and(|all| all.trim_end().to_ascii_lowercase().ends_with("chunked"));
+    if !is_chunked && response.body().size_hint().exact().is_none() {
+        response.headers_mut().insert(wopf_contract::UNDELIMITED, HeaderValue::from_static("true"));
+    }
+}
+
+fn describe(error: &(dyn std::error::Error + 'static)) -> HttpError {
+    let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    root.downcast_ref().cloned().unwrap_or_else(|| HttpError::Failed(root.to_string()))
+}

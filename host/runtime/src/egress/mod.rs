@@ -1,0 +1,9 @@
+//! Outbound HTTP, to what the deployer allows and nowhere else.
+
+mod allowed;
+mod bounded;
+mod client;
+mod resolver;
+
+pub use self::allowed::AllowedHost;
+pub(crate) use self::client::Egress;

@@ -1,0 +1,161 @@
+//! A plugin's requests to the API server: a bounded number at once, with endless rewrites and loops of deletes slowed down.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use tokio::sync::{Notify, Semaphore};
+use wopf_cluster::Cluster;
+use wopf_contract::{CallError, ObjectRef, Request, Verb};
+use wopf_decisions::writes::{DeleteLimiter, Doomed, WriteLimiter};
+use wopf_object::{Delay, Digest, Now, Object, Reported, Version, guard_is_off, lock};
+
+use super::events::Events;
+use crate::{clock, health::HealthMonitor, metrics::Stats};
+
+/// Each takes a connection.
+const REQUESTS_AT_ONCE: usize = 32;
+const SWEEP_PERIOD: Duration = Duration::from_secs(5);
+
+pub struct Api {
+    /// With the plugin's identity. Discovery and watches use it directly.
+    pub cluster: Cluster,
+    events: Arc<Events>,
+    stats: Arc<Stats>,
+    health: HealthMonitor,
+    connections: Semaphore,
+    writes: Mutex<WriteLimiter>,
+    deletes: Mutex<DeleteLimiter>,
+    /// One of the two limiters holds entries.
+    needs_sweep: Notify,
+    /// The kinds and namespaces of the owners whose deletion the plugin's account may not block.
+    unblockable: Mutex<Reported>,
+}
+
+impl Api {
+    pub fn new(cluster: Cluster, events: Arc<Events>, stats: Arc<Stats>, health: HealthMonitor) -> Self {
+        Self {
+            cluster,
+            events,
+            stats,
+            health,
+            connections: Semaphore::new(REQUESTS_AT_ONCE),
+            writes: Mutex::default(),
+            deletes: Mutex::default(),
+            needs_sweep: Notify::new(),
+            unblockable: Mutex::default(),
+        }
+    }
+
+    /// Holds one of the plugin's connections while a request runs, and counts the request.
+    pub async fn send<T>(
+        &self,
+        request: &Request,
+        answer: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        let _connection = self.connections.acquire().await;
+        self.stats.count_request(request.verb);
+        let answer = Box::pin(answer).await.inspect_err(|error| self.stats.count_error(request.verb, error));
+        self.health.note_answer(request, answer.as_ref().err());
+        answer
+    }
+
+    /// For requests whose reply is the object.
+    pub async fn object(&self, request: &Request, body: Option<String>) -> Result<Object, CallError> {
+        self.object_through(&self.cluster, request, body).await
+    }
+
+    /// The same, through another client of the plugin's identity.
+    pub async fn object_through(
+        &self,
+        cluster: &Cluster,
+        request: &Request,
+        body: Option<String>,
+    ) -> Result<Object, CallError> {
+        let send = self.send(request, cluster.object(request, body));
+        let Some(name) = request.name.as_deref().filter(|_| !request.verb.reads() && !request.dry_run) else {
+            return send.await;
+        };
+        let target = Digest::of([
+            request.kind.group(),
+            &request.kind.kind,
+            request.namespace.as_deref().unwrap_or_default(),
+            name,
+        ]);
+        let delay = lock(&self.writes).before_write(target, clock::now());
+        self.slow_down(delay).await;
+        let object = send.await?;
+        lock(&self.writes).after_write(target, object.version(), clock::now());
+        self.needs_sweep.notify_one();
+        if delay.is_first && !guard_is_off("17b") {
+            let message =
+                "it is rewritten without end, so writes to it are slowed; another controller may be undoing them";
+            self.events.warn(object.reference(&request.kind), "WritesSlowed", message);
+        }
+        Ok(object)
+    }
+
+    /// Reads an object. `None` if it is gone, or the name now belongs to a successor.
+    pub async fn read(&self, object: &ObjectRef, whole: bool) -> Result<Option<Object>, CallError> {
+        let mut request = Request::about(Verb::Get, object);
+        request.metadata_only = !whole;
+        match self.object(&request, None).await {
+            Err(error) if error.is(CallError::NOT_FOUND) => Ok(None),
+            Err(error) if error.is(CallError::UNKNOWN_KIND) && self.cluster.is_gone(&request.kind).await => Ok(None),
+            found => Ok(Some(found?).filter(|found| found.meta.uid == object.uid)),
+        }
+    }
+
+    /// Waits if deleting this object would go on with a loop.
+    pub async fn pace_delete(&self, doomed: &Doomed, object: &ObjectRef, owner: Option<&ObjectRef>) {
+        let delay = lock(&self.deletes).before_delete(doomed, clock::now());
+        if delay.is_first {
+            let message = format!(
+                "objects such as {object} are made again as fast as they are deleted, so their deletion is slowed; \
+                 change whatever makes them, such as a pod template"
+            );
+            self.events.warn(owner.unwrap_or(object).clone(), "DeletesSlowed", &message);
+        }
+        self.slow_down(delay).await;
+    }
+
+    /// `horizon` is the newest version of the kind that the watches had reported when the delete was `sent`.
+    pub fn count_delete(&self, doomed: &Doomed, horizon: Version, sent: Now) {
+        lock(&self.deletes).after_delete(doomed, horizon, sent);
+        self.needs_sweep.notify_one();
+    }
+
+    /// False once the server has refused `blockOwnerDeletion` for an owner of this kind and namespace.
+    pub fn may_block_deletion_of(&self, owner: &ObjectRef) -> bool {
+        !lock(&self.unblockable).contains(kind_and_namespace(owner))
+    }
+
+    pub fn note_cannot_block_deletion_of(&self, owner: &ObjectRef) {
+        lock(&self.unblockable).is_new(kind_and_namespace(owner));
+    }
+
+    /// Gives the limiters' memory back after writes, and sleeps while there are none.
+    pub async fn sweep_for_ever(self: Arc<Self>) {
+        loop {
+            self.needs_sweep.notified().await;
+            tokio::time::sleep(SWEEP_PERIOD).await;
+            let tracks_writes = lock(&self.writes).sweep(clock::now());
+            let tracks_deletes = lock(&self.deletes).sweep(clock::now());
+            if tracks_writes || tracks_deletes {
+                self.needs_sweep.notify_one();
+            }
+        }
+    }
+
+    async fn slow_down(&self, delay: Delay) {
+        if !delay.duration.is_zero() {
+            self.stats.writes_slowed.inc();
+            tokio::time::sleep(delay.duration).await;
+        }
+    }
+}
+
+fn kind_and_namespace(object: &ObjectRef) -> Digest {
+    Digest::of([&object.api_version, &object.kind, object.namespace.as_deref().unwrap_or_default()])
+}

@@ -1,0 +1,106 @@
+//! A deployed plugin: all that a call into it needs. It exists on every replica, whether or not that one is active.
+
+mod api;
+mod events;
+mod link;
+mod log;
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
+
+use tokio::{sync::watch, task::JoinSet};
+use wopf_cluster::Cluster;
+use wopf_decisions::{
+    Key,
+    plan::{HandlerId, Plan},
+};
+use wopf_sandbox::Module;
+
+pub(crate) use self::link::Ask;
+use self::{api::Api, events::Events, link::SchedulerLink, log::GuestLog};
+use crate::{
+    AllowedHost, Health, Loaded, Settings,
+    capacity::{Allowance, Capacity},
+    egress::Egress,
+    health::HealthMonitor,
+    metrics::Stats,
+};
+
+/// What the deployer decides for one plugin.
+#[derive(Clone)]
+pub struct Deployment {
+    /// With the identity that all its requests carry.
+    pub cluster: Cluster,
+    pub settings: Settings,
+    /// The namespaces to watch. Empty for all.
+    pub namespaces: Vec<String>,
+    pub allowed_hosts: Vec<AllowedHost>,
+}
+
+pub struct Plugin {
+    pub plan: Arc<Plan>,
+    pub(crate) module: Arc<Module>,
+    pub(crate) config: Arc<str>,
+    pub(crate) settings: Settings,
+    pub(crate) namespaces: Vec<String>,
+    pub(crate) capacity: Arc<Capacity>,
+    pub(crate) api: Arc<Api>,
+    pub(crate) egress: Arc<Egress>,
+    pub(crate) events: Arc<Events>,
+    pub(crate) log: GuestLog,
+    pub(crate) stats: Arc<Stats>,
+    pub(crate) health: HealthMonitor,
+    pub(crate) scheduler: SchedulerLink,
+    /// The memory of each live daemon at its last wait.
+    pub(crate) daemon_bytes: Mutex<BTreeMap<(Key, HandlerId), usize>>,
+    /// They end when the plugin is dropped.
+    _tasks: JoinSet<()>,
+}
+
+impl Plugin {
+    pub(crate) fn new(loaded: Loaded, deployment: Deployment, host: &Arc<Allowance>) -> Self {
+        let Loaded { module, plan, config } = loaded;
+        let Deployment { cluster, settings, namespaces, allowed_hosts } = deployment;
+        let capacity = Capacity::new(host, &settings);
+        let stats = Arc::new(Stats::new(&plan, capacity.clone()));
+        let health = HealthMonitor::default();
+        let events = Arc::new(Events::new(&plan.name, cluster.clone(), stats.clone(), health.clone()));
+        let api = Arc::new(Api::new(cluster.clone(), events.clone(), stats.clone(), health.clone()));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(events.clone().send_for_ever());
+        tasks.spawn(api.clone().sweep_for_ever());
+        Self {
+            egress: Arc::new(Egress::new(&plan.name, allowed_hosts, cluster)),
+            log: GuestLog::new(&plan.name, stats.clone()),
+            scheduler: SchedulerLink::default(),
+            daemon_bytes: Mutex::default(),
+            _tasks: tasks,
+            plan,
+            module,
+            config,
+            settings,
+            namespaces,
+            capacity,
+            api,
+            events,
+            stats,
+            health,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.plan.name
+    }
+
+    /// It tells of the plugin's latest reconciler, and says "starting" before the first.
+    pub fn health(&self) -> watch::Receiver<Health> {
+        self.health.subscribe()
+    }
+
+    /// Whether it was made from the same module and config, under the same name.
+    pub fn is_made_from(&self, loaded: &Loaded) -> bool {
+        self.plan.name == loaded.plan.name && self.module.digest == loaded.module.digest && self.config == loaded.config
+    }
+}

@@ -1,0 +1,213 @@
+//! The task that owns one plugin's scheduler: it feeds it, and carries out what it decides.
+
+use std::{collections::BTreeMap, pin::Pin, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+    time::{Instant, sleep, sleep_until, timeout},
+};
+use wopf_cluster::Tagged;
+use wopf_decisions::{Body, BodyBudget, DaemonId, Effect, Handover, Job, Lane, Scheduler, TableId, Task, plan::Stage};
+use wopf_object::{WatchEvent, lock};
+
+use super::{
+    discovery::{self, Discovered},
+    jobs::{self, Finished},
+    watches::Watches,
+};
+use crate::{
+    Plugin, Readiness,
+    call::Signal,
+    capacity::{Capacity, Permit},
+    clock,
+    plugin::Ask,
+};
+
+/// tokio's timers do not reach as far as the scheduler's.
+const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+const FLUSH_EVENTS: Duration = Duration::from_secs(2);
+/// A stop takes one grace period each for the guests, for writing their results, and for cleanup.
+const GRACE_PERIODS: u32 = 3;
+
+pub struct Driver {
+    plugin: Arc<Plugin>,
+    scheduler: Scheduler,
+    watches: Watches,
+    /// The signal of each live daemon.
+    daemons: BTreeMap<DaemonId, watch::Sender<Signal>>,
+
+    // The inputs.
+    events: mpsc::Receiver<Tagged>,
+    asks: mpsc::Receiver<Ask>,
+    jobs: JoinSet<Finished>,
+    stopping: watch::Receiver<bool>,
+}
+
+impl Driver {
+    pub fn new(
+        plugin: Arc<Plugin>,
+        handover: Handover,
+        budget: Arc<BodyBudget>,
+        stopping: watch::Receiver<bool>,
+    ) -> Self {
+        plugin.health.reset();
+        plugin.stats.reset_gauges();
+        let mut scheduler = Scheduler::new(plugin.plan.clone(), budget, handover, fastrand::u64(..), clock::now());
+        let (watches, events) = Watches::new(plugin.clone(), &mut scheduler);
+        let asks = plugin.scheduler.connect();
+        Self { plugin, scheduler, watches, daemons: BTreeMap::new(), events, asks, jobs: JoinSet::new(), stopping }
+    }
+
+    /// Returns when the plugin has stopped.
+    pub async fn run(mut self) -> Handover {
+        let (found, discovered) = mpsc::channel(1);
+        let mut discovery = JoinSet::new();
+        if self.plugin.plan.watched_kinds().iter().any(|kind| kind.is_all()) {
+            discovery.spawn(discovery::follow_kinds(self.plugin.clone(), found));
+        } else {
+            self.scheduler.tables_complete(clock::now());
+        }
+        self.publish();
+        self.drive(discovered).await;
+
+        drop(self.asks);
+        self.jobs.shutdown().await;
+        discovery.shutdown().await;
+        _ = timeout(FLUSH_EVENTS, self.plugin.events.flush()).await;
+        self.scheduler.into_handover()
+    }
+
+    /// Each turn of the loop gives the scheduler one input, or takes one job from it.
+    async fn drive(&mut self, mut discovered: mpsc::Receiver<Discovered>) {
+        let mut worker = PermitWait::new(&self.plugin.capacity, Lane::Handlers);
+        let mut daemon = PermitWait::new(&self.plugin.capacity, Lane::Daemons);
+        let mut stop_deadline = None;
+        while self.scheduler.stage() != Stage::Stopped {
+            let timer = self.scheduler.poll_timeout(clock::now());
+            let timer = timer.map(|millis| Duration::from_millis(millis).min(LONGEST_SLEEP));
+            let is_running = stop_deadline.is_none();
+            tokio::select! {
+                Some((table, event)) = self.events.recv(), if is_running => self.handle_watch(TableId(table), &event),
+                Some(Ok(finished)) = self.jobs.join_next() => self.handle_result(finished),
+                () = async { sleep(timer.unwrap_or_default()).await }, if timer.is_some() => {
+                    self.scheduler.handle_timeout(clock::now());
+                }
+                Some(ask) = self.asks.recv() => ask(&mut self.scheduler, clock::now()),
+                Some(kinds) = discovered.recv(), if is_running => {
+                    self.watches.follow(kinds, &mut self.scheduler, clock::now());
+                }
+                permit = worker.next(self.scheduler.has_work(Lane::Handlers)) => self.start_job(Lane::Handlers, permit),
+                permit = daemon.next(self.scheduler.has_work(Lane::Daemons)) => self.start_job(Lane::Daemons, permit),
+                _ = self.stopping.changed(), if is_running => stop_deadline = Some(self.begin_stop()),
+                () = async { sleep_until(stop_deadline.unwrap_or_else(Instant::now)).await }, if !is_running => {
+                    let plugin = self.plugin.name();
+                    return tracing::warn!(plugin, "stopping with work unfinished; it is done again at the next start");
+                }
+            }
+            self.carry_out_effects();
+            self.publish();
+        }
+    }
+
+    fn handle_watch(&mut self, table: TableId, event: &WatchEvent) {
+        if self.watches.is_retired(table) {
+            return;
+        }
+        self.scheduler.handle_watch(table, event, clock::now());
+        // Whoever sees the new version in the metrics also sees the work that came of it.
+        *lock(&self.plugin.stats.counts) = self.scheduler.counts();
+        self.watches.note(table, event);
+    }
+
+    fn start_job(&mut self, lane: Lane, permit: Permit) {
+        let Some(job) = self.scheduler.poll_job(lane, clock::now()) else { return };
+        self.plugin.stats.queue_wait.observe(f64::from(job.ticket.waited) / 1000.0);
+        // Effects from before this daemon's start are not meant for it.
+        self.carry_out_effects();
+        let signal = self.add_daemon(&job);
+        self.jobs.spawn(jobs::run(self.plugin.clone(), job, permit, signal, self.stopping.clone()));
+    }
+
+    /// If the job starts a daemon, returns that daemon's signal.
+    fn add_daemon(&mut self, job: &Job) -> Option<watch::Receiver<Signal>> {
+        let Task::Handle(call) = &job.task else { return None };
+        let id = call.daemon?;
+        let (sender, receiver) = watch::channel(Signal::new(call.body.as_ref().map(Body::version).unwrap_or_default()));
+        self.daemons.insert(id, sender);
+        Some(receiver)
+    }
+
+    fn handle_result(&mut self, Finished { ticket, report, run }: Finished) {
+        if let Some(id) = run.as_ref().and_then(|run| run.daemon) {
+            self.daemons.remove(&id);
+        }
+        if let (Some(verdict), Some(run)) = (self.scheduler.handle_result(ticket, report, clock::now()), run) {
+            run.announce(&self.plugin, &verdict);
+        }
+    }
+
+    /// Returns the time by which the plugin must have stopped.
+    fn begin_stop(&mut self) -> Instant {
+        self.watches.unsubscribe();
+        self.events.close();
+        self.scheduler.stop(clock::now());
+        Instant::now() + GRACE_PERIODS * self.plugin.settings.grace
+    }
+
+    fn carry_out_effects(&mut self) {
+        while let Some(effect) = self.scheduler.poll_effect() {
+            match effect {
+                Effect::Stop(id) => self.signal(id, |signal| signal.stop = true),
+                Effect::Changed(id, version) => self.signal(id, |signal| signal.version = version),
+                Effect::Woken(id) => self.signal(id, |signal| signal.wakes += 1),
+                Effect::Notice { object, reason, message } => self.plugin.events.warn(object, reason, &message),
+            }
+        }
+    }
+
+    fn signal(&self, id: DaemonId, change: impl FnOnce(&mut Signal)) {
+        if let Some(signal) = self.daemons.get(&id) {
+            signal.send_modify(change);
+        }
+    }
+
+    /// Brings the metrics, the backpressure on lists and the readiness up to date. A ready plugin stays ready.
+    fn publish(&self) {
+        let (stats, counts) = (&self.plugin.stats, self.scheduler.counts());
+        *lock(&stats.counts) = counts;
+        self.watches.set_busy(self.scheduler.should_pause_list());
+        if stats.ready.get() == 0 && self.scheduler.stage() <= Stage::Run {
+            let readiness = self.watches.readiness(&self.scheduler);
+            if readiness == Readiness::Ready {
+                stats.ready.set(1);
+                tracing::info!(plugin = self.plugin.name(), objects = counts.records, "ready");
+            }
+            self.plugin.health.set_readiness(readiness);
+        }
+    }
+}
+
+/// A wait for a permit. It is kept across turns of the loop, so that it keeps its place in line.
+struct PermitWait {
+    capacity: Arc<Capacity>,
+    lane: Lane,
+    wait: Option<Pin<Box<dyn Future<Output = Permit> + Send>>>,
+}
+
+impl PermitWait {
+    fn new(capacity: &Arc<Capacity>, lane: Lane) -> Self {
+        Self { capacity: capacity.clone(), lane, wait: None }
+    }
+
+    /// Never returns while there is no work.
+    async fn next(&mut self, has_work: bool) -> Permit {
+        if !has_work {
+            self.wait = None;
+            return std::future::pending().await;
+        }
+        let permit = self.wait.get_or_insert_with(|| Box::pin(self.capacity.clone().acquire(self.lane))).await;
+        self.wait = None;
+        permit
+    }
+}

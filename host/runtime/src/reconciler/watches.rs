@@ -1,0 +1,137 @@
+//! A plugin's subscriptions, and whether their first lists are done.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use tokio::sync::{mpsc, watch};
+use wopf_cluster::{Subscriber, Subscription, Tagged, WatchKey};
+use wopf_contract::Kind;
+use wopf_decisions::{
+    Scheduler, TableId,
+    plan::{KindPlan, Stage, covers},
+};
+use wopf_object::{Now, WatchEvent, guard_is_off};
+
+use super::discovery::Discovered;
+use crate::{Plugin, Problem, Readiness, health::Source};
+
+/// Objects between the watches and the driver.
+const IN_TRANSIT: usize = 16;
+
+pub struct Watches {
+    plugin: Arc<Plugin>,
+    sender: mpsc::Sender<Tagged>,
+    busy: watch::Sender<bool>,
+    /// One for each kind and namespace. A kind that the cluster no longer has keeps them, in case it comes back.
+    tables: BTreeMap<TableId, WatchedTable>,
+}
+
+struct WatchedTable {
+    key: WatchKey,
+    plan: Arc<KindPlan>,
+    /// `None` once the table is *retired*: its kind has left the cluster, or is now watched in another version.
+    subscription: Option<Subscription>,
+}
+
+impl Watches {
+    /// Subscribes to the kinds that the manifest names. All events come through the one receiver, tagged by table.
+    pub fn new(plugin: Arc<Plugin>, scheduler: &mut Scheduler) -> (Self, mpsc::Receiver<Tagged>) {
+        let (sender, receiver) = mpsc::channel(IN_TRANSIT);
+        let plan = plugin.plan.clone();
+        let mut watches = Self { plugin, sender, busy: watch::Sender::new(false), tables: BTreeMap::new() };
+        for kind in plan.watched_kinds().into_iter().filter(|kind| !kind.is_all()) {
+            watches.subscribe(kind, scheduler);
+        }
+        (watches, receiver)
+    }
+
+    /// Follows the cluster's kinds, for handlers of all kinds.
+    pub fn follow(&mut self, Discovered { kinds, is_complete }: Discovered, scheduler: &mut Scheduler, now: Now) {
+        for (id, table) in &mut self.tables {
+            let has_left = is_complete && !table.plan.is_named && !kinds.contains(&table.key.kind);
+            if has_left && table.subscription.take().is_some() {
+                self.plugin.stats.watches.remove(*id);
+                self.plugin.health.set_problem(Source::Watch(*id), None);
+                scheduler.empty_table(*id, !covers(&kinds, &table.key.kind), now);
+            }
+        }
+        for kind in &kinds {
+            if !self.tables.values().any(|table| table.subscription.is_some() && table.key.kind.covers(kind)) {
+                self.subscribe(kind, scheduler);
+            }
+        }
+        scheduler.tables_complete(now);
+    }
+
+    /// What was on its way to a retired table must not fill it again.
+    pub fn is_retired(&self, id: TableId) -> bool {
+        self.tables.get(&id).is_none_or(|table| table.subscription.is_none())
+    }
+
+    /// While the plugin is busy, the lists that may pause do so.
+    pub fn set_busy(&self, busy: bool) {
+        self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);
+    }
+
+    pub fn unsubscribe(&mut self) {
+        self.tables.clear();
+    }
+
+    /// Brings the metrics and the plugin's health up to date with an event.
+    pub fn note(&self, id: TableId, event: &WatchEvent) {
+        self.plugin.stats.watches.note(id, event);
+        let is_minor = || self.tables.get(&id).is_none_or(|table| !table.plan.is_named);
+        let problem = match event {
+            WatchEvent::Unavailable(why) if !guard_is_off("7") => Some(Problem::new(why, is_minor())),
+            WatchEvent::Alive => None,
+            _ => return,
+        };
+        self.plugin.health.set_problem(Source::Watch(id), problem);
+    }
+
+    /// A kind that was merely discovered, and cannot be listed, holds nothing up.
+    pub fn readiness(&self, scheduler: &Scheduler) -> Readiness {
+        if let Some(error) = scheduler.startup_failure() {
+            return Readiness::StartFailed(format!("a startup handler fails: {error}"));
+        }
+        if let Some((id, table)) = self.tables.iter().find(|(id, _)| !scheduler.is_loaded(**id)) {
+            let health = self.plugin.health.current();
+            let problem = health.problem_of(*id).map(|problem| format!(": {}", problem.message)).unwrap_or_default();
+            return Readiness::Waiting(format!("waiting for the first list of {}{problem}", table.key.kind));
+        }
+        match scheduler.stage() {
+            Stage::Startup => Readiness::Waiting("waiting for its startup handlers to succeed".to_owned()),
+            Stage::Index | Stage::Mapping => {
+                Readiness::Waiting("waiting for discovery, indexes and mappings".to_owned())
+            }
+            _ => Readiness::Ready,
+        }
+    }
+
+    fn subscribe(&mut self, kind: &Kind, scheduler: &mut Scheduler) {
+        if !self.tables.values().any(|table| table.key.kind == *kind) {
+            self.add_tables(kind, scheduler);
+        }
+        for (id, table) in self.tables.iter_mut().filter(|(_, table)| table.key.kind == *kind) {
+            self.plugin.stats.watches.add(*id, &table.key);
+            let busy = table.plan.list_may_pause.then(|| self.busy.subscribe());
+            let subscriber = Subscriber { tag: id.0, sender: self.sender.clone(), busy };
+            table.subscription = Some(self.plugin.api.cluster.watch(table.key.clone(), subscriber));
+        }
+    }
+
+    fn add_tables(&mut self, kind: &Kind, scheduler: &mut Scheduler) {
+        let mut namespaces: BTreeSet<_> = self.plugin.namespaces.iter().cloned().map(Some).collect();
+        if namespaces.is_empty() {
+            namespaces.insert(None);
+        }
+        for (position, namespace) in namespaces.into_iter().enumerate() {
+            let Some((id, plan)) = scheduler.add_table(kind, namespace.as_deref()) else { return };
+            let key =
+                WatchKey { kind: kind.clone(), namespace, cluster_scoped: position == 0, whole: plan.watch_whole };
+            self.tables.insert(id, WatchedTable { key, plan, subscription: None });
+        }
+    }
+}

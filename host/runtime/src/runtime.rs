@@ -1,0 +1,81 @@
+//! What all plugins of one process share.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, timeout_at};
+use wopf_contract::CallError;
+use wopf_decisions::{BodyBudget, Handover};
+
+use crate::{
+    Deployment, Explanation, HostGauge, Loaded, Plugin, PluginReport, Reconciler, Settings, capacity::Allowance, debug,
+    metrics, registry::Registry,
+};
+
+/// A reconciler never waits on the API server or a guest, so it answers in far less.
+const WEDGED: Duration = Duration::from_secs(10);
+
+pub struct Runtime {
+    bodies: Arc<BodyBudget>,
+    allowance: Arc<Allowance>,
+    registry: Arc<Registry>,
+}
+
+impl Runtime {
+    pub fn new(settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            bodies: BodyBudget::new(settings.body_budget),
+            allowance: Allowance::of_host(settings),
+            registry: Arc::default(),
+        })
+    }
+
+    /// Makes a plugin that can be called. It watches nothing, and none of its handlers run.
+    pub fn deploy(&self, loaded: Loaded, deployment: Deployment) -> Arc<Plugin> {
+        Arc::new(Plugin::new(loaded, deployment, &self.allowance))
+    }
+
+    /// Starts to handle the plugin's objects. Its previous reconciler must have stopped. `handover` is what the
+    /// version before left, if it ran in this host until now.
+    pub fn reconcile(&self, plugin: Arc<Plugin>, handover: Handover) -> Reconciler {
+        Reconciler::start(plugin, handover, self.bodies.for_plugin(), &self.registry)
+    }
+
+    /// The OpenMetrics text, with more gauges that only the caller knows.
+    pub fn metrics(&self, mut gauges: Vec<HostGauge>) -> String {
+        gauges.push(HostGauge { name: "wopf_body_bytes", help: "Memory in object bodies.", value: self.bodies.used() });
+        metrics::render(&gauges, self.registry.plugins().iter().map(|plugin| (plugin.name(), &*plugin.stats)))
+    }
+
+    /// A line for the first plugin whose reconciler does not answer.
+    pub async fn wedged(&self) -> Option<String> {
+        let deadline = Instant::now() + WEDGED;
+        for plugin in self.registry.plugins() {
+            if timeout_at(deadline, plugin.scheduler.ask(|_, _| ())).await.is_err() {
+                return Some(format!("{}: its scheduler has not answered for {} s", plugin.name(), WEDGED.as_secs()));
+            }
+        }
+        None
+    }
+
+    pub async fn report(&self) -> Vec<PluginReport> {
+        let mut reports = Vec::new();
+        for plugin in self.registry.plugins() {
+            // One that has just stopped is left out.
+            reports.extend(debug::report(&plugin).await);
+        }
+        reports
+    }
+
+    /// What each plugin makes of one object. `kind` is spelled as for kubectl.
+    pub async fn explain(&self, kind: &str, namespace: &str, name: &str) -> Result<Vec<Explanation>, CallError> {
+        let mut all = Vec::new();
+        let mut why_none = CallError::new(CallError::UNKNOWN_KIND, format!("no plugin of this host watches {kind}"));
+        for plugin in self.registry.plugins() {
+            match debug::explain(&plugin, kind, namespace, name).await {
+                Ok(explanations) => all.extend(explanations),
+                Err(error) => why_none = error,
+            }
+        }
+        if all.is_empty() { Err(why_none) } else { Ok(all) }
+    }
+}

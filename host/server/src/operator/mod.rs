@@ -1,0 +1,16 @@
+//! `wopf serve`: the controller of WasmOperators.
+//!
+//! The `controller` watches them, and gives each a `task`. The task has `prepare` load what the spec asks for, runs that
+//! through a supervisor, and reports in the `status`.
+
+mod controller;
+mod prepare;
+mod resource;
+mod status;
+mod task;
+
+pub use self::{
+    controller::Controller,
+    prepare::Modules,
+    resource::{Spec, crd, kind},
+};

@@ -1,0 +1,326 @@
+//! The life of one WasmOperator in this host: prepare what its spec asks for, run that while the host is active, and
+//! report. A slow pull or a plugin that is slow to stop holds up no other operator.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use tokio::{
+    sync::watch,
+    task::JoinHandle,
+    time::{Instant, sleep_until},
+};
+use wopf_cluster::Role;
+use wopf_contract::Event;
+use wopf_object::{Object, guard_is_off};
+use wopf_runtime::{Health, Readiness};
+
+use super::{
+    prepare::{Prepared, Preparer, Refusal, refusal, spec_of},
+    resource::Status,
+    status,
+};
+use crate::{Replica, supervisor::Supervisor};
+
+/// For the counts in the status, and for a file:// module that was replaced.
+const PERIOD: Duration = Duration::from_secs(30);
+/// The backoff after a refusal.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_RETRY: Duration = Duration::from_secs(120);
+const STATUS_RETRY: Duration = Duration::from_secs(2);
+
+/// What the controller tells a task.
+pub struct Order {
+    pub operator: Arc<Object>,
+    /// Counts changes to the Secrets and the ServiceAccount that it may use.
+    pub input_changes: u64,
+    /// It was deleted.
+    pub is_retired: bool,
+}
+
+/// When these differ from those of the last try, the operator is prepared again.
+#[derive(Clone, Copy, PartialEq)]
+struct Inputs {
+    generation: Option<i64>,
+    input_changes: u64,
+    file_stamp: Option<(u64, SystemTime)>,
+}
+
+/// How far the latest inputs have come.
+enum Preparation {
+    /// They are prepared, or the operator is suspended.
+    Done,
+    /// `last_delay` is the backoff that led to this try, if it is not the first for these inputs.
+    Running {
+        outcome: Pin<Box<dyn Future<Output = Outcome> + Send>>,
+        last_delay: Option<Duration>,
+    },
+    Refused {
+        retry_at: Instant,
+        delay: Duration,
+    },
+}
+
+enum Outcome {
+    Prepared(Prepared),
+    /// The version before keeps running.
+    Refused(Refusal),
+    /// The version before has lost its ServiceAccount, and must stop.
+    Revoked(Refusal),
+}
+
+struct Task {
+    replica: Replica,
+    preparer: Arc<Preparer>,
+    operator: Arc<Object>,
+    tried: Option<Inputs>,
+    preparation: Preparation,
+    /// Why the latest spec does not run.
+    refusal: Option<Refusal>,
+    /// The version to run.
+    wanted: Option<Prepared>,
+    /// The last version that became ready. It runs again if the startup handlers of a newer one fail.
+    last_good: Option<Prepared>,
+    supervisor: Supervisor,
+    /// That of the version that runs.
+    health: Option<watch::Receiver<Health>>,
+    /// The counts for the status, which are taken only now and then.
+    counts: Status,
+    next_count: Instant,
+}
+
+/// Ends when the operator is retired or the sender is dropped, once its plugin has stopped.
+pub async fn run(
+    replica: Replica,
+    preparer: Arc<Preparer>,
+    mut orders: watch::Receiver<Order>,
+    predecessor: Option<JoinHandle<()>>,
+) {
+    if let Some(predecessor) = predecessor {
+        _ = predecessor.await;
+    }
+    let mut role = replica.role.clone();
+    let mut task = Task::new(replica, preparer, orders.borrow().operator.clone());
+    while orders.has_changed().is_ok() && !orders.borrow().is_retired {
+        task.prepare_if_needed(&orders.borrow_and_update());
+        let current_role = role.borrow_and_update().clone();
+        task.fall_back_if_needed().await;
+        task.switch(&current_role).await;
+        task.count_if_due();
+        let mut wake = task.next_wake();
+        if matches!(current_role, Role::Active(_)) {
+            // The status write may hang, and a lost Lease must not wait for it.
+            tokio::select! {
+                is_written = task.report() => if !is_written {
+                    wake = wake.min(Instant::now() + STATUS_RETRY);
+                },
+                Ok(()) = role.changed() => continue,
+            }
+        }
+        tokio::select! {
+            _ = orders.changed() => {}
+            Ok(()) = role.changed() => {}
+            Some(()) = async { task.health.as_mut()?.changed().await.ok() } => task.next_count = Instant::now(),
+            outcome = task.preparation.outcome() => task.take_outcome(outcome).await,
+            () = sleep_until(wake) => {}
+        }
+    }
+    task.supervisor.stop().await;
+    if orders.borrow().is_retired {
+        task.warn_of_finalizers().await;
+    }
+}
+
+impl Preparation {
+    /// Never returns unless a preparation is running.
+    async fn outcome(&mut self) -> Outcome {
+        match self {
+            Self::Running { outcome, .. } => outcome.await,
+            Self::Done | Self::Refused { .. } => std::future::pending().await,
+        }
+    }
+}
+
+impl Task {
+    fn new(replica: Replica, preparer: Arc<Preparer>, operator: Arc<Object>) -> Self {
+        Self {
+            supervisor: Supervisor::new(replica.runtime.clone()),
+            replica,
+            preparer,
+            operator,
+            tried: None,
+            preparation: Preparation::Done,
+            refusal: None,
+            wanted: None,
+            last_good: None,
+            health: None,
+            counts: Status::default(),
+            next_count: Instant::now(),
+        }
+    }
+
+    /// Begins to prepare if the inputs have changed, or if a refusal's backoff is over.
+    fn prepare_if_needed(&mut self, order: &Order) {
+        self.operator = order.operator.clone();
+        let inputs = Inputs {
+            generation: self.operator.meta.generation,
+            input_changes: order.input_changes,
+            file_stamp: self.preparer.file_stamp(&self.operator),
+        };
+        let last_delay = match self.preparation {
+            _ if self.tried != Some(inputs) => None,
+            Preparation::Refused { retry_at, delay } if retry_at <= Instant::now() => Some(delay),
+            _ => return,
+        };
+        self.tried = Some(inputs);
+        if spec_of(&self.operator).is_ok_and(|spec| spec.suspend) {
+            self.preparation = Preparation::Done;
+            self.refusal = None;
+            self.forget_versions();
+            return;
+        }
+        let outcome = Box::pin(prepare(self.preparer.clone(), self.operator.clone(), self.wanted.clone()));
+        self.preparation = Preparation::Running { outcome, last_delay };
+    }
+
+    async fn take_outcome(&mut self, outcome: Outcome) {
+        let refusal = match outcome {
+            Outcome::Prepared(prepared) => {
+                self.preparation = Preparation::Done;
+                self.refusal = None;
+                self.wanted = Some(prepared);
+                return;
+            }
+            Outcome::Refused(refusal) => refusal,
+            Outcome::Revoked(refusal) => {
+                self.forget_versions();
+                refusal
+            }
+        };
+        let delay = match self.preparation {
+            Preparation::Running { last_delay: Some(last), .. } => (2 * last).min(LONGEST_RETRY),
+            _ => FIRST_RETRY,
+        };
+        self.preparation = Preparation::Refused { retry_at: Instant::now() + delay, delay };
+        self.refuse(refusal).await;
+    }
+
+    fn forget_versions(&mut self) {
+        self.wanted = None;
+        self.last_good = None;
+    }
+
+    async fn refuse(&mut self, refusal: Refusal) {
+        if self.refusal.replace(refusal.clone()).is_none_or(|before| before != refusal) {
+            self.announce(Event::warning(refusal.reason, refusal.message)).await;
+        }
+    }
+
+    /// Notes that the wanted version is good once it is ready, and goes back to the last good one if it fails to start.
+    async fn fall_back_if_needed(&mut self) {
+        let (Some(wanted), Some(running)) = (&self.wanted, self.supervisor.reconciler()) else { return };
+        if !Arc::ptr_eq(&wanted.plugin, running.plugin()) {
+            return;
+        }
+        let has_other_good = self.last_good.as_ref().is_some_and(|good| good.fingerprint != wanted.fingerprint);
+        let readiness = wanted.plugin.health().borrow().readiness.clone();
+        match readiness {
+            Readiness::Ready => self.last_good = self.wanted.clone(),
+            Readiness::StartFailed(why) if has_other_good => {
+                self.wanted = self.last_good.take();
+                self.refuse(refusal("StartupFailed")(why)).await;
+            }
+            Readiness::StartFailed(_) | Readiness::Waiting(_) => {}
+        }
+    }
+
+    /// Brings what runs in line with what is wanted.
+    async fn switch(&mut self, role: &Role) {
+        if !self.supervisor.follow(self.wanted.as_ref().map(|wanted| &wanted.plugin), role).await {
+            return;
+        }
+        self.next_count = Instant::now();
+        self.health = self.supervisor.reconciler().map(|running| running.plugin().health());
+        if let (Some(started), Some(_)) = (&self.wanted, &self.health) {
+            let event = Event::normal("Started", format!("started the module {}", started.digest));
+            self.announce(event).await;
+        }
+    }
+
+    fn count_if_due(&mut self) {
+        if self.next_count > Instant::now() {
+            return;
+        }
+        self.next_count = Instant::now() + PERIOD;
+        self.counts = Status::default();
+        if let Some(running) = self.supervisor.reconciler() {
+            let counts = running.counts();
+            self.counts.objects = counts.records as i64;
+            self.counts.failing = counts.failing as i64;
+            self.counts.timers = counts.timers as i64;
+            self.counts.instances = running.live_instances() as i64;
+        }
+    }
+
+    fn next_wake(&self) -> Instant {
+        match self.preparation {
+            Preparation::Refused { retry_at, .. } => retry_at.min(self.next_count),
+            Preparation::Done | Preparation::Running { .. } => self.next_count,
+        }
+    }
+
+    /// Writes the status. False if that should be tried again soon.
+    async fn report(&mut self) -> bool {
+        // Until the outcome is known, the condition keeps the generation that it was true of.
+        if matches!(self.preparation, Preparation::Running { last_delay: None, .. }) {
+            return true;
+        }
+        let version = self.wanted.as_ref();
+        let status = Status {
+            digest: version.map(|version| version.digest.clone()),
+            running_generation: version.and_then(|version| version.generation),
+            version: version.map(|version| format!("{:.64}", version.plugin.plan.manifest.version)),
+            ..self.counts.clone()
+        };
+        let health = self.health.as_ref().map(|health| health.borrow().clone());
+        let ready = status::ready(self.refusal.as_ref(), health.as_ref());
+        let written = status::write(&self.replica.cluster, &self.operator, status, ready).await;
+        if let Err(error) = &written {
+            tracing::warn!(plugin = self.operator.meta.name, "cannot write its status: {error}");
+        }
+        written.is_ok()
+    }
+
+    async fn warn_of_finalizers(&mut self) {
+        // Of a plugin that is suspended or does not load, nobody can tell.
+        if self.wanted.as_ref().is_none_or(|last| last.plugin.plan.writes_metadata()) {
+            let message = format!(
+                "the plugin is stopped, and any finalizers and state stay on their objects; one with the finalizer cannot \
+                 be deleted until the WasmOperator is back or you run `wopf release {}`",
+                self.operator.meta.name
+            );
+            self.announce(Event::warning("FinalizersRemain", message)).await;
+        }
+    }
+
+    /// Only the active replica speaks of an operator.
+    async fn announce(&mut self, event: Event) {
+        let is_active = matches!(*self.replica.role.borrow(), Role::Active(_));
+        if is_active {
+            status::announce(&self.replica.cluster, &self.operator, event).await;
+        }
+    }
+}
+
+async fn prepare(preparer: Arc<Preparer>, operator: Arc<Object>, current: Option<Prepared>) -> Outcome {
+    let refusal = match preparer.prepare(&operator, current.as_ref()).await {
+        Ok(prepared) => return Outcome::Prepared(prepared),
+        Err(refusal) => refusal,
+    };
+    match current {
+        Some(current) if preparer.has_lost_account(&current).await || guard_is_off("35") => Outcome::Revoked(refusal),
+        _ => Outcome::Refused(refusal),
+    }
+}

@@ -1,0 +1,99 @@
+//! The plugins of `wopf run` and `wopf dev`: a list that the command line gives, and that `dev` replaces on each save.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures_util::future::join_all;
+use tokio::sync::watch;
+use wopf_cluster::Role;
+use wopf_object::text;
+use wopf_runtime::{AllowedHost, Deployment, Loaded, Plugin, Readiness};
+
+use crate::{Replica, Source, supervisor::Supervisor};
+
+/// What the listed plugins may reach.
+pub struct Reach {
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    /// Each with the name of the plugin that it is for.
+    pub allowed_hosts: Vec<(String, AllowedHost)>,
+}
+
+pub struct PluginList {
+    replica: Replica,
+    reach: Reach,
+    loaded: watch::Receiver<Vec<Loaded>>,
+    /// Made from the latest list.
+    deployed: watch::Sender<Vec<Arc<Plugin>>>,
+    /// By name.
+    supervisors: BTreeMap<String, Supervisor>,
+}
+
+impl PluginList {
+    pub fn new(replica: Replica, reach: Reach, loaded: watch::Receiver<Vec<Loaded>>) -> Self {
+        let mut list =
+            Self { replica, reach, loaded, deployed: watch::Sender::default(), supervisors: BTreeMap::new() };
+        list.deploy_latest();
+        list
+    }
+
+    /// A plugin whose module and config have not changed is left as it is.
+    fn deploy_latest(&mut self) {
+        let latest = self.loaded.borrow_and_update().clone();
+        let mut plugins = Vec::new();
+        for loaded in latest {
+            let unchanged = self.deployed.borrow().iter().find(|plugin| plugin.is_made_from(&loaded)).cloned();
+            let plugin = unchanged.unwrap_or_else(|| self.deploy(loaded));
+            let supervisor = || Supervisor::new(self.replica.runtime.clone());
+            self.supervisors.entry(plugin.name().to_owned()).or_insert_with(supervisor);
+            plugins.push(plugin);
+        }
+        self.deployed.send_replace(plugins);
+    }
+
+    fn deploy(&self, loaded: Loaded) -> Arc<Plugin> {
+        let allowed = self.reach.allowed_hosts.iter().filter(|(name, _)| *name == loaded.plan.name);
+        let deployment = Deployment {
+            cluster: self.replica.cluster.clone(),
+            settings: self.replica.settings,
+            namespaces: self.reach.namespaces.clone(),
+            allowed_hosts: allowed.map(|(_, host)| host.clone()).collect(),
+        };
+        self.replica.runtime.deploy(loaded, deployment)
+    }
+}
+
+impl Source for PluginList {
+    fn waiting(&self) -> impl Fn() -> Vec<String> + Send + Sync + 'static {
+        let (role, deployed) = (self.replica.role.clone(), self.deployed.subscribe());
+        let line = |plugin: &Arc<Plugin>| match &plugin.health().borrow().readiness {
+            Readiness::Ready => None,
+            Readiness::Waiting(what) | Readiness::StartFailed(what) => {
+                Some(format!("{}: {}", plugin.name(), text::one_line(what)))
+            }
+        };
+        move || {
+            let is_active = matches!(*role.borrow(), Role::Active(_));
+            if is_active { deployed.borrow().iter().filter_map(line).collect() } else { Vec::new() }
+        }
+    }
+
+    async fn run(&mut self) {
+        loop {
+            let role = self.replica.role.borrow_and_update().clone();
+            let plugins = self.deployed.borrow().clone();
+            let wanted = |name: &str| plugins.iter().find(|plugin| plugin.name() == name);
+            join_all(self.supervisors.iter_mut().map(|(name, supervisor)| supervisor.follow(wanted(name), &role)))
+                .await;
+            self.supervisors.retain(|name, _| wanted(name).is_some());
+            tokio::select! {
+                Ok(()) = self.replica.role.changed() => {}
+                Ok(()) = self.loaded.changed() => self.deploy_latest(),
+                else => std::future::pending().await,
+            }
+        }
+    }
+
+    async fn stop(mut self) {
+        join_all(self.supervisors.values_mut().map(Supervisor::stop)).await;
+    }
+}

@@ -1,0 +1,89 @@
+//! The life of the process: start, run until a signal comes, and stop.
+
+use std::net::SocketAddr;
+
+use anyhow::{Result, bail};
+use tokio::sync::watch;
+use wopf_cluster::{Cluster, Lease, Role};
+use wopf_runtime::{Runtime, Settings};
+
+use crate::{Replica, Signals, endpoints::Listener};
+
+/// Knows which plugins there should be, and supervises them.
+pub trait Source {
+    /// A function that says, for `/readyz`, what the source still waits for. It says nothing when the source is ready.
+    fn waiting(&self) -> impl Fn() -> Vec<String> + Send + Sync + 'static;
+
+    /// Follows the plugins and the replica's role. It never returns, and is cancelled before `stop` is called.
+    fn run(&mut self) -> impl Future<Output = ()>;
+
+    /// Returns when every guest has stopped.
+    fn stop(self) -> impl Future<Output = ()>;
+}
+
+pub struct LeaseName {
+    pub namespace: String,
+    pub name: String,
+}
+
+pub struct Server {
+    replica: Replica,
+    listener: Listener,
+    lease: Option<Lease>,
+    signals: Signals,
+}
+
+impl Server {
+    /// With a Lease, plugins run only while this replica holds it.
+    pub fn new(listener: Listener, cluster: Cluster, lease: Option<LeaseName>, settings: Settings) -> Result<Self> {
+        let signals = Signals::new()?;
+        let (role, lease, cluster) = match lease {
+            Some(LeaseName { namespace, name }) => {
+                let (lease, fenced) = Lease::contend(cluster, &namespace, &name)?;
+                (lease.role.clone(), Some(lease), fenced)
+            }
+            None => (watch::channel(Role::Active(0)).1, None, cluster),
+        };
+        Ok(Self {
+            replica: Replica { runtime: Runtime::new(&settings), cluster, role, settings },
+            listener,
+            lease,
+            signals,
+        })
+    }
+
+    pub fn replica(&self) -> Replica {
+        self.replica.clone()
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.listener.address()
+    }
+
+    /// Runs until a signal comes or `beside` ends. The Lease is given up only when every guest has stopped.
+    pub async fn run(self, mut source: impl Source, beside: impl Future<Output = Result<()>>) -> Result<()> {
+        let Self { replica: Replica { runtime, role, .. }, listener, lease, mut signals } = self;
+        let source_waiting = source.waiting();
+        tokio::spawn(listener.serve(runtime, move || {
+            let role = role.borrow().clone();
+            match role {
+                Role::Unknown(why) => vec![why],
+                Role::Standby | Role::Active(_) => source_waiting(),
+            }
+        }));
+        let result = tokio::select! {
+            () = signals.next() => Ok(()),
+            () = source.run() => Ok(()),
+            ended = beside => ended,
+        };
+        tracing::info!("stopping");
+        tokio::select! {
+            () = source.stop() => tracing::info!("stopped"),
+            () = signals.next() => bail!("stopped at once by a second signal"),
+        }
+        if let Some(lease) = lease {
+            lease.release().await;
+        }
+        result
+    }
+}

@@ -1,0 +1,195 @@
+//! Outside WebAssembly, the WIT's imports lead to the [`Test`](crate::testing::Test) whose context was made last on this thread.
+
+use std::{cell::RefCell, rc::Rc, time::Duration};
+
+use jiff::Timestamp;
+use serde::de::DeserializeOwned;
+use wopf_contract::CallError;
+
+use super::{recorded::HttpRequest, world::World};
+use crate::{bindings::wopf::plugin::types::Error, response::Response};
+
+thread_local!(static CURRENT: RefCell<Option<Rc<RefCell<World>>>> = const { RefCell::new(None) });
+
+pub fn enter(world: Rc<RefCell<World>>) {
+    CURRENT.set(Some(world));
+}
+
+fn with<T>(call: impl FnOnce(&mut World) -> T) -> T {
+    CURRENT
+        .with_borrow(|world| call(&mut world.as_ref().expect("a Context comes from the host or a Test").borrow_mut()))
+}
+
+fn answer<T>(call: impl FnOnce(&mut World) -> Result<T, CallError>) -> Result<T, Error> {
+    with(call).map_err(|CallError { reason, message, status, .. }| Error { reason, message, status })
+}
+
+fn parse<T: DeserializeOwned>(json: &str) -> T {
+    serde_json::from_str(json).unwrap()
+}
+
+pub fn now() -> Timestamp {
+    with(|world| world.now)
+}
+
+pub fn http(request: HttpRequest) -> Option<Response> {
+    with(|world| {
+        world.requests.push(request);
+        world.replies.pop_front()
+    })
+}
+
+pub mod context {
+    use wopf_contract::{MetricType, Sample};
+
+    use super::*;
+    pub use crate::bindings::wopf::plugin::context::{Level, abort, log, take_object};
+
+    pub fn config() -> String {
+        with(|world| world.config.to_string())
+    }
+
+    pub fn cause() -> String {
+        with(|world| serde_json::json!(world.cause).to_string())
+    }
+
+    pub fn measure(sample: &str) -> Result<(), Error> {
+        let Sample { r#type, name, labels, value, .. } = parse(sample);
+        answer(|world| {
+            let series = world.metrics.entry((name, labels)).or_default();
+            *series = if r#type == MetricType::Counter { *series + value } else { value };
+            Ok(())
+        })
+    }
+}
+
+pub mod kubernetes {
+    use super::*;
+
+    pub fn request(request: &str, body: Option<&str>) -> Result<String, Error> {
+        answer(|world| Ok(world.request(parse(request), parse(body.unwrap_or("null")))?.to_string()))
+    }
+
+    pub fn emit_event(event: &str) -> Result<(), Error> {
+        with(|world| world.events.push(parse(event)));
+        Ok(())
+    }
+}
+
+pub mod object {
+    use super::*;
+
+    pub fn latest() -> Result<String, Error> {
+        answer(|world| Ok(world.own()?.to_string()))
+    }
+
+    pub fn update_status(update: &str) -> Result<(), Error> {
+        answer(|world| world.update_status(parse(update)))
+    }
+
+    pub fn apply_owned(child: &str, options: &str) -> Result<(), Error> {
+        if parse::<wopf_contract::ApplyOptions>(options).keep {
+            return Ok(());
+        }
+        answer(|world| world.write().map(|()| world.applied.push(parse(child))))
+    }
+
+    pub fn prune_owned() -> Result<(), Error> {
+        with(|world| world.pruned = true);
+        Ok(())
+    }
+
+    pub fn leftovers() -> Result<String, Error> {
+        answer(|world| Ok(serde_json::json!(world.leftovers).to_string()))
+    }
+
+    pub fn prune_now() -> Result<(), Error> {
+        answer(World::write).and_then(|()| prune_owned())
+    }
+
+    pub fn detach_owned(child: &str, heir: Option<&str>) -> Result<(), Error> {
+        answer(|world| world.write().map(|()| world.detached.push((parse(child), heir.map(parse)))))
+    }
+}
+
+pub mod waits {
+    use super::*;
+
+    pub fn sleep(milliseconds: u64) -> Result<(), Error> {
+        with(|world| world.now = world.now.saturating_add(Duration::from_millis(milliseconds)).unwrap());
+        Ok(())
+    }
+
+    pub fn wait_for_change(timeout: Option<u64>) -> Result<bool, Error> {
+        match (with(|world| world.changes.pop_front().map(|changed| world.put(changed))), timeout) {
+            (Some(()), _) => Ok(true),
+            (None, Some(timeout)) => sleep(timeout).map(|()| false),
+            (None, None) => answer(|_| Err(CallError::new(CallError::STOPPING, "the test scripted no more changes"))),
+        }
+    }
+}
+
+pub mod memory {
+    use super::*;
+    pub use crate::bindings::wopf::plugin::memory::{Expect, MemoScope};
+
+    fn get(place: &'static str, key: &str) -> Result<Option<String>, Error> {
+        let found = with(|world| world.memory.get(&(place, key.to_owned())).cloned());
+        Ok(found.filter(|(_, end)| end.is_none_or(|end| now() < end)).map(|(value, _)| value))
+    }
+
+    fn set(place: &'static str, key: &str, value: Option<&str>, end: Option<Timestamp>) {
+        with(|world| match value {
+            Some(value) => world.memory.insert((place, key.to_owned()), (value.to_owned(), end)),
+            None => world.memory.remove(&(place, key.to_owned())),
+        });
+    }
+
+    fn place(scope: MemoScope) -> &'static str {
+        if scope == MemoScope::Object { "object" } else { "plugin" }
+    }
+
+    pub fn memo_get(scope: MemoScope, key: &str) -> Result<Option<String>, Error> {
+        get(place(scope), key)
+    }
+
+    pub fn memo_set(
+        scope: MemoScope,
+        key: &str,
+        expect: &Expect,
+        value: Option<&str>,
+        expiry: Option<u64>,
+    ) -> Result<bool, Error> {
+        let holds = match (expect, memo_get(scope, key)?) {
+            (Expect::Anything, _) | (Expect::Absent, None) => true,
+            (Expect::Value(expected), Some(present)) => *expected == present,
+            _ => false,
+        };
+        let end = expiry.and_then(|millis| now().checked_add(Duration::from_millis(millis)).ok());
+        Ok(holds.then(|| set(place(scope), key, value, end)).is_some())
+    }
+
+    pub fn store_get(key: &str) -> Result<Option<String>, Error> {
+        get("store", key)
+    }
+
+    pub fn store_set(key: &str, value: Option<&str>) -> Result<(), Error> {
+        answer(World::write).map(|()| set("store", key, value, None))
+    }
+
+    pub fn step_get(name: &str) -> Result<Option<String>, Error> {
+        get("steps", name)
+    }
+
+    pub fn step_set(name: &str, value: &str) -> Result<(), Error> {
+        answer(World::write).map(|()| set("steps", name, Some(value), None))
+    }
+
+    pub fn index_get(index: &str, key: Option<&str>) -> Result<String, Error> {
+        answer(|world| {
+            let entries =
+                world.indexes.get(index).into_iter().flatten().filter(|entry| key.is_none_or(|key| key == entry.key));
+            Ok(serde_json::json!(entries.collect::<Vec<_>>()).to_string())
+        })
+    }
+}

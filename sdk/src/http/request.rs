@@ -1,0 +1,65 @@
+//! Builds a request, and sends it to the host or to a unit test's fake.
+
+use std::{marker::PhantomData, time::Duration};
+
+use serde::Serialize;
+
+use super::parts::{Parts, invalid};
+use crate::{Context, Error, Result, response::Response};
+
+/// A request that is being put together. Redirects are not followed.
+#[must_use]
+pub struct Request<'a> {
+    parts: Parts,
+    cx: PhantomData<&'a Context>,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(_: &'a Context, method: &str, url: &str) -> Self {
+        let parts = Parts { method: method.to_owned(), url: url.to_owned(), ..Parts::default() };
+        Self { parts, cx: PhantomData }
+    }
+
+    /// Adds a header.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.parts.headers.push((name.to_owned(), value.into()));
+        self
+    }
+
+    /// Sets the body.
+    pub fn body(mut self, body: impl Into<Vec<u8>>) -> Self {
+        self.parts.body = body.into();
+        self
+    }
+
+    /// Sets a JSON body and its content type.
+    pub fn json(self, body: &impl Serialize) -> Result<Self> {
+        Ok(self.header("content-type", "application/json").body(serde_json::to_vec(body)?))
+    }
+
+    /// A time limit for the whole exchange, below the host's.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.parts.timeout = Some(timeout);
+        self
+    }
+
+    /// Sends it, and reads the whole response. Errors name the host and not the URL, which may hold a token.
+    pub fn send(self) -> Result<Response> {
+        let uri: ::http::Uri = self.parts.url.parse().map_err(|_| invalid())?;
+        match (uri.scheme_str(), uri.authority().map(|authority| authority.as_str())) {
+            (_, Some(host)) if host.contains('@') => {
+                Err(Error::permanent("credentials go in a header, not in the URL"))
+            }
+            #[cfg(target_arch = "wasm32")]
+            (Some("http" | "https"), Some(host)) => super::wasi::send(self.parts, &uri, host),
+            #[cfg(not(target_arch = "wasm32"))]
+            (Some("http" | "https"), Some(host)) => {
+                let Parts { method, url, headers, body, .. } = self.parts;
+                let reply = crate::fake::calls::http(crate::fake::HttpRequest { method, url, headers, body });
+                reply
+                    .ok_or_else(|| Error::msg(format_args!("the request to {host} failed: the test scripted no reply")))
+            }
+            _ => Err(Error::permanent("a URL starts with http:// or https://")),
+        }
+    }
+}
