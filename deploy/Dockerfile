@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked && deploy/make-root target/release/wopf /image
+RUN deploy/build-host && deploy/make-root target/release/wopf /image
 
 FROM scratch
 COPY --from=build /image /

@@ -29,7 +29,7 @@ spec:
       containers:
         - name: wopf
           image: wopf
-          args: [serve, "--listen=:9673", --log-format=json, --host-memory=384Mi, --plugin-memory=256Mi]
+          args: [serve, "--listen=:9673", --log-format=json]
           env:
             - {name: WOPF_CACHE_DIR, value: /cache}
           ports:
@@ -41,7 +41,7 @@ spec:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 20
             timeoutSeconds: 15
-          # docs/cluster.md adds these up.
+          # The host derives its budgets from this limit.
           resources:
             requests: {cpu: 50m, memory: 128Mi}
             limits: {memory: 1Gi}

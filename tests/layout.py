@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes host/cli/layout.ld, which puts the code that a running host needs in one place.
+"""Writes deploy/layout.ld, with which deploy/build-host puts the code that a running host needs in one place.
 
 It runs `wopf-bench tour` with a breakpoint on every function of the host. It needs Linux on x86-64.
 """
@@ -112,6 +112,8 @@ def prefixes(group: list[Section], length: int) -> tuple[int, list[str]]:
 
 
 def main() -> None:
+    # Cargo knows nothing of the map or the layout, and would not link again for them.
+    (ROOT / "host/cli/src/main.rs").touch()
     link = ["rustc", "--release", "-p", "wopf", "--bin", "wopf", "--", f"-Clink-arg=-Wl,-Map={MAP}"]
     for arguments in (["build", "--release", "-p", "wopf-bench"], link):
         subprocess.run(["cargo", *arguments], cwd=ROOT, check=True)
@@ -123,7 +125,7 @@ def main() -> None:
             lines.append(f"{file}({' '.join(f'{name}*' for name in names)})\n")
     assert lines, "the linker's map cannot be read; it must be lld's"
     script = f"SECTIONS {{ .text.hot : {{\n{''.join(lines)}}} }} INSERT BEFORE .text;\n"
-    (ROOT / "host/cli/layout.ld").write_text(f"/* Written by tests/layout.py. */\n{script}")
+    (ROOT / "deploy/layout.ld").write_text(f"/* Written by tests/layout.py. */\n{script}")
 
 
 if __name__ == "__main__":

@@ -47,6 +47,10 @@ jobs:
       - uses: actions/checkout@v4
       - uses: docker/login-action@v3
         with: {registry: "${{ vars.REGISTRY }}", username: "${{ secrets.REGISTRY_USER }}", password: "${{ secrets.REGISTRY_PASSWORD }}"}
+      - if: matrix.name == 'amd64'
+        uses: mamba-org/setup-micromamba@v2
+      - if: matrix.name == 'amd64'
+        run: tests/layout.py
       - run: docker build --push -f deploy/Dockerfile -t "$IMAGE:${GITHUB_REF_NAME#v}-${{ matrix.name }}" .
 
   publish:

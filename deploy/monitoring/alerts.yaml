@@ -44,6 +44,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Daemons of {{ $labels.plugin }} wait for an instance; park them, or raise the limits."
+      - alert: WopfShortOfResources
+        expr: wopf_account_waiting{resource=~"memory|connections|watches"} > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.plugin }} waits for {{ $labels.resource }}; `wopf top` shows who holds them."
       - alert: WopfApiErrors
         expr: rate(wopf_api_errors_total[10m]) / rate(wopf_api_requests_total[10m]) > 0.2
         for: 15m

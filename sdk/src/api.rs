@@ -74,7 +74,8 @@ impl<'a, K> Api<'a, K> {
         self.with(|request| request.field_selector = Some(selector.to_owned()))
     }
 
-    /// Lists are fetched this many objects at a time: 100 by default, and 500 at most.
+    /// Lists are fetched this many objects at a time: 100 by default, and 500 at most. The host fetches fewer if they are
+    /// large.
     pub fn page_size(self, objects: u32) -> Self {
         self.with(|request| request.limit = Some(objects))
     }

@@ -4,7 +4,7 @@
 use std::{marker::PhantomData, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
-use wopf_contract::{IndexEntry, Millis};
+use wopf_contract::{IndexEntry, IndexPage, Millis};
 
 use crate::{
     Context, Result,
@@ -103,7 +103,8 @@ impl<'a> Store<'a> {
     }
 }
 
-/// What an index handler returned for each object. It answers in full or not at all.
+/// What an index handler returned for each object. It answers once the handler has been called for all of them. An
+/// object for which that call fails, or whose entries pass the quota, keeps the entries that it had before, if any.
 #[derive(Clone, Copy)]
 pub struct Index<'a>(&'a str);
 
@@ -119,6 +120,44 @@ impl<'a> Index<'a> {
 
     /// All entries, by key.
     pub fn scan<V: DeserializeOwned>(&self) -> Result<Vec<IndexEntry<V>>> {
-        decode(&checked(memory::index_get(self.0, None))?)
+        self.entries().collect()
     }
+
+    /// The same entries, read a page at a time, so that a large index need not fit into the instance's memory. They are
+    /// those of the moment at which the first page is read.
+    pub fn entries<V: DeserializeOwned>(&self) -> impl Iterator<Item = Result<IndexEntry<V>>> + use<'a, V> {
+        let index = *self;
+        let mut page = Vec::new().into_iter();
+        let mut position = Position::Start;
+        std::iter::from_fn(move || {
+            loop {
+                if let Some(entry) = page.next() {
+                    return Some(Ok(entry));
+                }
+                let next = match std::mem::replace(&mut position, Position::End) {
+                    Position::Start => None,
+                    Position::Before(next) => Some(next),
+                    Position::End => return None,
+                };
+                match index.page(next) {
+                    Ok(read) => {
+                        page = read.entries.into_iter();
+                        position = read.next.map_or(Position::End, Position::Before);
+                    }
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+        })
+    }
+
+    fn page<V: DeserializeOwned>(&self, next: Option<u64>) -> Result<IndexPage<V>> {
+        decode(&checked(memory::index_page(self.0, next))?)
+    }
+}
+
+/// How far a scan has come.
+enum Position {
+    Start,
+    Before(u64),
+    End,
 }

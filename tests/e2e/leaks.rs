@@ -77,7 +77,8 @@ fn resyncs_and_a_leaking_timer_leave_no_descriptors_threads_children_or_mappings
 fn an_idle_plugins_code_is_unloaded_and_comes_back_for_its_next_call() {
     let scene = Scene::default();
     let host = scene.wopf().probe(&["reconcile"]).start();
-    let is_mapped = || std::fs::read_to_string(format!("/proc/{}/maps", host.id())).unwrap().contains(".cwasm");
+    let is_mapped =
+        || std::fs::read_to_string(format!("/proc/{}/maps", host.id())).unwrap().contains(cache().to_str().unwrap());
     scene.create(THING, "a", json!({}));
     host.await_runs("reconcile", 1);
     eventually("its code to go", || (!is_mapped()).then_some(()));

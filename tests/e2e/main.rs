@@ -1,6 +1,7 @@
 //! End-to-end tests: the built `wopf` and real plugins, on a real API server. Each test has its own namespace and host.
 #![allow(clippy::unwrap_used)]
 
+mod account;
 mod audit;
 mod authors;
 mod certs;
@@ -19,10 +20,13 @@ mod fairness;
 mod filters;
 mod hostile;
 mod http;
+mod indexes;
 mod layers;
 mod leaks;
+mod loading;
 mod memory;
 mod mirror;
+mod misdeeds;
 mod monitoring;
 mod neighbours;
 mod overload;

@@ -6,7 +6,12 @@ use crate::{memory::play, *};
 fn plugins_share_a_watch_and_keep_their_own_state() {
     let (scene, proxy) = (Scene::default(), Server::proxy());
     let config = json!({"enable": ["create"]});
-    let host = scene.wopf().probe_with(config.clone()).plugin_as("other", "probe", config).through(&proxy).start();
+    let first_list = proxy.always("things", Fault::Hold);
+    let host = scene.wopf().probe_with(config.clone()).plugin_as("other", "probe", config).through(&proxy).spawn();
+    first_list.await_hits(1);
+    host.await_metric("wopf_account_used resource=watches", 2);
+    drop(first_list);
+    host.await_ready();
     scene.create(THING, "a", json!({}));
     assert_eq!(host.sequence(), ["create"; 2]);
     let annotations = scene.get(THING, "a")["metadata"]["annotations"].clone();

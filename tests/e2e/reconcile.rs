@@ -133,20 +133,6 @@ fn an_index_is_complete_before_handlers_start_and_follows_its_objects() {
 }
 
 #[test]
-fn an_index_over_its_quota_fails_lookups_until_it_fits_again() {
-    let scene = Scene::default();
-    scene.create(CONFIG_MAP, "small", json!({"data": {"key": "1"}}));
-    scene.create(CONFIG_MAP, "large", json!({"data": {"other": "x".repeat(5000)}}));
-    scene.create(THING, "a", scripted("reconcile", json!([{"try": {"lookUp": "key"}}])));
-    let host = scene.wopf().probe(&["reconcile", "by_key"]).start();
-    assert_eq!(host.await_said(1)[0]["reason"], "Quota");
-    scene.patch(CONFIG_MAP, "large", json!({"data": {"other": "x"}}));
-    host.settle();
-    scene.patch(THING, "a", sized(1));
-    assert_eq!(host.await_said(2)[1], json!(["key=1"]));
-}
-
-#[test]
 fn nothing_runs_before_startup_has_succeeded_and_cleanup_runs_last() {
     let scene = Scene::default();
     scene.create(THING, "a", json!({}));

@@ -11,7 +11,7 @@ use crate::*;
 #[tokio::test]
 async fn a_plugin_without_a_reconciler_answers_calls_and_watches_nothing() {
     let (scene, settings) = (Scene::default(), Settings::default());
-    let loader = Loader::with_program(wopf().get_program().into(), cache()).unwrap();
+    let loader = Loader::with_program(wopf().get_program().into(), cache(), &settings).unwrap();
     let described = loader.describe_file(&plugin("probe"), &settings).await.unwrap();
     let loaded = loader.configure(described, "probe", &json!({"enable": ["by_key"]}), &settings).await.unwrap();
     let cluster = Cluster::connect(&Target { kubeconfig: Some(plane().kubeconfig()), context: None }).await.unwrap();

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use tokio::sync::watch;
 use wopf_cluster::Cluster;
 use wopf_loader::Loader;
-use wopf_runtime::{AllowedHost, Loaded};
+use wopf_runtime::{AllowedHost, Loaded, Settings};
 use wopf_server::{LeaseName, PluginList, Reach, Server, endpoints::Listener};
 
 use crate::flags::{Endpoints, Limits};
@@ -35,6 +35,10 @@ fn named<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T),
 }
 
 impl Hosting {
+    pub fn settings(&self) -> Settings {
+        self.limits.settings()
+    }
+
     pub fn config_files(&self) -> impl Iterator<Item = PathBuf> {
         self.config.iter().map(|(_, file)| file.clone())
     }

@@ -49,7 +49,8 @@ fn run(command: commands::Command) -> anyhow::Result<()> {
     let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, MAX_THREADS));
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(threads)
-        .max_blocking_threads(16)
+        // They are made on demand. Each plugin may hold a few with name lookups that hang.
+        .max_blocking_threads(512)
         .on_thread_park(allocator::rest)
         .enable_all()
         .build()?;

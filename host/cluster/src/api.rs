@@ -1,11 +1,14 @@
 //! Requests about objects. A reply counts only if it shows that the API server, and no proxy, has given it.
 
+use std::sync::Arc;
+
 use kube::client::Body;
 use serde_json::Value;
 use wopf_contract::{CallError, Request, Verb};
 use wopf_object::{Object, Splitter};
 
 use crate::{
+    ReplyMeter,
     client::Client,
     discovery::Discovery,
     error::{NO_SUCH_PATH, unreadable},
@@ -27,6 +30,11 @@ impl Api {
     /// Sends through another client, and shares what discovery has found with this one.
     pub fn with_client(&self, client: Client) -> Self {
         Self { discovery: self.discovery.with_client(client.clone()), client }
+    }
+
+    /// Discovery is left out. Other callers may be waiting for its answer, so it must not wait for this one's memory.
+    pub fn with_meter(&self, meter: Arc<dyn ReplyMeter>) -> Self {
+        Self { client: self.client.with_meter(meter), discovery: self.discovery.clone() }
     }
 
     pub fn client(&self) -> &Client {

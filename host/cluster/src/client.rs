@@ -1,6 +1,6 @@
 //! Deadlines, retries and bounds: what all requests share.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use bytes::Bytes;
@@ -11,6 +11,7 @@ use wopf_contract::CallError;
 use wopf_object::guard_is_off;
 
 use crate::{
+    ReplyMeter,
     error::{MAX_REPLY, refusal, too_large, unreadable},
     transport::{Layer, Transport},
     warnings::Warnings,
@@ -29,6 +30,7 @@ const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 pub(crate) struct Client {
     transport: Transport,
     warnings: Warnings,
+    meter: Option<Arc<dyn ReplyMeter>>,
 }
 
 /// How one attempt failed.
@@ -48,7 +50,7 @@ impl From<CallError> for Failure {
 
 impl Client {
     pub fn new(transport: Transport) -> Self {
-        Self { transport, warnings: Warnings::default() }
+        Self { transport, warnings: Warnings::default(), meter: None }
     }
 
     pub fn transport(&self) -> &Transport {
@@ -56,11 +58,15 @@ impl Client {
     }
 
     pub fn with_layer(&self, layer: Layer) -> Self {
-        Self { transport: self.transport.with_layer(layer), warnings: self.warnings.clone() }
+        Self { transport: self.transport.with_layer(layer), ..self.clone() }
     }
 
     pub fn with_warnings(&self, warnings: Warnings) -> Self {
-        Self { transport: self.transport.clone(), warnings }
+        Self { warnings, ..self.clone() }
+    }
+
+    pub fn with_meter(&self, meter: Arc<dyn ReplyMeter>) -> Self {
+        Self { meter: Some(meter), ..self.clone() }
     }
 
     /// Sends a request, several times if that is safe. Returns the body of a successful reply, not read yet.
@@ -104,7 +110,11 @@ impl Client {
     pub async fn next_piece(&self, body: &mut Body, silence: Duration) -> Result<Option<Bytes>, CallError> {
         let limit = if guard_is_off("1a") { Duration::MAX } else { silence };
         let frame = self.transport.within(limit, async { body.frame().await.transpose() }).await?;
-        Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+        let piece = frame.map(|frame| frame.into_data().unwrap_or_default());
+        if let (Some(piece), Some(meter)) = (&piece, &self.meter) {
+            meter.admit(piece.len()).await?;
+        }
+        Ok(piece)
     }
 
     /// A whole body as text.

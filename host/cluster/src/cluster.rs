@@ -6,7 +6,7 @@ use wopf_contract::{CallError, Kind, Request};
 use wopf_object::Object;
 
 use crate::{
-    Collected, ConnectError, Page, Resource, Subscriber, Subscription, Target, WatchKey,
+    Collected, ConnectError, Page, ReplyMeter, Resource, Subscriber, Subscription, Target, WatchKey,
     api::Api,
     client::Client,
     hub::Hub,
@@ -46,6 +46,11 @@ impl Cluster {
     pub fn collecting_warnings(&self) -> (Self, Collected) {
         let collected = Collected::default();
         (self.with_client(self.api.client().with_warnings(Warnings::Collected(collected.clone()))), collected)
+    }
+
+    /// A handle whose replies are read only as fast as the meter admits them.
+    pub fn metered(&self, meter: Arc<dyn ReplyMeter>) -> Self {
+        Self { api: self.api.with_meter(meter), hub: self.hub.clone() }
     }
 
     /// Fails while a host that contends for a Lease does not hold it.

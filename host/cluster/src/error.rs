@@ -19,10 +19,7 @@ pub(crate) fn first_line(error: &(impl ToString + ?Sized)) -> String {
 }
 
 pub(crate) fn too_large() -> CallError {
-    CallError::new(
-        CallError::QUOTA,
-        format!("the reply passes the limit of {} MiB; ask for smaller pages", MAX_REPLY >> 20),
-    )
+    CallError::new(CallError::QUOTA, format!("the reply passes the limit of {} MiB", MAX_REPLY >> 20))
 }
 
 pub(crate) fn unreadable(error: impl std::fmt::Display) -> CallError {

@@ -1,8 +1,14 @@
-//! Plugins of one identity that watch the same thing share one watch.
+//! Plugins of one identity that watch the same thing share one watch, if they start together.
+//!
+//! A new subscriber needs a list, and a list would go to all who share the watch. So a plugin that comes after the
+//! first page gets a watch of its own, and disturbs nobody.
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, Weak},
+    sync::{
+        Arc, Mutex, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use tokio::{sync::mpsc, task::AbortHandle};
@@ -23,6 +29,7 @@ struct SharedWatch {
     /// Holds one entry for each plugin that joined since the watcher last looked.
     joins: mpsc::UnboundedSender<Member>,
     task: AbortHandle,
+    has_listed: Arc<AtomicBool>,
 }
 
 impl Drop for SharedWatch {
@@ -47,10 +54,12 @@ impl Hub {
         let topic = Topic { user, key: key.clone() };
         let mut watches = lock(&self.0);
         watches.retain(|_, watch| watch.strong_count() > 0);
-        let watch = watches.get(&topic).and_then(Weak::upgrade).unwrap_or_else(|| {
+        let joinable = watches.get(&topic).and_then(Weak::upgrade).filter(|watch| !watch.has_listed.load(Relaxed));
+        let watch = joinable.unwrap_or_else(|| {
             let (joins, joined) = mpsc::unbounded_channel();
-            let task = tokio::spawn(Watcher::new(api.clone(), key).run(joined)).abort_handle();
-            Arc::new(SharedWatch { joins, task })
+            let has_listed = Arc::new(AtomicBool::new(false));
+            let task = tokio::spawn(Watcher::new(api.clone(), key, has_listed.clone()).run(joined)).abort_handle();
+            Arc::new(SharedWatch { joins, task, has_listed })
         });
         watches.insert(topic, Arc::downgrade(&watch));
         let membership = Arc::new(());

@@ -24,6 +24,7 @@ mod error;
 mod hub;
 mod lease;
 mod list;
+mod meter;
 mod resource;
 mod transport;
 mod warnings;
@@ -35,8 +36,10 @@ pub use self::{
     hub::Subscription,
     lease::{Lease, Role},
     list::{Page, PageEnd},
+    meter::ReplyMeter,
     resource::Resource,
     transport::{ConnectError, Target},
     warnings::Collected,
     watch::{Subscriber, Tagged, WatchKey},
+    wire::MAX_PAGE,
 };

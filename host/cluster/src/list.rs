@@ -90,15 +90,15 @@ impl<'a> Page<'a> {
 
     /// The whole page as JSON, for a guest.
     pub async fn into_text(mut self) -> Result<String, CallError> {
-        let mut items = String::new();
+        let mut text = String::from(r#"{"items":["#);
         while let Some(object) = self.next().await? {
-            items.extend([if items.is_empty() { "" } else { "," }, &object.text]);
-            if items.len() > MAX_REPLY {
+            text.extend([if text.ends_with('[') { "" } else { "," }, &object.text]);
+            if text.len() > MAX_REPLY {
                 return Err(too_large());
             }
         }
         let end = self.end()?;
         let metadata = json!({"resourceVersion": end.resource_version, "continue": end.r#continue});
-        Ok(format!(r#"{{"metadata":{metadata},"items":[{items}]}}"#))
+        Ok(text + &format!(r#"],"metadata":{metadata}}}"#))
     }
 }

@@ -15,7 +15,7 @@ const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// The most objects in one page of a list.
-const PAGE: u32 = 500;
+pub const MAX_PAGE: u32 = 500;
 
 /// One HTTP request, ready to be sent more than once.
 pub(crate) struct Wire {
@@ -46,7 +46,7 @@ impl Wire {
         for part in request.name.iter().chain(&request.subresource) {
             path += &segment(part)?;
         }
-        let limit = request.limit.unwrap_or(PAGE).clamp(1, PAGE).to_string();
+        let limit = request.limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE).to_string();
         let applies = verb == Verb::Patch && request.patch_type == PatchType::Apply;
         path += &match verb {
             Verb::Get | Verb::Delete => String::new(),

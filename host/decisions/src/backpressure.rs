@@ -1,7 +1,7 @@
 //! When a list should wait for the handlers.
 
 use crate::{
-    BodyBudget,
+    Budget,
     plan::Stage,
     queue::{Lane, Queue},
 };
@@ -10,7 +10,7 @@ use crate::{
 const PAUSE_QUEUE_LEN: usize = 64;
 const PAUSE_BODY_BYTES: usize = 512 * 1024;
 
-pub(crate) fn should_pause_list(stage: Stage, queue: &Queue, budget: &BodyBudget) -> bool {
+pub(crate) fn should_pause_list(stage: Stage, queue: &Queue, budget: &Budget) -> bool {
     let queued = queue.len(Lane::Handlers) + queue.len(Lane::Daemons);
-    stage == Stage::Run && queued > PAUSE_QUEUE_LEN && budget.used_here() > PAUSE_BODY_BYTES
+    stage == Stage::Run && queued > PAUSE_QUEUE_LEN && budget.bodies.used() > PAUSE_BODY_BYTES
 }

@@ -1,64 +1,14 @@
-//! Bodies, and the one budget that they all count against.
+//! The text of objects, charged to their plugin for as long as the host holds it.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
-};
+use std::sync::Arc;
 
 use wopf_contract::Kind;
 use wopf_object::{Object, Version};
 
+use crate::{Budget, Reach};
+
 /// Roughly what a body costs beside its text.
 const OVERHEAD: usize = 96;
-
-#[derive(Debug)]
-pub struct BodyBudget {
-    limit: usize,
-    /// By the whole host, and by one plugin.
-    used: Arc<AtomicUsize>,
-    used_here: AtomicUsize,
-}
-
-impl BodyBudget {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: Arc::default(), used_here: AtomicUsize::new(0) })
-    }
-
-    /// The same budget, with a count of its own.
-    pub fn for_plugin(&self) -> Arc<Self> {
-        Arc::new(Self { limit: self.limit, used: self.used.clone(), used_here: AtomicUsize::new(0) })
-    }
-
-    pub fn used_here(&self) -> usize {
-        self.used_here.load(Relaxed)
-    }
-
-    pub fn used(&self) -> usize {
-        self.used.load(Relaxed)
-    }
-
-    /// Always succeeds, since a run cannot do without its body. One that does not fit is an overdraft, and whoever
-    /// would keep it for later must drop it instead.
-    pub fn charge(self: &Arc<Self>, object: &Object) -> Body {
-        let size = object.text.len() + OVERHEAD;
-        self.used_here.fetch_add(size, Relaxed);
-        let overdraft = self.used.fetch_add(size, Relaxed) + size > self.limit;
-        let (text, version, whole) = (object.text.clone(), object.version(), object.whole);
-        Body(Arc::new(Charged {
-            text,
-            version,
-            generation: object.meta.generation,
-            whole,
-            overdraft,
-            budget: self.clone(),
-        }))
-    }
-
-    /// Bodies that are merely convenient leave half of the budget to queued runs.
-    pub(crate) fn has_slack(&self) -> bool {
-        self.used() <= self.limit / 2
-    }
-}
 
 /// An object's text, counted until its last holder drops it.
 #[derive(Clone, Debug)]
@@ -71,10 +21,24 @@ struct Charged {
     generation: Option<i64>,
     whole: bool,
     overdraft: bool,
-    budget: Arc<BodyBudget>,
+    budget: Arc<Budget>,
 }
 
 impl Body {
+    /// Always succeeds, since a run cannot do without its body. One that does not fit is an overdraft, and whoever
+    /// would keep it for later must drop it instead.
+    pub(crate) fn charge(budget: &Arc<Budget>, object: &Object) -> Self {
+        let fits = budget.bodies.take_anyway(object.text.len() + OVERHEAD, Reach::ALL);
+        Self(Arc::new(Charged {
+            text: object.text.clone(),
+            version: object.version(),
+            generation: object.meta.generation,
+            whole: object.whole,
+            overdraft: !fits,
+            budget: budget.clone(),
+        }))
+    }
+
     pub fn text(&self) -> &Arc<str> {
         &self.0.text
     }
@@ -113,7 +77,6 @@ impl Body {
 
 impl Drop for Charged {
     fn drop(&mut self) {
-        self.budget.used.fetch_sub(self.text.len() + OVERHEAD, Relaxed);
-        self.budget.used_here.fetch_sub(self.text.len() + OVERHEAD, Relaxed);
+        self.budget.bodies.give_back(self.text.len() + OVERHEAD);
     }
 }

@@ -8,6 +8,7 @@
 
 mod backpressure;
 mod body;
+mod budget;
 mod children;
 mod corrections;
 mod deadline;
@@ -18,7 +19,9 @@ mod key;
 mod memo;
 pub mod names;
 pub mod plan;
+mod pool;
 mod queue;
+mod quota;
 mod record;
 pub mod report;
 mod scheduler;
@@ -31,12 +34,15 @@ mod timers;
 pub mod writes;
 
 pub use self::{
-    body::{Body, BodyBudget},
+    body::Body,
+    budget::Budget,
     children::KnownChild,
     handover::Handover,
+    index::{Among, Scan},
     job::{Call, Effect, HostPatch, Job, Report, Task, Ticket, Verdict},
     key::{DaemonId, Key, TableId},
-    memo::Memo,
+    memo::{Memo, MemoOwner},
+    pool::{Fraction, Pool, Reach, Share, UNLIMITED},
     queue::{Class, Lane, LineId, Waiting},
     scheduler::{Counts, Gone, Scheduler},
     secrets::Secrets,

@@ -1,24 +1,39 @@
 //! Volatile key-value memory, for one object or for the whole plugin.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use wopf_contract::{CallError, Expect, Millis};
 use wopf_object::Now;
 
-use crate::{Key, deadline::Deadline};
+use crate::{
+    Budget, Key,
+    deadline::Deadline,
+    quota::{Quota, Tenant},
+};
 
 const OBJECT_QUOTA: usize = 64 * 1024;
-/// For all objects and the plugin together.
-const PLUGIN_QUOTA: usize = 16 * 1024 * 1024;
 /// Roughly what an entry costs beside its text.
 const OVERHEAD: usize = 128;
 
+/// An object, or the plugin as a whole.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoOwner(Key, Tenant);
+
+impl MemoOwner {
+    pub fn new(key: Key, namespace: Option<&str>) -> Self {
+        Self(key, Tenant::of(namespace))
+    }
+}
+
 /// The plugin's own entries stand under [`Key::PLUGIN`].
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Memo {
     entries: BTreeMap<(Key, String), Entry>,
     expiries: BTreeSet<(Deadline, (Key, String))>,
-    bytes: usize,
+    quota: Quota,
 }
 
 #[derive(Debug)]
@@ -32,7 +47,11 @@ fn cost(name: &str, value: &str) -> usize {
 }
 
 impl Memo {
-    pub fn get(&mut self, owner: Key, name: String, now: Now) -> Option<String> {
+    pub(crate) fn new(budget: Arc<Budget>) -> Self {
+        Self { entries: BTreeMap::new(), expiries: BTreeSet::new(), quota: Quota::new(budget) }
+    }
+
+    pub fn get(&mut self, MemoOwner(owner, _): MemoOwner, name: String, now: Now) -> Option<String> {
         self.expire(now);
         self.entries.get(&(owner, name)).map(|entry| entry.value.clone())
     }
@@ -40,7 +59,7 @@ impl Memo {
     /// Returns whether the present value was the expected one.
     pub fn set(
         &mut self,
-        owner: Key,
+        MemoOwner(owner, tenant): MemoOwner,
         name: String,
         expect: &Expect,
         value: Option<(String, Option<Millis>)>,
@@ -60,26 +79,17 @@ impl Memo {
             return Ok(true);
         };
         let needed = cost(&id.1, &value);
-        let check = |used: usize, quota: usize, whose: &str| match used - freed + needed {
-            total if total > quota => Err(CallError::new(
-                CallError::QUOTA,
-                format!("{whose} memo would take {total} bytes, over its quota of {quota}"),
-            )),
-            _ => Ok(()),
-        };
-        if owner != Key::PLUGIN {
-            check(
-                self.of(owner).map(|((_, name), entry)| cost(name, &entry.value)).sum(),
-                OBJECT_QUOTA,
-                "the object's",
-            )?;
+        let of_owner = self.quota.bytes_of(owner) - freed + needed;
+        if owner != Key::PLUGIN && of_owner > OBJECT_QUOTA {
+            let message = format!("the object's memo would take {of_owner} bytes, over its quota of {OBJECT_QUOTA}");
+            return Err(CallError::new(CallError::QUOTA, message));
         }
-        check(self.bytes, PLUGIN_QUOTA, "the plugin's")?;
-        self.remove(&id);
+        let replaced = self.quota.replace(owner, tenant, freed, needed);
+        replaced.map_err(|full| CallError::new(CallError::QUOTA, format!("the memo {full}")))?;
+        self.take_out(&id);
         let expires = expiry.map(|Millis(millis)| Deadline::after(now, millis));
         self.expiries.extend(expires.map(|expires| (expires, id.clone())));
         self.entries.insert(id, Entry { value, expires });
-        self.bytes += needed;
         Ok(true)
     }
 
@@ -88,12 +98,18 @@ impl Memo {
     }
 
     fn remove(&mut self, id: &(Key, String)) {
-        if let Some((id, entry)) = self.entries.remove_entry(id) {
-            self.bytes -= cost(&id.1, &entry.value);
-            if let Some(expires) = entry.expires {
-                self.expiries.remove(&(expires, id));
-            }
+        let freed = self.take_out(id);
+        self.quota.give_back(id.0, freed);
+    }
+
+    /// Returns what the entry cost.
+    fn take_out(&mut self, id: &(Key, String)) -> usize {
+        let Some((id, entry)) = self.entries.remove_entry(id) else { return 0 };
+        let freed = cost(&id.1, &entry.value);
+        if let Some(expires) = entry.expires {
+            self.expiries.remove(&(expires, id));
         }
+        freed
     }
 
     pub(crate) fn forget(&mut self, owner: Key) {
@@ -115,13 +131,10 @@ impl Memo {
     }
 
     pub(crate) fn bytes_by_owner(&self) -> BTreeMap<Key, usize> {
-        self.entries.iter().fold(BTreeMap::new(), |mut sizes, ((owner, name), entry)| {
-            *sizes.entry(*owner).or_default() += cost(name, &entry.value);
-            sizes
-        })
+        self.quota.bytes_by_object()
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes
+        self.quota.bytes()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    fs::File,
     io,
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
@@ -9,9 +10,14 @@ use std::{
 };
 
 use tokio::{io::AsyncWriteExt, process::Command};
-use wopf_sandbox::{CompileError, Compiler};
+use wopf_sandbox::{CompileError, Compiler, ComponentFile};
+
+use crate::child_memory;
 
 const COMPILE_TIMEOUT: Duration = Duration::from_secs(600);
+/// Each of the compiler's threads takes memory of its own, so it gets one for each so many bytes of the memory limit.
+const MEMORY_PER_THREAD: usize = 256 * 1024 * 1024;
+const MAX_THREADS: usize = 4;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ChildError {
@@ -28,29 +34,51 @@ pub enum ChildError {
 
 /// The `wopf` program, whose hidden commands each do one `ChildTask`.
 #[derive(Clone)]
-pub struct Program(pub PathBuf);
+pub struct Program {
+    pub path: PathBuf,
+    /// For the host and all its children.
+    pub memory_limit: Option<usize>,
+}
+
+/// What a child reads from its stdin.
+enum Input {
+    Text(String),
+    File(File),
+}
 
 impl Program {
     /// On Linux the path still leads to the running program after its file was replaced.
-    pub fn current() -> io::Result<Self> {
+    pub fn current_path() -> io::Result<PathBuf> {
         let path = PathBuf::from("/proc/self/exe");
-        if path.exists() { Ok(Self(path)) } else { std::env::current_exe().map(Self) }
+        if path.exists() { Ok(path) } else { std::env::current_exe() }
     }
 
-    /// Runs it with `input` on its stdin, and returns what it prints. It is killed when `limit` has passed.
-    pub async fn run(&self, arguments: &[&OsStr], input: &[u8], limit: Duration) -> Result<String, ChildError> {
+    fn command(&self, arguments: &[&OsStr]) -> Command {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let affordable = self.memory_limit.map_or(MAX_THREADS, |limit| limit / MEMORY_PER_THREAD);
+        let mut command = Command::new(&self.path);
+        command.env("RAYON_NUM_THREADS", affordable.min(cores).clamp(1, MAX_THREADS).to_string());
+        command.envs(self.memory_limit.map(|limit| (child_memory::VARIABLE, limit.to_string())));
+        command.args(arguments).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        command
+    }
+
+    /// Returns what it prints. It is killed when `limit` has passed.
+    async fn run(&self, arguments: &[&OsStr], input: Input, limit: Duration) -> Result<String, ChildError> {
+        let (stdin, text) = match input {
+            Input::Text(text) => (Stdio::piped(), text),
+            Input::File(file) => (file.into(), String::new()),
+        };
         let output = async {
-            let mut command = Command::new(&self.0);
-            command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-            let mut child = command.kill_on_drop(true).spawn()?;
+            let mut child = self.command(arguments).stdin(stdin).spawn()?;
             if let Some(mut stdin) = child.stdin.take() {
                 // If the child dies early, its status says more than a broken pipe does.
-                _ = stdin.write_all(input).await;
+                _ = stdin.write_all(text.as_bytes()).await;
             }
             child.wait_with_output().await
         };
         let output = tokio::time::timeout(limit, output).await.map_err(|_| ChildError::TimedOut(limit))?;
-        let output = output.map_err(|error| ChildError::Io { program: self.0.clone(), error })?;
+        let output = output.map_err(|error| ChildError::Io { program: self.path.clone(), error })?;
         match String::from_utf8_lossy(&output.stderr).trim().lines().next() {
             _ if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
             Some(said) => Err(ChildError::Failed(said.trim_start_matches("error: ").to_owned())),
@@ -65,14 +93,16 @@ impl Program {
         input: &impl serde::Serialize,
         limit: Duration,
     ) -> Result<String, ChildError> {
-        self.run(&[command.as_ref()], serde_json::json!(input).to_string().as_bytes(), limit).await
+        self.run(&[command.as_ref()], Input::Text(serde_json::json!(input).to_string()), limit).await
     }
 }
 
 #[async_trait::async_trait]
 impl Compiler for Program {
-    async fn compile(&self, component: &[u8], to: &Path) -> Result<(), CompileError> {
-        self.run(&["compile-module".as_ref(), to.as_ref()], component, COMPILE_TIMEOUT).await?;
+    async fn compile(&self, component: ComponentFile, to: &Path) -> Result<(), CompileError> {
+        let digest = component.digest().to_owned();
+        let arguments = ["compile-module".as_ref(), digest.as_ref(), to.as_ref()];
+        self.run(&arguments, Input::File(component.into_file()?), COMPILE_TIMEOUT).await?;
         Ok(())
     }
 }

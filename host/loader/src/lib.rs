@@ -4,6 +4,7 @@
 //! ends only that work. [`ChildTask`] lists those tasks.
 
 mod child;
+mod child_memory;
 mod child_task;
 mod config;
 pub mod files;
@@ -12,7 +13,7 @@ mod loader;
 pub mod registry;
 mod source;
 
-pub use wopf_sandbox::MAX_MODULE_BYTES;
+pub use wopf_sandbox::{ComponentFile, MAX_MODULE_BYTES};
 
 pub use self::{
     child_task::ChildTask,

@@ -1,12 +1,16 @@
-//! The steps from a module's bytes to a plugin that can be deployed.
+//! The steps from a module's file to a plugin that can be deployed.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result, ensure};
 use oci_client::Reference;
 use serde_json::Value;
 use wopf_runtime::{Described, LoadError, Loaded, Settings};
-use wopf_sandbox::{MAX_MODULE_BYTES, Sandbox};
+use wopf_sandbox::{Compiled, ComponentFile, MAX_MODULE_BYTES, Sandbox};
 
 use crate::{
     Fetched,
@@ -25,26 +29,31 @@ pub struct Loader {
 
 impl Loader {
     /// For the `wopf` program itself, with the user's cache.
-    pub fn new() -> Result<Self> {
-        Self::with_program(Program::current()?.0, wopf_object::cache_directory()?)
+    pub fn new(settings: &Settings) -> Result<Self> {
+        Self::with_program(Program::current_path()?, wopf_object::cache_directory()?, settings)
     }
 
-    /// `program` is the `wopf` that is run for each `ChildTask`.
-    pub fn with_program(program: PathBuf, cache: PathBuf) -> Result<Self> {
-        let program = Program(program);
+    /// `path` is that of the `wopf` that is run for each `ChildTask`.
+    pub fn with_program(path: PathBuf, cache: PathBuf, settings: &Settings) -> Result<Self> {
+        let program = Program { path, memory_limit: settings.memory_limit };
         Ok(Self { sandbox: Sandbox::new(cache.join("modules"), program.clone())?, program, cache })
     }
 
     /// What is asked for by digest may come from the cache.
     pub async fn pull(&self, reference: &Reference, login: Option<Login>, registries: &Registries) -> Result<Fetched> {
-        let (digest, bytes) =
+        let (digest, component) =
             registry::pull(&self.program, self.cache.join("pulls"), reference, login, registries).await?;
-        Ok(Fetched { digest, bytes })
+        Ok(Fetched { digest, component })
     }
 
-    /// Compiles a module, and asks it for its name and its config schema.
-    pub async fn describe(&self, module: &[u8], settings: &Settings) -> Result<Described, LoadError> {
-        Described::new(&self.sandbox, module, settings).await
+    /// This may take minutes, unless the cache has the result. It takes none of this process's memory.
+    pub async fn compile(&self, component: ComponentFile) -> Result<Compiled, LoadError> {
+        Ok(self.sandbox.compile(component).await?)
+    }
+
+    /// Asks a module for its name and its config schema.
+    pub async fn describe(&self, compiled: Compiled, settings: &Settings) -> Result<Described, LoadError> {
+        Described::new(self.sandbox.link(compiled)?, settings).await
     }
 
     /// Checks the config, and asks the plugin for its manifest. `name` is the one that it is deployed under.
@@ -59,10 +68,24 @@ impl Loader {
         plugin.configure(name, config, settings).await
     }
 
-    /// As `describe`, with errors that name the file.
+    /// As `compile` and `describe`, with errors that name the file.
     pub async fn describe_file(&self, file: &Path, settings: &Settings) -> Result<Described> {
         ensure!(!file.is_dir(), "{0} is a folder; `wopf build {0}` makes the plugin's file", file.display());
-        self.describe(&files::read(file, MAX_MODULE_BYTES)?, settings).await.with_context(|| cannot_load(file))
+        let component = self.copy_of(file).await?;
+        let compiled = self.compile(component).await.with_context(|| cannot_load(file))?;
+        self.describe(compiled, settings).await.with_context(|| cannot_load(file))
+    }
+
+    /// A user's file may be a pipe, or be rewritten by the next build.
+    async fn copy_of(&self, file: &Path) -> Result<ComponentFile> {
+        let original = File::open(file).with_context(|| format!("cannot read {}", file.display()))?;
+        let copy = async {
+            std::fs::create_dir_all(&self.cache)?;
+            let mut copy = tempfile::tempfile_in(&self.cache)?;
+            io::copy(&mut original.take(MAX_MODULE_BYTES + 1), &mut copy)?;
+            ComponentFile::new(copy).await
+        };
+        copy.await.with_context(|| format!("cannot copy {} into the cache, {}", file.display(), self.cache.display()))
     }
 
     /// As `configure`, with errors that name the plugin's file, and the line in the config's.

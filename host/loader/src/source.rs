@@ -1,6 +1,7 @@
 //! Where a module comes from.
 
 use std::{
+    fs::File,
     path::{Path, PathBuf},
     str::FromStr,
     time::SystemTime,
@@ -8,9 +9,9 @@ use std::{
 
 use anyhow::{Context, Result, bail};
 use oci_client::Reference;
-use wopf_sandbox::MAX_MODULE_BYTES;
+use wopf_sandbox::ComponentFile;
 
-use crate::{files, registry};
+use crate::registry;
 
 /// The `module` of a WasmOperator.
 pub enum ModuleSource {
@@ -30,11 +31,11 @@ impl FromStr for ModuleSource {
     }
 }
 
-/// A module's bytes.
+/// A module that is on this machine's disk.
 pub struct Fetched {
     /// That of its OCI manifest, or of its file.
     pub digest: String,
-    pub bytes: Vec<u8>,
+    pub component: ComponentFile,
 }
 
 /// The folder that `file://` modules must lie under.
@@ -45,12 +46,14 @@ impl ModuleDirectory {
         folder.canonicalize().map(Self).with_context(|| format!("cannot use {}", folder.display()))
     }
 
-    pub fn read(&self, path: &Path) -> Result<Fetched> {
+    pub async fn open(&self, path: &Path) -> Result<Fetched> {
         // A file outside gets the same answer as a missing one, so that the status does not tell which files the host has.
         let path = self.0.join(path).canonicalize().ok().filter(|path| path.starts_with(&self.0) && path.is_file());
         let path = path.with_context(|| format!("there is no such file under {}", self.0.display()))?;
-        let bytes = files::read(&path, MAX_MODULE_BYTES)?;
-        Ok(Fetched { digest: registry::digest_of(&bytes), bytes })
+        let cannot_read = || format!("cannot read {}", path.display());
+        let component =
+            ComponentFile::new(File::open(&path).with_context(cannot_read)?).await.with_context(cannot_read)?;
+        Ok(Fetched { digest: component.digest().to_owned(), component })
     }
 
     /// The size and time of a file, which change when it is replaced.

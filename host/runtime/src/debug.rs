@@ -7,7 +7,7 @@ use wopf_contract::{CallError, Request, Verb};
 use wopf_decisions::report::{Standing, Survey};
 use wopf_object::lock;
 
-use crate::Plugin;
+use crate::{Balance, Plugin};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -21,6 +21,9 @@ pub struct PluginReport {
     pub failing: usize,
     /// By outcome, since the plugin was loaded.
     pub runs: BTreeMap<String, u64>,
+    pub account: Vec<Balance>,
+    /// How long its tasks have held a thread, since it was loaded.
+    pub busy_seconds: f64,
     #[serde(flatten)]
     pub survey: Survey,
 }
@@ -40,7 +43,7 @@ pub(crate) async fn report(plugin: &Plugin) -> Result<PluginReport, CallError> {
     }
     let (mut survey, counts) =
         plugin.scheduler.ask(move |scheduler, _| (scheduler.survey(&daemons), scheduler.counts())).await?;
-    survey.bytes.instances = plugin.capacity.bytes();
+    survey.bytes.instances = plugin.account.memory.bytes();
     survey.bytes.queue += plugin.events.bytes();
     Ok(PluginReport {
         name: plugin.plan.name.clone(),
@@ -51,6 +54,8 @@ pub(crate) async fn report(plugin: &Plugin) -> Result<PluginReport, CallError> {
         growing_daemons: plugin.stats.growing_daemons.get() as usize,
         failing: counts.failing,
         runs: plugin.stats.runs_by_outcome(),
+        account: plugin.account.statement(),
+        busy_seconds: plugin.account.cpu.busy().as_secs_f64(),
         survey,
     })
 }
@@ -67,8 +72,9 @@ pub(crate) async fn explain(
         if !plugin.api.cluster.resolve(&kind).await.is_ok_and(|resource| resource.is_called(called)) {
             continue;
         }
-        let found =
-            plugin.api.object(&Request::new(Verb::Get, kind.clone(), Some(namespace), Some(name)), None).await?;
+        // This does not go through the account, since it is asked most when the account is exhausted.
+        let request = Request::new(Verb::Get, kind.clone(), Some(namespace), Some(name));
+        let found = plugin.api.cluster.object(&request, None).await?;
         let object = found.reference(&kind).to_string();
         let handlers = plugin.scheduler.ask(move |scheduler, now| scheduler.explain(&kind, &found, now)).await?;
         all.push(Explanation { plugin: plugin.plan.name.clone(), object, handlers });

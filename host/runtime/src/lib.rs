@@ -4,14 +4,14 @@
 //!
 //! | Module | Lives | Holds |
 //! |---|---|---|
-//! | `plugin` | While the plugin is deployed, on a standby too | Its code, config, API access, egress and capacity |
+//! | `plugin` | While the plugin is deployed, on a standby too | Its code, config, API access, egress and account |
 //! | `call` | For one call into the guest | The answer to each `HostCall`, with one file for each capability |
 //! | `reconciler` | While this replica handles the plugin's objects | The scheduler, the watches and the jobs |
 //!
 //! A [`Runtime`] makes a [`Plugin`] from a [`Loaded`] module, and starts a [`Reconciler`] for it.
 
+mod account;
 mod call;
-mod capacity;
 mod clock;
 mod debug;
 mod egress;
@@ -29,6 +29,7 @@ mod settings;
 pub use wopf_decisions::{Counts, Handover};
 
 pub use self::{
+    account::Balance,
     call::{Query, query},
     debug::{Explanation, PluginReport},
     egress::AllowedHost,

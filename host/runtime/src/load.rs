@@ -1,11 +1,12 @@
-//! From a file's bytes and a config to a checked plan. No cluster is needed.
+//! From a module and a config to a checked plan. No cluster is needed.
 
 use std::sync::Arc;
 
 use serde_json::Value;
+use wopf_contract::CallError;
 use wopf_decisions::plan::{Plan, PlanError};
 use wopf_object::text;
-use wopf_sandbox::{Answer, Entry, Fault, Host, HostCall, Module, Reply, Sandbox, system};
+use wopf_sandbox::{Answer, Entry, Fault, Host, HostCall, Module, Reply, system};
 
 use crate::Settings;
 
@@ -53,11 +54,31 @@ impl Loaded {
 /// The host of a call in which a plugin describes itself.
 struct Describing {
     config: String,
+    grown: usize,
+    occupied: usize,
+    most_memory: usize,
+}
+
+impl Describing {
+    fn check_memory(&self) -> Answer<'static> {
+        let passed =
+            || format!("it took more than {} MiB, an eighth of the host's memory limit", self.most_memory >> 20);
+        let fits = self.grown + self.occupied <= self.most_memory;
+        Answer::now(if fits { Ok(()) } else { Err(CallError::new(CallError::QUOTA, passed())) })
+    }
 }
 
 impl Host for Describing {
     fn call(&mut self, call: HostCall) -> Answer<'_> {
         match call {
+            HostCall::Grow(bytes) => {
+                self.grown += bytes;
+                self.check_memory()
+            }
+            HostCall::Occupies(bytes) => {
+                self.occupied = bytes;
+                self.check_memory()
+            }
             HostCall::Config => Answer::with(self.config.clone()),
             HostCall::Log { line, .. } => {
                 tracing::debug!("{}", text::shorten(&line, MAX_MESSAGE));
@@ -69,8 +90,7 @@ impl Host for Describing {
 }
 
 impl Described {
-    pub async fn new(sandbox: &Sandbox, bytes: &[u8], settings: &Settings) -> Result<Self, LoadError> {
-        let module = sandbox.load(bytes).await?;
+    pub async fn new(module: Module, settings: &Settings) -> Result<Self, LoadError> {
         let name = describe(&module, Entry::Name, "{}", settings).await?;
         let schema = describe(&module, Entry::ConfigSchema, "{}", settings).await?;
         let config_schema = serde_json::from_str(&schema).map_err(|error| LoadError::Schema(error.to_string()))?;
@@ -94,7 +114,12 @@ impl Described {
 }
 
 async fn describe(module: &Module, entry: Entry<'_>, config: &str, settings: &Settings) -> Result<String, LoadError> {
-    let host = Box::new(Describing { config: config.to_owned() });
+    let host = Box::new(Describing {
+        config: config.to_owned(),
+        grown: 0,
+        occupied: 0,
+        most_memory: settings.describing_memory(),
+    });
     let (reply, _) = module.call(entry, host, settings.call_limits(None), std::future::pending()).await;
     reply
         .and_then(Reply::into_json)

@@ -4,10 +4,10 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
 use wopf_contract::CallError;
-use wopf_decisions::{BodyBudget, Handover};
+use wopf_decisions::Handover;
 
 use crate::{
-    Deployment, Explanation, HostGauge, Loaded, Plugin, PluginReport, Reconciler, Settings, capacity::Allowance, debug,
+    Deployment, Explanation, HostGauge, Loaded, Plugin, PluginReport, Reconciler, Settings, account::Bank, debug,
     metrics, registry::Registry,
 };
 
@@ -15,34 +15,39 @@ use crate::{
 const WEDGED: Duration = Duration::from_secs(10);
 
 pub struct Runtime {
-    bodies: Arc<BodyBudget>,
-    allowance: Arc<Allowance>,
+    memory_limit: Option<usize>,
+    bank: Bank,
     registry: Arc<Registry>,
 }
 
 impl Runtime {
     pub fn new(settings: &Settings) -> Arc<Self> {
-        Arc::new(Self {
-            bodies: BodyBudget::new(settings.body_budget),
-            allowance: Allowance::of_host(settings),
-            registry: Arc::default(),
-        })
+        Arc::new(Self { memory_limit: settings.memory_limit, bank: Bank::new(settings), registry: Arc::default() })
     }
 
     /// Makes a plugin that can be called. It watches nothing, and none of its handlers run.
     pub fn deploy(&self, loaded: Loaded, deployment: Deployment) -> Arc<Plugin> {
-        Arc::new(Plugin::new(loaded, deployment, &self.allowance))
+        Arc::new(Plugin::new(loaded, deployment, &self.bank))
     }
 
     /// Starts to handle the plugin's objects. Its previous reconciler must have stopped. `handover` is what the
     /// version before left, if it ran in this host until now.
     pub fn reconcile(&self, plugin: Arc<Plugin>, handover: Handover) -> Reconciler {
-        Reconciler::start(plugin, handover, self.bodies.for_plugin(), &self.registry)
+        Reconciler::start(plugin, handover, &self.registry)
     }
 
     /// The OpenMetrics text, with more gauges that only the caller knows.
     pub fn metrics(&self, mut gauges: Vec<HostGauge>) -> String {
-        gauges.push(HostGauge { name: "wopf_body_bytes", help: "Memory in object bodies.", value: self.bodies.used() });
+        gauges.push(HostGauge {
+            name: "wopf_body_bytes",
+            help: "Memory in object bodies.",
+            value: self.bank.body_bytes(),
+        });
+        gauges.extend(self.memory_limit.map(|value| HostGauge {
+            name: "wopf_memory_limit_bytes",
+            help: "The memory limit from which the budgets follow.",
+            value,
+        }));
         metrics::render(&gauges, self.registry.plugins().iter().map(|plugin| (plugin.name(), &*plugin.stats)))
     }
 

@@ -195,6 +195,10 @@ impl memory::Host for Guest {
         Ok(self.door.ask(HostCall::StepSet { name, value }).await?)
     }
 
+    async fn index_page(&mut self, index: String, next: Option<u64>) -> WitResult<String> {
+        Ok(self.door.ask(HostCall::IndexPage { index, next }).await?)
+    }
+
     async fn index_get(&mut self, index: String, key: Option<String>) -> WitResult<String> {
         Ok(self.door.ask(HostCall::IndexGet { index, key }).await?)
     }

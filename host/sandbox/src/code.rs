@@ -14,14 +14,14 @@ use crate::{bindings::PluginPre, guest::Guest, lock::lock};
 /// It is unloaded at the first look that finds it unused for this long.
 const IDLE: Duration = Duration::from_secs(5);
 
-/// An entry of the cache. It is kept open, since the cache may drop it.
+/// A private copy of an entry of the cache.
 pub struct Code(pub File);
 
 impl Code {
     #[allow(unsafe_code)]
     pub fn map(&self, linker: &Linker<Guest>) -> wasmtime::Result<Component> {
-        // SAFETY: the file must be wasmtime's own output, and must not change while it is mapped. It lies in a
-        // directory that only this user can write, and entries there are replaced by renaming, never rewritten.
+        // SAFETY: the file must be wasmtime's own output, and must not change while it is mapped. It was copied from a
+        // directory that only this user can write, its checksum was right, and it has no name by which to change it.
         unsafe { Component::deserialize_file(linker.engine(), format!("/dev/fd/{}", self.0.as_raw_fd())) }
     }
 }

@@ -1,6 +1,6 @@
 //! The one place at which a guest's requests reach its [`Host`].
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use http::{Request, Response};
 use http_body_util::BodyExt;
@@ -8,28 +8,36 @@ use wasmtime_wasi_http::{RequestOptions, WasiBody, WasiHttpHooks};
 use wopf_contract::CallError;
 
 use crate::{
-    Answer, Host, HostCall, HostReply, HostResult, HttpError, PendingResponse, output::Printed, stack::StackTrimmer,
+    Answer, Fault, Host, HostCall, HostReply, HostResult, HttpError, PendingResponse, meter::Meter, output::Printed,
+    pages::Pages, stack::StackTrimmer,
 };
+
+/// The most that one handle of `wasi:http` holds: its headers, or the pieces of a body.
+const HANDLE_BYTES: usize = 32 * 1024;
 
 pub struct Door {
     host: Box<dyn Host>,
     printed: Arc<Printed>,
+    meter: Arc<Meter>,
     stack: StackTrimmer,
+    pub pages: Pages,
+    /// How many the guest had when it last used HTTP.
+    pub handles: usize,
 }
 
 impl Door {
-    pub fn new(host: Box<dyn Host>, printed: Arc<Printed>) -> Self {
-        Self { host, printed, stack: StackTrimmer::default() }
+    pub fn new(host: Box<dyn Host>, printed: Arc<Printed>, meter: Arc<Meter>, pages: Pages) -> Self {
+        Self { host, printed, meter, stack: StackTrimmer::default(), pages, handles: 0 }
     }
 
     /// For the calls that a guest waits for.
     pub async fn ask<T: TryFrom<HostReply, Error = CallError>>(&mut self, call: HostCall) -> HostResult<T> {
-        self.pass_output_on();
         match call {
-            HostCall::Sleep(duration) => self.stack.before_wait(Some(duration)),
-            HostCall::WaitForChange(timeout) => self.stack.before_wait(timeout),
+            HostCall::Sleep(duration) => self.before_wait(Some(duration)),
+            HostCall::WaitForChange(timeout) => self.before_wait(timeout),
             _ => self.stack.before_request(),
         }
+        self.catch_up();
         let pending = match self.host.call(call) {
             Answer::Ready(reply) => return reply?.try_into(),
             Answer::Pending(pending) => pending,
@@ -39,16 +47,41 @@ impl Door {
 
     /// For the calls that a guest cannot wait for.
     pub fn ask_now<T: TryFrom<HostReply, Error = CallError>>(&mut self, call: HostCall) -> HostResult<T> {
-        self.pass_output_on();
+        self.catch_up();
         match self.host.call(call) {
             Answer::Ready(reply) => reply?.try_into(),
             Answer::Pending(_) => Err(CallError::bad_call("the host did not answer at once")),
         }
     }
 
-    /// Logs the lines that the guest has printed. WASI's streams cannot reach the host, so the lines wait for the
-    /// guest's next call, its next preemption or its end.
-    pub fn pass_output_on(&mut self) {
+    /// Tells the host what the guest has done without asking: what it has printed, and which pages it has written.
+    /// This is called at each of the guest's calls, those to WASI included.
+    pub fn catch_up(&mut self) {
+        self.pass_output_on();
+        if let Some(written) = self.pages.sample_if_due() {
+            self.report(written);
+        }
+    }
+
+    /// The same, however recent the last sample is.
+    pub fn catch_up_fully(&mut self) {
+        self.pass_output_on();
+        let written = self.pages.sample();
+        self.report(written);
+    }
+
+    fn before_wait(&mut self, timeout: Option<Duration>) {
+        self.stack.before_wait(timeout);
+        self.catch_up_fully();
+    }
+
+    fn report(&mut self, written: usize) {
+        if let Answer::Ready(Err(error)) = self.host.call(HostCall::Occupies(written + self.handles * HANDLE_BYTES)) {
+            _ = self.meter.passed.set(Fault::SharedMemory(error.message));
+        }
+    }
+
+    fn pass_output_on(&mut self) {
         for (level, line) in self.printed.take_lines() {
             self.host.call(HostCall::Log { level, line });
         }

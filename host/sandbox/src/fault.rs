@@ -3,7 +3,7 @@ use std::time::Duration;
 use wasmtime::{Trap, WasmBacktrace, component::ResourceTableError};
 use wopf_contract::Millis;
 
-use crate::limits::{MAX_HANDLES, MAX_LOG, MAX_TABLE_ELEMENTS, MAX_TRANSFER, WASM_STACK};
+use crate::limits::{LINE_COST, MAX_HANDLES, MAX_LOG, MAX_TABLE_ELEMENTS, MAX_TRANSFER, WASM_STACK};
 
 /// Why an instance ended without a result.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,7 +26,7 @@ pub enum Fault {
     Handles,
     #[error("it passed the transfer limit of {} for one value handed to the host", mebibytes(MAX_TRANSFER))]
     Transfer,
-    #[error("it passed the log limit of {} without waiting", mebibytes(MAX_LOG))]
+    #[error("it passed the log limit of {} or {} lines without waiting", mebibytes(MAX_LOG), MAX_LOG / LINE_COST)]
     Log,
     #[error("it ignored the request to stop past the grace period limit of {}", Millis::from(*.0))]
     Grace(Duration),

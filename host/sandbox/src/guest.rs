@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wasmtime::{ResourceLimiter, component::ResourceTable};
+use wasmtime::{ResourceLimiterAsync, component::ResourceTable};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
 
@@ -12,10 +12,11 @@ use crate::{
     limits::{MAX_CORE_INSTANCES, MAX_HANDLES, MAX_HEADERS, MAX_TABLE_ELEMENTS, MAX_TABLES},
     meter::Meter,
     output::{Output, Printed, Stream},
+    pages::Pages,
 };
 
-/// A module's initial memory is mostly a stack that is never touched, and data that is shared with the file.
-const UNCHARGED_MEMORY: usize = 2 * 1024 * 1024;
+/// So many elements of its tables are part of what every instance is charged at its start.
+const PREPAID_TABLE_ELEMENTS: usize = 2048;
 
 pub struct Guest {
     pub door: Door,
@@ -30,7 +31,7 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(host: Box<dyn Host>, limits: Limits) -> Self {
+    pub fn new(host: Box<dyn Host>, limits: Limits, pages: Pages) -> Self {
         let meter = Arc::new(Meter::default());
         let printed = Arc::new(Printed::default());
         let output = |stream| Output { stream, printed: printed.clone(), meter: meter.clone() };
@@ -46,41 +47,68 @@ impl Guest {
         resources.set_max_capacity(MAX_HANDLES);
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(MAX_HEADERS);
-        Self { door: Door::new(host, printed), meter, limits, memory: 0, table_elements: 0, resources, wasi, http }
+        let door = Door::new(host, printed, meter.clone(), pages);
+        Self { door, meter, limits, memory: 0, table_elements: 0, resources, wasi, http }
+    }
+
+    /// Waits until the host has room.
+    async fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        if bytes > 0 {
+            self.door.ask::<()>(HostCall::Grow(bytes)).await.map_err(|error| Fault::SharedMemory(error.message))?;
+        }
+        Ok(true)
     }
 }
 
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        self.door.pass_output_on();
+        self.door.catch_up();
         WasiCtxView { ctx: &mut self.wasi, table: &mut self.resources }
     }
 }
 
 impl WasiHttpView for Guest {
     fn http(&mut self) -> WasiHttpCtxView<'_> {
+        self.door.handles = self.resources.iter_mut().count();
+        self.door.catch_up();
         WasiHttpCtxView { ctx: &mut self.http, table: &mut self.resources, hooks: &mut self.door }
     }
 }
 
 /// wasmtime's own `StoreLimits` counts each memory and table alone, and answers with a failed allocation that
 /// would not name the limit.
-impl ResourceLimiter for Guest {
-    fn memory_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+#[async_trait::async_trait]
+impl ResourceLimiterAsync for Guest {
+    async fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
         let total = self.memory.saturating_add(desired - current);
         if total > self.limits.memory {
             return Err(Fault::Memory(self.limits.memory).into());
         }
-        let free = if self.memory == 0 && current == 0 { UNCHARGED_MEMORY } else { 0 };
-        let grow = HostCall::Grow((desired - current).saturating_sub(free));
-        self.door.ask_now::<()>(grow).map_err(|error| Fault::SharedMemory(error.message))?;
         self.memory = total;
-        Ok(true)
+        if current == 0 && self.door.pages.addresses.get().is_none() {
+            self.door.pages.add_memory(desired);
+            return Ok(true);
+        }
+        self.grow(desired - current).await
     }
 
-    fn table_growing(&mut self, current: usize, desired: usize, _maximum: Option<usize>) -> wasmtime::Result<bool> {
+    async fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        let paid = self.table_elements.max(PREPAID_TABLE_ELEMENTS);
         self.table_elements = self.table_elements.saturating_add(desired - current);
-        if self.table_elements > MAX_TABLE_ELEMENTS { Err(Fault::Tables.into()) } else { Ok(true) }
+        if self.table_elements > MAX_TABLE_ELEMENTS {
+            return Err(Fault::Tables.into());
+        }
+        self.grow(self.table_elements.saturating_sub(paid) * size_of::<usize>()).await
     }
 
     fn instances(&self) -> usize {

@@ -19,8 +19,9 @@ pub trait Host: Any + Send {
 #[derive(Debug)]
 pub enum HostCall {
     // The guest cannot wait for these, so they need an `Answer::Ready`.
-    /// The instance is about to take this many more bytes of memory. An error ends it, and names the limit.
-    Grow(usize),
+    /// Beside its growth, the instance now takes this many bytes: pages that it has written, and its handles. An error
+    /// ends it, and names the limit.
+    Occupies(usize),
     /// A line of the guest's log, or of what it prints.
     Log {
         level: Level,
@@ -45,6 +46,8 @@ pub enum HostCall {
     },
 
     // The guest waits for these.
+    /// The instance is about to take this many more bytes of memory. An error ends it, and names the limit.
+    Grow(usize),
     Request {
         request: String,
         body: Option<String>,
@@ -90,6 +93,54 @@ pub enum HostCall {
         index: String,
         key: Option<String>,
     },
+    IndexPage {
+        index: String,
+        next: Option<u64>,
+    },
+}
+
+impl HostCall {
+    /// The texts that the guest has handed over, and that the host holds while the guest waits.
+    pub fn texts(&self) -> [Option<&str>; 3] {
+        let texts = match self {
+            Self::EmitEvent(text)
+            | Self::UpdateStatus(text)
+            | Self::StoreGet(text)
+            | Self::StepGet(text)
+            | Self::MemoGet { key: text, .. }
+            | Self::IndexPage { index: text, .. } => [Some(text), None, None],
+            Self::ApplyOwned { child: first, options: second } | Self::StepSet { name: first, value: second } => {
+                [Some(first), Some(second), None]
+            }
+            Self::Request { request: first, body: second }
+            | Self::DetachOwned { child: first, heir: second }
+            | Self::StoreSet { key: first, value: second }
+            | Self::IndexGet { index: first, key: second } => [Some(first), second.as_ref(), None],
+            Self::MemoSet { key, value, expect: Expect::Value(expected), .. } => {
+                [Some(key), value.as_ref(), Some(expected)]
+            }
+            Self::MemoSet { key, value, .. } => [Some(key), value.as_ref(), None],
+            Self::Occupies(_)
+            | Self::Log { .. }
+            | Self::Measure(_)
+            | Self::Config
+            | Self::TakeObject
+            | Self::Cause
+            | Self::WallClock
+            | Self::MonotonicClock
+            | Self::Timer(_)
+            | Self::Random(_)
+            | Self::Http { .. }
+            | Self::Grow(_)
+            | Self::Latest
+            | Self::PruneOwned
+            | Self::Leftovers
+            | Self::PruneNow
+            | Self::Sleep(_)
+            | Self::WaitForChange(_) => [None; 3],
+        };
+        texts.map(|text| text.map(String::as_str))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +161,17 @@ pub enum HostReply {
     Time(Duration),
     Bytes(Vec<u8>),
     Response(PendingResponse),
+}
+
+impl HostReply {
+    /// The memory that it holds until the guest has it.
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Text(text) | Self::OptionalText(Some(text)) => text.len(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Done(()) | Self::Flag(_) | Self::OptionalText(None) | Self::Time(_) | Self::Response(_) => 0,
+        }
+    }
 }
 
 /// Makes a reply from its content, and the content from a reply.

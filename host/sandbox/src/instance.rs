@@ -4,7 +4,10 @@ use std::{future::poll_fn, pin::Pin, sync::Arc, task::Poll, time::Duration};
 
 use rustix::time::{ClockId, clock_gettime};
 use tokio::sync::Mutex;
-use wasmtime::{Store, UpdateDeadline};
+use wasmtime::{
+    Store, UpdateDeadline,
+    component::{Lift, TypedFunc},
+};
 use wopf_contract::Outcome;
 
 use crate::{
@@ -12,7 +15,9 @@ use crate::{
     bindings::PluginPre,
     guest::Guest,
     limits::{MAX_HANDLES, MAX_TRANSFER},
+    locate::Locating,
     meter::Meter,
+    pages::{Pages, Typical},
     ticker::Ticker,
 };
 
@@ -66,6 +71,7 @@ pub struct Instance<'a> {
     pub ticker: &'a Ticker,
     /// A module's preempted instances take this in turn, so that a thousand that spin delay other plugins as one does.
     pub turn: Arc<Mutex<()>>,
+    pub typical: Arc<Typical>,
 }
 
 impl Instance<'_> {
@@ -76,7 +82,7 @@ impl Instance<'_> {
         host: Box<dyn Host>,
         interrupt: Interrupt<'_>,
     ) -> (Result<Reply, Fault>, Box<dyn Host>) {
-        let guest = Guest::new(host, self.limits);
+        let guest = Guest::new(host, self.limits, Pages::new(self.typical.clone()));
         let meter = guest.meter.clone();
         let mut store = self.new_store(guest);
         let wall = self.limits.wall.unwrap_or_default();
@@ -108,6 +114,7 @@ impl Instance<'_> {
                 Poll::Pending if meter.add_cpu(used()) > self.limits.cpu => {
                     Poll::Ready(Err(Fault::Cpu(self.limits.cpu).into()))
                 }
+                Poll::Pending if let Some(fault) = meter.passed.get() => Poll::Ready(Err(fault.clone().into())),
                 polled => polled,
             }
         })
@@ -115,13 +122,13 @@ impl Instance<'_> {
 
     fn new_store(&self, guest: Guest) -> Store<Guest> {
         let mut store = Store::new(self.code.engine(), guest);
-        store.limiter(|guest| guest);
+        store.limiter_async(|guest| guest);
         store.set_hostcall_fuel(MAX_TRANSFER);
         store.set_max_component_handles(MAX_HANDLES);
         store.set_epoch_deadline(1);
         let turn = self.turn.clone();
         store.epoch_deadline_callback(move |mut store| {
-            store.data_mut().door.pass_output_on();
+            store.data_mut().door.catch_up_fully();
             let turn = turn.clone();
             let pause = async move {
                 let _turn = turn.lock().await;
@@ -140,10 +147,30 @@ async fn enter(code: &PluginPre<Guest>, store: &mut Store<Guest>, entry: Entry<'
     Ok(match entry {
         Entry::Name => Reply::Json(Ok(handlers.call_name(store).await?)),
         Entry::ConfigSchema => Reply::Json(Ok(handlers.call_config_schema(store).await?)),
-        Entry::Manifest(config) => Reply::Json(handlers.call_manifest(store, &config.to_owned()).await?),
-        Entry::Handle(handler) => Reply::Outcome(handlers.call_handle(store, handler).await?.into()),
-        Entry::Query(function) => Reply::Json(handlers.call_query(store, function).await?),
+        Entry::Manifest(config) => {
+            let manifest = call(handlers.func_manifest(), store, config).await?;
+            // This gives the module's first calls an estimate of what they will write.
+            store.data_mut().door.catch_up_fully();
+            Reply::Json(manifest)
+        }
+        Entry::Handle(handler) => Reply::Outcome(call(handlers.func_handle(), store, handler).await?.into()),
+        Entry::Query(function) => Reply::Json(call(handlers.func_query(), store, function).await?),
     })
+}
+
+/// Calls an export that takes one string, and learns the instance's addresses on the way.
+async fn call<Text, Output>(
+    export: TypedFunc<(Text,), (Output,)>,
+    store: &mut Store<Guest>,
+    text: &str,
+) -> wasmtime::Result<Output>
+where
+    Text: wasmtime::component::Lower,
+    Output: Lift + 'static,
+{
+    let addresses = store.data().door.pages.addresses.clone();
+    let export = export.func().typed::<(Locating,), (Output,)>(&*store)?;
+    Ok(export.call_async(store, (Locating(text, &addresses),)).await?.0)
 }
 
 /// Unlike elapsed time, this does not blame a guest for a busy machine.

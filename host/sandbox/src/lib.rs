@@ -8,6 +8,7 @@
 mod bindings;
 mod cache;
 mod code;
+mod component_file;
 mod door;
 mod engine;
 mod error;
@@ -18,10 +19,12 @@ mod http;
 mod instance;
 mod limits;
 mod linker;
+mod locate;
 mod lock;
 mod meter;
 mod module;
 mod output;
+mod pages;
 mod pool;
 mod sandbox;
 mod stack;
@@ -32,6 +35,7 @@ mod wasi;
 
 pub use self::{
     cache::{Compiler, compile, trim},
+    component_file::ComponentFile,
     error::{CompileError, LoadError},
     fault::Fault,
     host::{Answer, Host, HostCall, HostReply, HostResult, Level},
@@ -39,5 +43,5 @@ pub use self::{
     instance::{Entry, Reply},
     limits::{Limits, MAX_MODULE_BYTES, MAX_TRANSFER},
     module::Module,
-    sandbox::Sandbox,
+    sandbox::{Compiled, Sandbox},
 };

@@ -1,5 +1,8 @@
 use std::{
-    sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    sync::{
+        OnceLock,
+        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -13,6 +16,8 @@ use crate::{
 pub struct Meter {
     cpu_nanos: AtomicU64,
     log_bytes: AtomicUsize,
+    /// A limit that it has passed at a point where it could not be ended. It is ended at its next pause.
+    pub passed: OnceLock<Fault>,
 }
 
 impl Meter {

@@ -11,6 +11,7 @@ use crate::{
     guest::Guest,
     instance::{Instance, Interrupt},
     linker::link,
+    pages::Typical,
     pool::Pooling,
     ticker::Ticker,
 };
@@ -39,10 +40,11 @@ impl Engines {
 pub struct Module {
     /// `sha256:` and the digest of the component.
     pub digest: String,
-    code: Code,
+    code: Arc<Code>,
     on_demand: Linked,
     engines: Arc<Engines>,
     turn: Arc<tokio::sync::Mutex<()>>,
+    typical: Arc<Typical>,
 }
 
 impl Module {
@@ -50,12 +52,12 @@ impl Module {
     pub(crate) fn link(
         engines: Arc<Engines>,
         digest: String,
-        code: Code,
+        code: Arc<Code>,
         component: Component,
     ) -> wasmtime::Result<Self> {
         let on_demand = Linked::default();
         on_demand.get(&engines.on_demand, || Ok(component))?;
-        Ok(Self { digest, code, on_demand, engines, turn: Arc::default() })
+        Ok(Self { digest, code, on_demand, engines, turn: Arc::default(), typical: Arc::default() })
     }
 
     /// Makes a fresh instance, calls it once and destroys it. `interrupt` ends the call early. The host comes back
@@ -92,7 +94,14 @@ impl Module {
             Ok(code) => code,
             Err(error) => return (Err(Fault::Crashed(format!("its code cannot be loaded: {error:#}"))), host),
         };
-        Instance { code: &code, limits, ticker, turn: self.turn.clone() }.run(entry, host, interrupt).await
+        Instance { code: &code, limits, ticker, turn: self.turn.clone(), typical: self.typical.clone() }
+            .run(entry, host, interrupt)
+            .await
+    }
+
+    /// The bytes of initial memory and stack that its next instance will probably write.
+    pub fn typical_written(&self) -> usize {
+        self.typical.get()
     }
 
     /// Unloads the code until the next call, so that only what runs from then on is resident, and not what described

@@ -1,20 +1,27 @@
-//! From a file's bytes to a module that is linked and ready to instantiate.
+//! From a file to a module that is linked and ready to instantiate.
 
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
 };
 
 use semver::Version;
-use sha2::{Digest, Sha256};
 use wasmtime::component::Component;
 
-use crate::{Compiler, LoadError, Module, cache::Cache, code::Code, module::Engines, version::INTERFACE};
+use crate::{
+    Compiler, ComponentFile, LoadError, Module, cache::Cache, code::Code, module::Engines, version::INTERFACE,
+};
 
 pub struct Sandbox {
     cache: Cache,
     engines: Arc<Engines>,
+}
+
+/// A component as native code. It takes no memory until it is linked.
+pub struct Compiled {
+    digest: String,
+    code: Arc<Code>,
 }
 
 impl Sandbox {
@@ -23,25 +30,21 @@ impl Sandbox {
         Ok(Self { cache: Cache::open(cache_directory, Box::new(compiler))?, engines: Arc::new(engines) })
     }
 
-    /// Compiles the component unless the cache has it, and checks that it is a plugin which this host can run.
-    pub async fn load(&self, bytes: &[u8]) -> Result<Module, LoadError> {
-        match bytes {
-            [0, b'a', b's', b'm', _, _, 1, 0, ..] => {}
-            [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => return Err(LoadError::CoreModule),
-            _ => return Err(LoadError::NotWasm),
-        }
-        let linker = &self.engines.on_demand;
-        let digest = hex::encode(Sha256::digest(bytes));
+    /// Compiles the component, unless the cache has it.
+    pub async fn compile(&self, component: ComponentFile) -> Result<Compiled, LoadError> {
+        component.check_header()?;
+        let digest = component.digest().to_owned();
         let mut settings = DefaultHasher::new();
-        linker.engine().precompile_compatibility_hash().hash(&mut settings);
-        let open = |path: &Path| {
-            let code = Code(std::fs::File::open(path)?);
-            Ok((code.map(linker)?, code))
-        };
-        let (component, code) =
-            self.cache.get(&format!("{digest}-{:016x}.cwasm", settings.finish()), bytes, open).await?;
+        self.engines.on_demand.engine().precompile_compatibility_hash().hash(&mut settings);
+        let name = format!("{}-{:016x}.code", digest.trim_start_matches("sha256:"), settings.finish());
+        Ok(Compiled { code: self.cache.get(&name, component).await?, digest })
+    }
+
+    /// Checks that it is a plugin which this host can run.
+    pub fn link(&self, Compiled { digest, code }: Compiled) -> Result<Module, LoadError> {
+        let component = code.map(&self.engines.on_demand).map_err(|error| LoadError::Cache(format!("{error:#}")))?;
         check_interface(&component)?;
-        Module::link(self.engines.clone(), format!("sha256:{digest}"), code, component)
+        Module::link(self.engines.clone(), digest, code, component)
             .map_err(|error| LoadError::Link(format!("{error:#}")))
     }
 }

@@ -29,7 +29,7 @@ pub fn random(length: usize) -> HostResult<Vec<u8>> {
 /// The answer of a host that has no cluster, no object and no config, as when a plugin only describes itself.
 pub fn answer_without_cluster(call: HostCall) -> Answer<'static> {
     match call {
-        HostCall::Grow(_) | HostCall::Log { .. } => Answer::with(()),
+        HostCall::Grow(_) | HostCall::Occupies(_) | HostCall::Log { .. } => Answer::with(()),
         HostCall::Config | HostCall::Cause => Answer::with("{}".to_owned()),
         HostCall::TakeObject => Answer::with(None),
         HostCall::WallClock => Answer::with(wall_clock()),

@@ -4,6 +4,7 @@
 //! the [`Controller`] of WasmOperators. Either gives each plugin a `Supervisor`, which runs it while this replica is active.
 
 pub mod endpoints;
+pub mod machine;
 pub mod operator;
 mod plugin_list;
 mod replica;
@@ -18,5 +19,5 @@ pub use self::{
     replica::Replica,
     server::{LeaseName, Server, Source},
     signals::Signals,
-    size::parse_size,
+    size::{parse_instance_limit, parse_size},
 };

@@ -1,8 +1,9 @@
 //! The plugins of `wopf run` and `wopf dev`: a list that the command line gives, and that `dev` replaces on each save.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use futures_util::future::join_all;
+use indexmap::IndexMap;
 use tokio::sync::watch;
 use wopf_cluster::Role;
 use wopf_object::text;
@@ -24,14 +25,14 @@ pub struct PluginList {
     loaded: watch::Receiver<Vec<Loaded>>,
     /// Made from the latest list.
     deployed: watch::Sender<Vec<Arc<Plugin>>>,
-    /// By name.
-    supervisors: BTreeMap<String, Supervisor>,
+    /// By name, in the order of the command line.
+    supervisors: IndexMap<String, Supervisor>,
 }
 
 impl PluginList {
     pub fn new(replica: Replica, reach: Reach, loaded: watch::Receiver<Vec<Loaded>>) -> Self {
         let mut list =
-            Self { replica, reach, loaded, deployed: watch::Sender::default(), supervisors: BTreeMap::new() };
+            Self { replica, reach, loaded, deployed: watch::Sender::default(), supervisors: IndexMap::new() };
         list.deploy_latest();
         list
     }

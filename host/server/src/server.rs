@@ -37,6 +37,7 @@ impl Server {
     /// With a Lease, plugins run only while this replica holds it.
     pub fn new(listener: Listener, cluster: Cluster, lease: Option<LeaseName>, settings: Settings) -> Result<Self> {
         let signals = Signals::new()?;
+        announce_memory(&settings);
         let (role, lease, cluster) = match lease {
             Some(LeaseName { namespace, name }) => {
                 let (lease, fenced) = Lease::contend(cluster, &namespace, &name)?;
@@ -85,5 +86,15 @@ impl Server {
             lease.release().await;
         }
         result
+    }
+}
+
+fn announce_memory(settings: &Settings) {
+    let Some(limit) = settings.memory_limit else { return };
+    let (limit_mebibytes, for_calls_mebibytes) = (limit >> 20, settings.host_memory >> 20);
+    if settings.host_memory + settings.body_budget + settings.kept_memory > limit {
+        tracing::warn!(limit_mebibytes, for_calls_mebibytes, "the budgets that the flags give pass the memory limit");
+    } else {
+        tracing::info!(limit_mebibytes, for_calls_mebibytes, "keeping under the memory limit");
     }
 }

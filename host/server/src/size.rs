@@ -19,8 +19,15 @@ pub fn parse_size(text: &str) -> Result<usize, String> {
     }
 }
 
+/// As `parse_size`, for a limit on instances. It refuses one under which none could start, as when the unit is forgotten.
+pub fn parse_instance_limit(text: &str) -> Result<usize, String> {
+    let too_small = || "no instance fits into less than 128Ki; a size without a unit is in bytes".to_owned();
+    Some(parse_size(text)?).filter(|size| *size >= 128 * 1024).ok_or_else(too_small)
+}
+
 #[test]
 fn sizes_are_spelled_as_in_kubernetes() {
     assert_eq!(["64Mi", "1.5Ki", "2k", "7", "2e3"].map(parse_size), [64 << 20, 1536, 2000, 7, 2000].map(Ok));
     assert!(["", "Mi", "64MB", "-1", "1 Gi"].iter().all(|text| parse_size(text).is_err()));
+    assert!(parse_instance_limit("512").is_err() && parse_instance_limit("512Mi").is_ok());
 }

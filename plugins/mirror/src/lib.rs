@@ -17,6 +17,8 @@ use self::wishes::{Listing, MIRROR, MIRROR_TO, Switch};
 const RECHECK: Duration = Duration::from_secs(15);
 /// The key in the index `by_target` of the sources that list a glob.
 const ANY: &str = "*";
+/// A longer list is indexed as if it were `*`, and its namespaces are listed instead of being read one by one.
+const LONG_LIST: usize = 32;
 
 /// The reason and the message of a Warning Event.
 type Fault = (&'static str, String);
@@ -62,7 +64,7 @@ fn namespaces(cx: &Context) -> Api<'_, Object> {
 
 /// Those that exist, each with its consent.
 fn listed_namespaces(listing: &Listing, cx: &Context) -> Result<BTreeMap<String, Switch>> {
-    let found: Result<Vec<_>> = if listing.globs.is_empty() {
+    let found: Result<Vec<_>> = if listing.globs.is_empty() && listing.names.len() <= LONG_LIST {
         listing.names.iter().filter_map(|name| namespaces(cx).get(name).transpose()).collect()
     } else {
         namespaces(cx)
@@ -166,6 +168,9 @@ fn sources(source: Object) -> Result<Vec<(String, ())>> {
 #[wopf::index(kinds(ConfigMap, Secret), labels = "examples.wopf.dev/mirror=true", metadata_only)]
 fn by_target(source: Object) -> Result<Vec<(String, String)>> {
     let Listing { names, globs, .. } = Listing::of(&source);
+    if names.len() + globs.len() > LONG_LIST {
+        return Ok(vec![(ANY.to_owned(), "*".to_owned())]);
+    }
     let named = names.into_iter().map(|name| (name, String::new()));
     Ok(named.chain(globs.into_iter().map(|glob| (ANY.to_owned(), glob))).collect())
 }

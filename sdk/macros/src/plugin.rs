@@ -55,7 +55,8 @@ impl Parse for Plugin {
 pub fn expand(Plugin { name, handlers, crds, config, manifest, takes_over }: Plugin) -> TokenStream {
     let name = name.map_or_else(|| quote!(env!("CARGO_PKG_NAME").replace('_', "-")), |name| quote!(#name.to_owned()));
     let config = config.map_or_else(|| quote!(::wopf::__private::NoConfig), |config| quote!(#config));
-    let adjust = manifest.map(|function| quote!(#function(config, manifest)?;));
+    // The underscores keep the parameters from hiding a function that is called `manifest` or `config`.
+    let adjust = manifest.map(|function| quote!(#function(__config, __manifest)?;));
     quote! {
         #[doc(hidden)]
         pub struct WopfPlugin;
@@ -71,12 +72,11 @@ pub fn expand(Plugin { name, handlers, crds, config, manifest, takes_over }: Plu
                 ::wopf::__private::schema_of::<#config>()
             }
 
-            #[allow(unused_variables)]
-            fn describe(config: &str, manifest: &mut ::wopf::manifest::Manifest) -> ::wopf::Result<()> {
-                let config: &#config = &::wopf::__private::decode(config)?;
-                manifest.version = env!("CARGO_PKG_VERSION").into();
-                manifest.takes_over = vec![#(#takes_over.into()),*];
-                manifest.crds = vec![#(::wopf::__private::crd_of::<#crds>()),*];
+            fn describe(__config: &str, __manifest: &mut ::wopf::manifest::Manifest) -> ::wopf::Result<()> {
+                let __config: &#config = &::wopf::__private::decode(__config)?;
+                __manifest.version = env!("CARGO_PKG_VERSION").into();
+                __manifest.takes_over = vec![#(#takes_over.into()),*];
+                __manifest.crds = vec![#(::wopf::__private::crd_of::<#crds>()),*];
                 #adjust
                 Ok(())
             }

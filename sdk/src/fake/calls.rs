@@ -185,6 +185,10 @@ pub mod memory {
         answer(World::write).map(|()| set("steps", name, Some(value), None))
     }
 
+    pub fn index_page(index: &str, _next: Option<u64>) -> Result<String, Error> {
+        index_get(index, None).map(|entries| format!(r#"{{"entries":{entries}}}"#))
+    }
+
     pub fn index_get(index: &str, key: Option<&str>) -> Result<String, Error> {
         answer(|world| {
             let entries =

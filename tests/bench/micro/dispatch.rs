@@ -37,8 +37,8 @@ impl Host for Obliging {
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(file: &str, handler: &str, content: &Value) {
     let program = std::env::current_exe().unwrap().with_file_name("wopf");
-    let loader = Loader::with_program(program, wopf_object::cache_directory().unwrap()).unwrap();
     let settings = Settings::default();
+    let loader = Loader::with_program(program, wopf_object::cache_directory().unwrap(), &settings).unwrap();
     let described = loader.describe_file(file.as_ref(), &settings).await.unwrap();
     let plugin = described.configure("bench", &json!({}), &settings).await.unwrap();
     let kind = plugin.plan.manifest.handlers[0].kinds[0].clone();

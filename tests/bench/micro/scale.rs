@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Instant};
 
 use serde_json::json;
 use wopf_contract::{Again, Due, Kind, Millis, Outcome};
-use wopf_decisions::{BodyBudget, Handover, Lane, Report, Scheduler, plan::Plan};
+use wopf_decisions::{Budget, Handover, Lane, Report, Scheduler, plan::Plan};
 use wopf_object::{Now, Object, WatchEvent};
 use wopf_server::endpoints::Allocator;
 
@@ -18,7 +18,7 @@ pub fn run(count: usize) {
     let handlers = json!([{"id": "h", "type": "reconcile", "kinds": [kind]}]);
     let manifest = json!({"format": 1, "name": "p", "version": "", "handlers": handlers}).to_string();
     let plan = Plan::new("p", Plan::read_manifest(&manifest).unwrap(), "", "").unwrap();
-    let mut scheduler = Scheduler::new(Arc::new(plan), BodyBudget::new(32 << 20), Handover::default(), 1, now);
+    let mut scheduler = Scheduler::new(Arc::new(plan), Budget::alone(32 << 20), Handover::default(), 1, now);
     let (table, _) = scheduler.add_table(&kind, None).unwrap();
     scheduler.tables_complete(now);
     [WatchEvent::ListBegan, WatchEvent::ListEnded].iter().for_each(|seen| scheduler.handle_watch(table, seen, now));

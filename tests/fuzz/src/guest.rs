@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, from_str, json};
 use wopf_contract::{Again, Due, Kind, Millis, ObjectRef, Outcome, Request};
 use wopf_decisions::{
-    BodyBudget, Handover, Lane, Report, Scheduler, Task,
+    Budget, Handover, Lane, Report, Scheduler, Task,
     plan::Plan,
     state::{self, Edit},
     writes::{self, Child, EventQueue, Precondition},
@@ -38,7 +38,7 @@ fn stateful() -> Plan {
 /// Runs the scheduler on one object. Handlers end as `number` says, and functions give `answer`.
 fn schedule(plan: Plan, object: Object, number: u64, answer: &str) {
     let (mut now, mut scheduler) =
-        (NOW, Scheduler::new(Arc::new(plan), BodyBudget::new(1 << 20), Handover::default(), 1, NOW));
+        (NOW, Scheduler::new(Arc::new(plan), Budget::alone(1 << 20), Handover::default(), 1, NOW));
     let (table, _) = scheduler.add_table(&kind(), None).unwrap();
     scheduler.tables_complete(now);
     for seen in [WatchEvent::ListBegan, WatchEvent::Listed(object.clone().into()), WatchEvent::ListEnded] {

@@ -24,6 +24,9 @@ pub struct Host {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Resources {
     pub descriptors: u64,
+    /// Those of `/proc/self/pagemap`. The host and wasmtime each open one when they first need it, and keep it.
+    pub pagemaps: u64,
+    pub sockets: u64,
     pub threads: u64,
     pub children: u64,
     pub mappings: u64,
@@ -168,13 +171,47 @@ impl Host {
     pub fn resources(&self) -> Resources {
         let process = std::path::PathBuf::from(format!("/proc/{}", self.id()));
         let entries = |name| fs::read_dir(process.join(name)).unwrap().flatten();
-        let children = entries("task").map(|task| fs::read_to_string(task.path().join("children")).unwrap_or_default());
+        let targets: Vec<_> = entries("fd").filter_map(|entry| fs::read_link(entry.path()).ok()).collect();
         Resources {
-            descriptors: entries("fd").count() as u64,
+            descriptors: targets.len() as u64,
+            pagemaps: targets.iter().filter(|target| target.ends_with("pagemap")).count() as u64,
+            sockets: targets.iter().filter(|target| target.to_string_lossy().starts_with("socket:")).count() as u64,
             threads: entries("task").count() as u64,
-            children: children.map(|ids| ids.split_whitespace().count() as u64).sum::<u64>().saturating_sub(1),
+            children: self.children().len().saturating_sub(1) as u64,
             mappings: fs::read_to_string(process.join("maps")).unwrap().lines().count() as u64,
         }
+    }
+
+    /// The bytes that the host and its children have resident now, or the host's own peak if that is more.
+    pub fn resident_or_peak(&self) -> u64 {
+        let bytes = |process: &str, field: &str| {
+            let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+            let value =
+                status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().next()?.parse().ok());
+            value.unwrap_or(0_u64) << 10
+        };
+        let own = self.id().to_string();
+        let now: u64 = self.children().iter().chain([&own]).map(|process| bytes(process, "VmRSS:")).sum();
+        now.max(bytes(&own, "VmHWM:"))
+    }
+
+    /// A child process that has this among its arguments.
+    pub fn child_with(&self, argument: &str) -> Option<Pid> {
+        let has_it =
+            |id: &String| fs::read_to_string(format!("/proc/{id}/cmdline")).is_ok_and(|line| line.contains(argument));
+        Pid::from_raw(self.children().into_iter().find(has_it)?.parse().ok()?)
+    }
+
+    fn children(&self) -> Vec<String> {
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
+        let ids: String = tasks.filter_map(|task| fs::read_to_string(task.path().join("children")).ok()).collect();
+        ids.split_whitespace().map(str::to_owned).collect()
+    }
+
+    /// Waits until a gauge or a counter is at least this.
+    #[track_caller]
+    pub fn await_at_least(&self, query: &str, least: u64) {
+        self.until(&format!("{query} to reach {least}"), || (self.metric(query) >= least).then_some(()));
     }
 
     #[track_caller]

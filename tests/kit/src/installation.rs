@@ -45,6 +45,10 @@ pub fn kubectl_apply(yaml: &str) {
 pub struct Installation {
     /// The host's namespace.
     pub system: Scene,
+    /// More flags for `wopf serve`.
+    pub arguments: Vec<String>,
+    /// The user of the kubeconfig.
+    pub user: Value,
     directory: TempDir,
 }
 
@@ -58,7 +62,9 @@ impl Installation {
 
     pub fn applied_in(system: Scene) -> Self {
         printed(kubectl().args(["wait", "--for=condition=Established", "crd/wasmoperators.wopf.dev"]));
-        let installation = Self { system, directory: scratch() };
+        let directory = scratch();
+        let user = json!({"tokenFile": directory.path().join("token")});
+        let installation = Self { system, arguments: Vec::new(), user, directory };
         fs::create_dir(installation.modules()).unwrap();
         installation.renew_token();
         fs::write(installation.file("ca.crt"), &plane().client.ca).unwrap();
@@ -91,12 +97,13 @@ impl Installation {
             "current-context": "c",
             "contexts": [{"name": "c", "context": {"cluster": "c", "user": "c", "namespace": self.system.namespace}}],
             "clusters": [{"name": "c", "cluster": cluster}],
-            "users": [{"name": "c", "user": {"tokenFile": self.file("token")}}],
+            "users": [{"name": "c", "user": self.user}],
         });
         let (directory, mut command) = (scratch(), guarded_wopf());
         fs::write(directory.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
         command.env("KUBECONFIG", directory.path().join("kubeconfig"));
         command.args(["serve", "--listen=127.0.0.1:0", "--log-format=json", "--module-dir"]).arg(self.modules());
+        command.args(&self.arguments);
         Host::spawn(command, directory)
     }
 

@@ -1,11 +1,19 @@
 //! The command line of `wopf run`.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Host, Server, plane, plugin, programs::guarded_wopf, scratch};
+use crate::{
+    Host, Server, plane, plugin,
+    programs::{guarded_wopf, guarded_wopf_under},
+    scratch,
+};
 
 /// It can be started again, as after a crash.
 #[derive(Clone, Default)]
@@ -13,6 +21,8 @@ pub struct Launch {
     plugins: Vec<(String, PathBuf, Value)>,
     arguments: Vec<String>,
     server: Option<String>,
+    ulimit: Option<String>,
+    cache: Option<PathBuf>,
 }
 
 impl Launch {
@@ -52,6 +62,16 @@ impl Launch {
         Self { server: Some(proxy.url("")), ..self }
     }
 
+    /// With the arguments of the shell's `ulimit`.
+    pub fn under_ulimit(self, arguments: &str) -> Self {
+        Self { ulimit: Some(arguments.to_owned()), ..self }
+    }
+
+    /// With a cache of its own, in place of the one that all tests share.
+    pub fn caching_in(self, folder: &Path) -> Self {
+        Self { cache: Some(folder.to_owned()), ..self }
+    }
+
     /// Returns once the host is ready.
     #[track_caller]
     pub fn start(&self) -> Host {
@@ -68,7 +88,9 @@ impl Launch {
 
     /// For [`wopf_control_plane::Guarded`], with the folder that holds its kubeconfig and configs.
     pub fn command(&self) -> (Command, TempDir) {
-        let (directory, mut command) = (scratch(), guarded_wopf());
+        let (directory, mut command) =
+            (scratch(), self.ulimit.as_deref().map_or_else(guarded_wopf, guarded_wopf_under));
+        command.envs(self.cache.iter().map(|folder| ("WOPF_CACHE_DIR", folder)));
         let mut kubeconfig: Value = serde_json::from_slice(&fs::read(plane().kubeconfig()).unwrap()).unwrap();
         if let Some(server) = &self.server {
             kubeconfig["clusters"][0]["cluster"] = json!({"server": server});

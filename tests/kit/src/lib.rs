@@ -3,19 +3,23 @@
 //!
 //! Every function here fails the test, by panicking, when its step fails.
 
+mod arena;
 mod host;
 mod installation;
 mod kopf;
 mod launch;
+pub mod misdeeds;
 mod programs;
 mod relay;
 mod scene;
 mod server;
+mod tarpit;
 mod wait;
 
 pub use serde_json::{Value, json};
 
 pub use self::{
+    arena::{Arena, Scale},
     host::{Host, Resources, Run},
     installation::{Installation, OPERATOR, kubectl, kubectl_apply},
     kopf::Kopf,
@@ -23,6 +27,7 @@ pub use self::{
     programs::{cache, plugin, printed, python_tool, repository, scratch, target_directory, wopf},
     scene::{Scene, install_crd, plane},
     server::{Fault, Request, Rule, Server},
+    tarpit::Tarpit,
     wait::{eventually, eventually_within, in_parallel, now_millis},
 };
 

@@ -55,6 +55,12 @@ pub(crate) fn guarded_wopf() -> Command {
     isolated(Guarded::command(profile_directory().join("wopf")))
 }
 
+pub(crate) fn guarded_wopf_under(ulimit: &str) -> Command {
+    let mut command = Guarded::command("sh");
+    command.args(["-c", &format!(r#"ulimit {ulimit} && exec "$0" "$@""#)]).arg(profile_directory().join("wopf"));
+    isolated(command)
+}
+
 /// Builds and compiles a plugin, once for the process. `name` is a folder of `plugins` or `tests/plugins`.
 pub fn plugin(name: &str) -> PathBuf {
     static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());

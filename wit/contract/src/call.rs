@@ -229,6 +229,16 @@ impl<V> IndexEntry<V> {
     }
 }
 
+/// Some of the entries that a lookup in an index found.
+#[derive(Clone, Debug, Deserialize)]
+#[non_exhaustive]
+pub struct IndexPage<V> {
+    /// In the order of their keys.
+    pub entries: Vec<IndexEntry<V>>,
+    /// What to ask for the next page with. `None` on the last one.
+    pub next: Option<u64>,
+}
+
 /// How a [`Sample`] changes its series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]

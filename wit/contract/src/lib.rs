@@ -22,8 +22,8 @@ mod selector;
 pub mod yaml;
 
 pub use call::{
-    Again, ApplyOptions, Condition, Due, Event, Expect, IndexEntry, Leftover, MemoScope, MetricType, Outcome,
-    PRUNE_ANNOTATION, Sample, StatusUpdate, Target, UNDELIMITED,
+    Again, ApplyOptions, Condition, Due, Event, Expect, IndexEntry, IndexPage, Leftover, MemoScope, MetricType,
+    Outcome, PRUNE_ANNOTATION, Sample, StatusUpdate, Target, UNDELIMITED,
 };
 pub use cause::{Cause, Change, FieldChange, FieldValue, Reason};
 pub use duration::Millis;

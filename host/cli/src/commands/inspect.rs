@@ -25,7 +25,8 @@ pub struct Plugin {
 impl Plugin {
     /// With its config schema.
     async fn load(&self) -> Result<(Loaded, Value)> {
-        let (loader, settings) = (Loader::new()?, Settings::default());
+        let settings = Settings::default();
+        let loader = Loader::new(&settings)?;
         let plugin = loader.describe_file(&self.file, &settings).await?;
         let (name, schema) = (plugin.name.clone(), plugin.config_schema.clone());
         Ok((loader.configure_file(plugin, &self.file, &name, self.config.as_deref(), &settings).await?, schema))

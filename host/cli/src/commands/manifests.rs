@@ -47,7 +47,8 @@ impl Arguments {
     pub async fn run(self) -> Result<()> {
         let module = if self.module.contains("://") { self.module.clone() } else { format!("oci://{}", self.module) };
         module.parse::<ModuleSource>()?;
-        let (loader, settings) = (Loader::new()?, Settings::default());
+        let settings = Settings::default();
+        let loader = Loader::new(&settings)?;
         let plugin = loader.describe_file(&self.file, &settings).await?;
         let name = self.name.clone().unwrap_or_else(|| plugin.name.clone());
         let plan = loader.configure_file(plugin, &self.file, &name, self.config.as_deref(), &settings).await?.plan;

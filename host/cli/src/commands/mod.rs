@@ -71,7 +71,7 @@ pub enum Command {
     Completions { shell: clap_complete::Shell },
     /// The host runs this in a child process, with the component on stdin
     #[command(hide = true)]
-    CompileModule { to: PathBuf },
+    CompileModule { digest: String, to: PathBuf },
     /// The host runs this in a child process, with what to pull on stdin
     #[command(hide = true)]
     DownloadModule,
@@ -104,7 +104,7 @@ impl Command {
             Self::Top(arguments) => arguments.run().await,
             Self::Explain(arguments) => arguments.run(),
             Self::Release(arguments) => arguments.run().await,
-            Self::CompileModule { to } => print(&ChildTask::Compile { to }.run().await?),
+            Self::CompileModule { digest, to } => print(&ChildTask::Compile { digest, to }.run().await?),
             Self::DownloadModule => print(&ChildTask::Download.run().await?),
             Self::CheckConfig => print(&ChildTask::CheckConfig.run().await?),
             Self::OperatorCrd => print_documents(&[wopf_server::operator::crd()]),

@@ -21,7 +21,8 @@ pub struct Arguments {
 impl Arguments {
     pub async fn run(self) -> Result<()> {
         let reference = registry::reference(&self.reference)?;
-        Loader::new()?.describe_file(&self.file, &Settings::default()).await?;
+        let settings = Settings::default();
+        Loader::new(&settings)?.describe_file(&self.file, &settings).await?;
         let (module, login) = (files::read(&self.file, MAX_MODULE_BYTES)?, registry::of_docker(&reference)?);
         let digest = registry::push(module, &reference, login, &self.registries.into()).await;
         let digest = digest.with_context(|| format!("cannot push to {reference}"))?;

@@ -27,7 +27,7 @@ impl Arguments {
     pub async fn run(self) -> Result<()> {
         let files: Vec<_> = self.plugins.iter().map(|argument| split_name(argument)).collect();
         let listener = self.hosting.endpoints.bind().await?;
-        let plugins = self.hosting.load(&Loader::new()?, &files).await?;
+        let plugins = self.hosting.load(&Loader::new(&self.hosting.settings())?, &files).await?;
         let plugins: Vec<_> = plugins.into_iter().map(Loaded::without_crds).collect();
         let cluster = self.connection.connect().await?;
         let lease = self.lease.map(|given| {

@@ -28,11 +28,12 @@ impl Arguments {
     pub async fn run(self) -> Result<()> {
         let listener = self.endpoints.bind().await?;
         let directory = self.module_dir.as_deref().map(ModuleDirectory::new).transpose()?;
-        let modules = Modules { loader: Loader::new()?, directory, registries: self.registries.into() };
+        let settings = self.limits.settings();
+        let modules = Modules { loader: Loader::new(&settings)?, directory, registries: self.registries.into() };
         let cluster = self.connection.connect().await?;
         let namespace = self.namespace.unwrap_or_else(|| cluster.default_namespace().to_owned());
         let lease = LeaseName { namespace: namespace.clone(), name: "wopf".to_owned() };
-        let server = Server::new(listener, cluster.clone(), Some(lease), self.limits.settings())?;
+        let server = Server::new(listener, cluster.clone(), Some(lease), settings)?;
         tracing::info!(address = %server.address(), server = cluster.server(), namespace, "starting");
         let controller = Controller::new(server.replica(), namespace, modules);
         server.run(controller, std::future::pending()).await

@@ -112,8 +112,31 @@ fn screen(samples: &Samples, trends: bool) -> Vec<String> {
         [plugin.name.clone()].into_iter().chain(sizes).chain([trend(&total)]).collect()
     });
     lines.extend(table("MEMORY RECORDS BODIES MEMO INDEXES TIMERS QUEUE INSTANCES TOTAL ", memory));
+    let accounts = plugins.iter().map(|plugin| account(samples, plugin));
+    lines.extend(table("ACCOUNT MEMORY BODIES KEPT WORKERS DAEMONS CONNECTIONS WATCHES BUSY WAITS-FOR", accounts));
     lines.extend(troubles(plugins).into_iter().chain(largest(plugins)));
     lines.iter().map(|line| line.trim_end().to_owned()).collect()
+}
+
+/// Each resource as what the plugin holds, and the most that it could hold now.
+fn account(samples: &Samples, plugin: &PluginReport) -> Vec<String> {
+    let cell = |resource: &str, show: fn(usize) -> String| {
+        let balance = plugin.account.iter().find(|balance| balance.resource == resource);
+        balance.map_or_else(String::new, |of| format!("{}/{}", show(of.used), show(of.used + of.available)))
+    };
+    let sizes = ["memory", "bodies", "kept"].map(|resource| cell(resource, size));
+    let counts =
+        ["workers", "daemons", "connections", "watches"].map(|resource| cell(resource, |count| count.to_string()));
+    let busy = per_second(samples, plugin, |plugin| plugin.busy_seconds);
+    let awaited: Vec<_> =
+        plugin.account.iter().filter(|balance| balance.waiting > 0).map(|balance| &*balance.resource).collect();
+    let awaited = if awaited.is_empty() { "-".to_owned() } else { awaited.join(",") };
+    [plugin.name.clone()]
+        .into_iter()
+        .chain(sizes)
+        .chain(counts)
+        .chain([format!("{:.0}%", busy * 100.0), awaited])
+        .collect()
 }
 
 fn troubles(plugins: &[PluginReport]) -> Vec<String> {
@@ -145,14 +168,18 @@ fn same<'a>(report: &'a MemoryReport, plugin: &PluginReport) -> Option<&'a Plugi
     report.plugins.iter().find(|other| other.name == plugin.name)
 }
 
-/// Over the last few samples.
 fn rate(samples: &Samples, plugin: &PluginReport, outcomes: &[&str]) -> String {
     let count = |plugin: &PluginReport| outcomes.iter().filter_map(|outcome| plugin.runs.get(*outcome)).sum::<u64>();
+    format!("{:.1}", per_second(samples, plugin, |plugin| count(plugin) as f64))
+}
+
+/// How fast a counter has risen over the last few samples.
+fn per_second(samples: &Samples, plugin: &PluginReport, counter: impl Fn(&PluginReport) -> f64) -> f64 {
     let (Some((then, earlier)), Some((now, _))) = (samples.get(samples.len().saturating_sub(6)), samples.back()) else {
-        return String::new();
+        return 0.0;
     };
-    let runs = count(plugin).saturating_sub(same(earlier, plugin).map_or(0, count));
-    format!("{:.1}", runs as f64 / now.duration_since(*then).max(PERIOD).as_secs_f64())
+    let rise = counter(plugin) - same(earlier, plugin).map_or(0.0, &counter);
+    rise.max(0.0) / now.duration_since(*then).max(PERIOD).as_secs_f64()
 }
 
 /// The first column is flush left, and the others flush right. Without rows there is no table.

@@ -49,9 +49,40 @@ pub(super) struct Connection {
     pub target: Target,
     pub server: String,
     pub default_namespace: String,
-    client: Mutex<kube::Client>,
+    clients: Mutex<Clients>,
     /// When the credentials were last read.
     read_at: Mutex<Instant>,
+}
+
+/// Whom a request is made as.
+#[derive(Clone, Copy)]
+pub(super) enum Identity {
+    /// As the kubeconfig says, with its `as`, `as-groups` and their kin.
+    Configured,
+    /// The request names a user of its own, to whom the kubeconfig must add nothing.
+    InRequest,
+}
+
+/// They are one and the same unless the kubeconfig impersonates.
+#[derive(Clone)]
+struct Clients {
+    configured: kube::Client,
+    plain: kube::Client,
+}
+
+impl Clients {
+    fn new(config: kube::Config) -> kube::Result<Self> {
+        let mut plain = config.clone();
+        let auth = &mut plain.auth_info;
+        let impersonates = [
+            auth.impersonate.take().is_some(),
+            auth.impersonate_uid.take().is_some(),
+            auth.impersonate_groups.take().is_some(),
+            auth.impersonate_user_extra.take().is_some(),
+        ];
+        let plain = client(plain)?;
+        Ok(Self { configured: if impersonates.contains(&true) { client(config)? } else { plain.clone() }, plain })
+    }
 }
 
 impl Connection {
@@ -72,12 +103,22 @@ impl Connection {
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         let (server, default_namespace) = (config.cluster_url.to_string(), config.default_namespace.clone());
-        let client = client(config).map_err(|error| ConnectError::Client(server.clone(), first_line(&error)))?;
-        Ok(Self { target, server, default_namespace, client: Mutex::new(client), read_at: Mutex::new(Instant::now()) })
+        let clients = Clients::new(config).map_err(|error| ConnectError::Client(server.clone(), first_line(&error)))?;
+        Ok(Self {
+            target,
+            server,
+            default_namespace,
+            clients: Mutex::new(clients),
+            read_at: Mutex::new(Instant::now()),
+        })
     }
 
-    pub fn client(&self) -> kube::Client {
-        lock(&self.client).clone()
+    pub fn client(&self, identity: Identity) -> kube::Client {
+        let clients = lock(&self.clients);
+        match identity {
+            Identity::Configured => clients.configured.clone(),
+            Identity::InRequest => clients.plain.clone(),
+        }
     }
 
     /// Reads the config again. It is called after a 401 or a failed connection, since the token or the CA may have been replaced.
@@ -89,7 +130,7 @@ impl Connection {
         if let Ok(fresh) = Box::pin(Self::open(&self.target)).await
             && fresh.server == self.server
         {
-            *lock(&self.client) = fresh.client();
+            *lock(&self.clients) = lock(&fresh.clients).clone();
         }
     }
 }

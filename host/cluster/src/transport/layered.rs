@@ -6,7 +6,10 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use kube::client::Body;
 use wopf_contract::CallError;
 
-use super::{ConnectError, Fence, Target, connection::Connection};
+use super::{
+    ConnectError, Fence, Target,
+    connection::{Connection, Identity},
+};
 use crate::error::first_line;
 
 /// Asking who one is takes a POST, and changes nothing.
@@ -84,7 +87,8 @@ impl Transport {
         for layer in self.layers.iter() {
             layer.apply(&mut request)?;
         }
-        let response = self.within(limit, self.connection.client().send(request)).await;
+        let identity = if self.user().is_some() { Identity::InRequest } else { Identity::Configured };
+        let response = self.within(limit, self.connection.client(identity).send(request)).await;
         if !response.as_ref().is_ok_and(|response| response.status() != StatusCode::UNAUTHORIZED) {
             self.connection.reread().await;
         }

@@ -2,6 +2,10 @@
 
 use std::{
     convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -53,23 +57,26 @@ pub(crate) struct Watcher {
     subscribers: Subscribers,
     /// A list has begun, so subscribers may hold objects of this kind.
     may_have_objects: bool,
+    /// Set once a page of a list has been passed on.
+    has_listed: Arc<AtomicBool>,
     failures_in_a_row: u32,
     /// The error that was logged last, and when.
     logged: Option<(String, Instant)>,
 }
 
 impl Watcher {
-    pub fn new(api: Api, key: WatchKey) -> Self {
+    pub fn new(api: Api, key: WatchKey, has_listed: Arc<AtomicBool>) -> Self {
         Self {
             source: Source { api, key },
             subscribers: Subscribers::default(),
             may_have_objects: false,
+            has_listed,
             failures_in_a_row: 0,
             logged: None,
         }
     }
 
-    /// Starts over with a list for each new subscriber. The others get that list too, which changes nothing for them.
+    /// Starts over with a list for each new subscriber. The hub sends none once the first page has been passed on.
     pub async fn run(mut self, mut joined: mpsc::UnboundedReceiver<Member>) {
         let mut newcomer = joined.recv().await;
         while let Some(member) = newcomer {
@@ -127,7 +134,9 @@ impl Watcher {
     }
 
     async fn continue_list(&mut self, mut listing: Box<Listing>) -> Result<WatchState, CallError> {
-        match listing.read_page(&self.source, &mut self.subscribers).await? {
+        let end = listing.read_page(&self.source, &mut self.subscribers).await?;
+        self.has_listed.store(true, Relaxed);
+        match end {
             Some(from) => {
                 self.subscribers.send(WatchEvent::ListEnded).await;
                 Ok(WatchState::Watching { from })

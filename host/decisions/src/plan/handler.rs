@@ -117,7 +117,7 @@ impl HandlerPlan {
         self.rules.call == CallKind::Query
     }
 
-    pub(crate) fn is_mapping(&self) -> bool {
+    pub fn is_mapping(&self) -> bool {
         matches!(self.trigger, Trigger::Mapping { .. })
     }
 

@@ -53,7 +53,9 @@ pub(crate) struct Record {
 pub(super) enum ActiveJob {
     /// The host's own PATCH of state or finalizer.
     Write,
-    /// A GET, a query or a handler's run.
+    /// A GET that has begun a daemon's turn. No daemon of the object starts meanwhile, or it would have two turns.
+    ReadForDaemon,
+    /// Any other GET, a query or a handler's run.
     ReadOrCall,
 }
 
@@ -197,7 +199,7 @@ impl Record {
         }
     }
 
-    pub(super) fn is_stale(&self) -> bool {
+    pub fn is_stale(&self) -> bool {
         self.assessment() != Assessment::Current
     }
 

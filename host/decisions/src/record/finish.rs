@@ -16,6 +16,7 @@ use crate::{
     job::{Purpose, Subject},
     key::FullName,
     plan::{SlotId, Trigger},
+    quota::Tenant,
     state::Edit,
     timers::Retried,
     writes::Precondition,
@@ -203,7 +204,8 @@ fn save_progress(update: &mut RecordUpdate, run: Run, verdict: &Verdict, is_canc
 fn take_answer(update: &mut RecordUpdate, slot: SlotId, json: &str) -> Result<(), String> {
     let handler = update.kind.handler(slot);
     if !handler.is_mapping() {
-        return update.indexes.set(handler.id, update.key, parse(json)?);
+        let tenant = Tenant::of(update.record.name().split().0);
+        return update.indexes.set(handler.id, update.key, tenant, parse(json)?);
     }
     let targets: Vec<Target> = parse(json)?;
     if targets.len() > MAX_TARGETS {
@@ -221,6 +223,6 @@ fn answer_of(report: Report) -> Result<String, String> {
     }
 }
 
-fn parse<T: serde::de::DeserializeOwned>(json: &str) -> Result<T, String> {
+fn parse<'a, T: serde::Deserialize<'a>>(json: &'a str) -> Result<T, String> {
     serde_json::from_str(json).map_err(|error| format!("its answer cannot be read: {error}"))
 }

@@ -27,6 +27,7 @@ pub(crate) mod observe;
 mod outcome;
 mod periods;
 mod phase;
+mod precedence;
 mod rare;
 pub(crate) mod requeue;
 mod rotation;

@@ -1,6 +1,6 @@
 //! Which job a record needs next. Nothing here changes it.
 
-use super::{Phase, Record, data::ActiveJob, life::Assessment, rotation};
+use super::{Phase, Record, data::ActiveJob, life::Assessment, precedence};
 use crate::{
     Key,
     deadline::Deadline,
@@ -94,12 +94,12 @@ impl RecordView<'_> {
             Assessment::Asking(slot) => return self.with_body(Step::Ask(slot), self.kind.handler(slot).needs_whole()),
         }
         let due = self.startable(Lane::Handlers);
-        let (slot, handler) = due.min_by_key(|(slot, handler)| rotation::precedence(self.record, *slot, handler))?;
+        let (slot, handler) = due.min_by_key(|(slot, handler)| precedence::of(self.record, *slot, handler))?;
         self.with_body(Step::Run(slot), handler.needs_whole())
     }
 
     fn next_of_daemons(self) -> Option<Step> {
-        if self.record.is_stale() || self.record.job() == Some(ActiveJob::Write) {
+        if self.record.is_stale() || matches!(self.record.job(), Some(ActiveJob::Write | ActiveJob::ReadForDaemon)) {
             return None;
         }
         let (slot, handler) = self.startable(Lane::Daemons).next()?;

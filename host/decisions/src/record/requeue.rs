@@ -2,7 +2,7 @@
 
 use super::{Filtering, Health, Phase, RecordUpdate, Slot, rotation};
 use crate::{
-    BodyBudget,
+    Budget, Fraction, Reach,
     plan::Stage,
     queue::{Class, Lane, Place, Turn},
 };
@@ -11,7 +11,7 @@ use crate::{
 const DUE_SOON: u64 = 30_000;
 
 /// `ended` is the turn of the job that this update has finished, if any. It may go on with the record's next job.
-pub(crate) fn requeue(update: &mut RecordUpdate, ended: Option<Turn>, budget: &BodyBudget) {
+pub(crate) fn requeue(update: &mut RecordUpdate, ended: Option<Turn>, budget: &Budget) {
     rotation::end_if_idle(update);
     for lane in Lane::ALL {
         let (need, class) = (update.view().need(lane), update.record.class(lane));
@@ -31,7 +31,7 @@ pub(crate) fn requeue(update: &mut RecordUpdate, ended: Option<Turn>, budget: &B
     update.record.shrink();
 }
 
-fn keeps_body(update: &RecordUpdate, budget: &BodyBudget) -> bool {
+fn keeps_body(update: &RecordUpdate, budget: &Budget) -> bool {
     let record = &*update.record;
     let Some(body) = record.body() else { return false };
     if body.is_overdraft() {
@@ -44,7 +44,8 @@ fn keeps_body(update: &RecordUpdate, budget: &BodyBudget) -> bool {
             || slot.filtering() == Filtering::WhenPostponed
             || slot.phase().deadline().is_some_and(|until| until.remaining(update.now) <= DUE_SOON)
     };
-    let has_room = || budget.has_slack() || update.stage < Stage::Run;
+    // Bodies that are merely convenient leave half of the budget to queued runs.
+    let has_room = || budget.bodies.available(Reach::up_to(Fraction::HALF)) > 0 || update.stage < Stage::Run;
     record.has_job_or_waits_for_one() || (record.slots().iter().any(needs_it_soon) && has_room())
 }
 

@@ -38,6 +38,7 @@ pub(crate) fn start_job(update: &mut RecordUpdate, lane: Lane, kind: &Arc<KindPl
     };
     match step {
         Step::Run(_) if lane == Lane::Daemons => {}
+        Step::Fetch { .. } if lane == Lane::Daemons => update.record.set_job(Some(ActiveJob::ReadForDaemon)),
         Step::Write => update.record.set_job(Some(ActiveJob::Write)),
         Step::Fetch { .. } | Step::Ask(_) | Step::Run(_) => update.record.set_job(Some(ActiveJob::ReadOrCall)),
     }

@@ -92,6 +92,7 @@ fn next_run(record: &Record, slot: SlotId, handler: &HandlerPlan, stage: Stage, 
         (Phase::Running { .. }, _) => "it is running now",
         _ if stage < Stage::Run => "once the plugin is ready",
         (Phase::Due, _) if record.awaits_finalizer() => "once the finalizer is on",
+        _ if record.is_stale() => "its latest version waits for its turn to be read",
         (Phase::Due, _) => "it waits for its turn",
         (Phase::Failed, _) if !handler.related.is_empty() => {
             "when the object, a related one, the module or the config changes"

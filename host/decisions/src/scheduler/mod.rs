@@ -13,10 +13,10 @@ use wopf_contract::{CallError, Kind, ObjectRef};
 use wopf_object::{Digest, Now, Object, Uid, Version, WatchEvent, guard_is_off};
 
 use crate::{
-    Body, BodyBudget, Effect, Handover, Job, Key, KnownChild, Memo, Report, TableId, Ticket, Verdict, backpressure,
+    Body, Budget, Effect, Handover, Job, Key, KnownChild, Memo, Report, TableId, Ticket, Verdict, backpressure,
     children::{Children, OwnerWake},
     corrections::{AfterRun, Corrections, Remedy},
-    index::Indexes,
+    index::{self, Among, Indexes, Scan},
     job::Effects,
     key::{FullName, RelatedChange},
     plan::{HandlerId, HandlerPlan, KindPlan, Plan, Stage, Trigger, covers},
@@ -49,7 +49,7 @@ use crate::{
 #[derive(Debug)]
 pub struct Scheduler {
     plan: Arc<Plan>,
-    budget: Arc<BodyBudget>,
+    budget: Arc<Budget>,
     stage: Stage,
     tables: Tables,
     records: Records,
@@ -88,21 +88,21 @@ pub struct Gone;
 /// Starting and stopping.
 impl Scheduler {
     /// `seed` is for the jitter of backoffs.
-    pub fn new(plan: Arc<Plan>, budget: Arc<BodyBudget>, handover: Handover, seed: u64, now: Now) -> Self {
+    pub fn new(plan: Arc<Plan>, budget: Arc<Budget>, handover: Handover, seed: u64, now: Now) -> Self {
         let mut scheduler = Self {
-            budget,
             stage: Stage::Startup,
             tables: Tables::new(&plan),
             records: Records::default(),
             queue: Queue::new(&plan),
             timers: Timers::default(),
-            indexes: Indexes::default(),
+            indexes: Indexes::new(budget.clone()),
             children: Children::default(),
             corrections: Corrections::default(),
-            memo: Memo::default(),
+            memo: Memo::new(budget.clone()),
             handover,
             effects: Effects::new(),
             rng: fastrand::Rng::with_seed(seed),
+            budget,
             plan,
         };
         let slots = vec![Slot::default(); scheduler.tables.plan(TableId::PLUGIN).slots().len()];
@@ -181,7 +181,7 @@ impl Scheduler {
     pub fn handle_result(&mut self, ticket: Ticket, report: Report, now: Now) -> Option<Verdict> {
         let (key, turn, ran) = (ticket.key, ticket.turn, ticket.running());
         self.queue.finish(turn);
-        let body = report.object().map(|object| self.budget.charge(object));
+        let body = report.object().map(|object| Body::charge(&self.budget, object));
         let ended = Some(turn).filter(|turn| !turn.is_running_daemon());
         let verdict =
             self.update_after(key, ended, now, |update| finish::finish_job(update, ticket, report, body)).flatten();
@@ -202,7 +202,7 @@ impl Scheduler {
 
     /// Takes in a handler's own object, as its call read or wrote it. Returns the body, charged to the budget.
     pub fn handle_own_object(&mut self, key: Key, object: &Object, now: Now) -> Body {
-        let body = self.budget.charge(object);
+        let body = Body::charge(&self.budget, object);
         self.update(key, now, |update| observe::seen_by_handler(update, object, body.clone()));
         body
     }
@@ -262,14 +262,18 @@ impl Scheduler {
         &mut self.memo
     }
 
-    /// The entries of an index under one key, or all of them, as JSON. An index that may lack entries gives an error.
-    pub fn look_up(&self, name: &str, key: Option<&str>) -> Result<String, CallError> {
+    /// Finds entries of an index. One that has not seen every object gives an error.
+    pub fn look_up(&self, name: &str, among: &Among) -> Result<Scan, CallError> {
         let index =
             self.plan.handlers().find(|handler| matches!(handler.trigger, Trigger::Index) && handler.name == name);
         let index = index.ok_or_else(|| CallError::bad_call(format!("the plugin has no index {name:?}")))?;
-        self.indexes.check_complete(index, self.stage, &self.tables)?;
-        let identify = |key: Key| Some(self.records.get(key)?.reference(key, &self.tables.plan(key.table).kind));
-        self.indexes.look_up(index.id, key, identify)
+        index::check_complete(index, self.stage, &self.tables)?;
+        Ok(self.indexes.scan(index.id, among))
+    }
+
+    /// The next entries of a lookup as JSON, with commas between them.
+    pub fn next_page(&self, scan: &mut Scan) -> Result<String, CallError> {
+        scan.next_page(|key| Some(self.records.get(key)?.reference(key, &self.tables.plan(key.table).kind)))
     }
 
     pub fn children_of(&self, key: Key) -> impl Iterator<Item = KnownChild> {
@@ -347,7 +351,7 @@ impl Scheduler {
             survey::Shares { memo: self.memo.bytes_by_owner(), indexes: self.indexes.bytes_by_object(), instances };
         let totals = Owners {
             records: self.children.bytes() + self.records.name_bytes(),
-            bodies: self.budget.used_here(),
+            bodies: self.budget.bodies.used(),
             memo: self.memo.bytes(),
             indexes: self.indexes.bytes(),
             timers: self.timers.bytes(),
@@ -449,7 +453,7 @@ impl Scheduler {
             self.records.insert(key, record, table.plan().is_mapped_to());
         }
         let (body, list, is_list_item) =
-            (self.budget.charge(object), table.list(), matches!(event, WatchEvent::Listed(_)));
+            (Body::charge(&self.budget, object), table.list(), matches!(event, WatchEvent::Listed(_)));
         self.update(key, now, |update| observe::watched(update, object, body, list, is_list_item));
     }
 
@@ -457,7 +461,7 @@ impl Scheduler {
         if self.records.get_present(key).is_none() || guard_is_off("22") {
             return;
         }
-        let last = last.map(|last| (last, self.budget.charge(last)));
+        let last = last.map(|last| (last, Body::charge(&self.budget, last)));
         let is_over_limit = self.records.tally().gone >= observe::MAX_GONE_RECORDS;
         self.update(key, now, |update| observe::gone(update, last, is_over_limit));
     }

@@ -21,7 +21,7 @@ impl Rig {
         let manifest = json!({"format": 1, "name": "probe", "version": "", "handlers": handlers});
         let plan = Plan::new("probe", Plan::read_manifest(&manifest.to_string()).unwrap(), "", "{}").unwrap();
         let now = Now { monotonic: 1000, wall: 1_800_000_000_000 };
-        let mut scheduler = Scheduler::new(Arc::new(plan), BodyBudget::new(1 << 20), Handover::default(), 1, now);
+        let mut scheduler = Scheduler::new(Arc::new(plan), Budget::alone(1 << 20), Handover::default(), 1, now);
         let table = scheduler.add_table(&kind, None).unwrap().0;
         scheduler.tables_complete(now);
         let mut rig = Self { scheduler, kind, table, now };
@@ -175,7 +175,7 @@ fn a_daemon_that_waits_for_room_does_not_keep_its_objects_other_handlers_in_the_
     let handlers = json!([{"id": "h", "type": "reconcile"}, {"id": "d", "type": "daemon"}]);
     let mut rig = Rig::new(handlers, &[thing("a", 1), thing("b", 1), thing("c", 1)]);
     rig.run(again(Due::After(Millis(1000))));
-    rig.now.monotonic += 1000;
+    rig.now.monotonic += 1001;
     assert_eq!(name_of(&rig.next().unwrap()), "a");
 }
 
@@ -293,7 +293,7 @@ fn an_object_that_goes_during_its_run_leaves_nothing() {
         Report::Ran { outcome: again(Due::At(i64::MAX)), seen: Version::of("1") },
         rig.now,
     );
-    assert_eq!((rig.scheduler.counts(), rig.scheduler.budget.used()), (Counts::default(), 0));
+    assert_eq!((rig.scheduler.counts(), rig.scheduler.budget.bodies.used()), (Counts::default(), 0));
 }
 
 /// Objects as a host that wrote format 1 left them. These files never change.

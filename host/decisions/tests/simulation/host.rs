@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wopf_contract::{Again, Due, HandlerType, Millis, ObjectRef, Outcome};
 use wopf_decisions::{
-    BodyBudget, Call, Counts, DaemonId, Effect, Handover, HostPatch, Job, Lane, Report, Scheduler, Task, plan::Stage,
+    Budget, Call, Counts, DaemonId, Effect, Handover, HostPatch, Job, Lane, Report, Scheduler, Task, plan::Stage,
 };
 use wopf_object::{Digest, Object, Version};
 
@@ -19,7 +19,7 @@ use crate::{
 
 pub struct Host {
     scheduler: Scheduler,
-    budget: Arc<BodyBudget>,
+    budget: Arc<Budget>,
     watches: Vec<Watch>,
     /// Each with its reply, once its request has reached the server.
     jobs: Vec<(Job, Option<Report>)>,
@@ -68,7 +68,7 @@ fn applies_to(patch: &HostPatch, object: &Value) -> bool {
 impl Host {
     pub fn start(world: &mut World, handover: Handover) -> Self {
         // With no room, every body is read again.
-        let budget = BodyBudget::new(if world.rng.u8(..4) == 0 { 0 } else { 1 << 20 });
+        let budget = Budget::alone(if world.rng.u8(..4) == 0 { 0 } else { 1 << 20 });
         let mut scheduler =
             Scheduler::new(world.handlers.0.clone(), budget.clone(), handover, world.rng.u64(..), world.now);
         let mut watches = Vec::new();
@@ -96,7 +96,7 @@ impl Host {
         world.faults = true;
         // A write that is in its backoff is not waited for.
         world.history.crashed();
-        let blank = Scheduler::new(world.handlers.0.clone(), BodyBudget::new(0), Handover::default(), 0, world.now);
+        let blank = Scheduler::new(world.handlers.0.clone(), Budget::alone(0), Handover::default(), 0, world.now);
         *self = Self::start(world, std::mem::replace(&mut self.scheduler, blank).into_handover());
     }
 
@@ -106,7 +106,7 @@ impl Host {
 
     pub fn check_empty(&self) {
         assert_eq!(
-            (self.counts(), self.budget.used(), self.jobs.len()),
+            (self.counts(), self.budget.bodies.used() + self.budget.kept.used(), self.jobs.len()),
             (Counts::default(), 0, 0),
             "something is left"
         );
@@ -168,6 +168,8 @@ impl Host {
 
     fn begin(&mut self, lane: Lane, world: &mut World) {
         let Some(job) = self.scheduler.poll_job(lane, world.now) else { return };
+        // Objects before it in line may have turned out to need no job, and then wait no longer.
+        self.fairness.observe(self.scheduler.waiting());
         self.fairness.started(&job);
         self.after_input();
         let describe = |function: &str, call: &Call| {

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use oci_client::manifest::OciImageManifest;
 use sha2::{Digest, Sha256};
-use wopf_sandbox::MAX_MODULE_BYTES;
+use wopf_sandbox::{ComponentFile, MAX_MODULE_BYTES};
 
 use crate::files;
 
@@ -40,13 +40,17 @@ pub(super) fn layer_of(manifest: &[u8]) -> Result<(String, u64)> {
 }
 
 /// The module of the manifest with this digest. Both are checked against their digests.
-pub(super) fn cached(directory: &Path, digest: &str) -> Result<Vec<u8>> {
-    let checked = |digest: &str, limit| {
-        let path = path_of(directory, digest)?;
-        let bytes = files::read(&path, limit)?;
-        ensure!(digest_of(&bytes) == digest, "what was pulled does not have the digest {digest}");
-        File::open(path)?.set_modified(SystemTime::now())?;
-        Ok(bytes)
+pub(super) async fn cached(directory: &Path, digest: &str) -> Result<ComponentFile> {
+    let mark_as_used = |digest: &str| {
+        let file = File::open(path_of(directory, digest)?)?;
+        file.set_modified(SystemTime::now())?;
+        anyhow::Ok(file)
     };
-    checked(&layer_of(&checked(digest, MAX_MANIFEST_BYTES)?)?.0, MAX_MODULE_BYTES)
+    let manifest = files::read(&path_of(directory, digest)?, MAX_MANIFEST_BYTES)?;
+    ensure!(digest_of(&manifest) == digest, "what was pulled does not have the digest {digest}");
+    mark_as_used(digest)?;
+    let (layer, _) = layer_of(&manifest)?;
+    let component = ComponentFile::new(mark_as_used(&layer)?).await?;
+    ensure!(component.digest() == layer, "what was pulled does not have the digest {layer}");
+    Ok(component)
 }

@@ -5,6 +5,7 @@ use std::{fs, path::PathBuf, time::Duration};
 use anyhow::{Context, Result, ensure};
 use oci_client::Reference;
 use tokio::sync::Semaphore;
+use wopf_sandbox::ComponentFile;
 
 use super::{Login, Registries, cache::cached, transfer::Order};
 use crate::child::Program;
@@ -19,10 +20,10 @@ pub async fn pull(
     reference: &Reference,
     login: Option<Login>,
     registries: &Registries,
-) -> Result<(String, Vec<u8>)> {
+) -> Result<(String, ComponentFile)> {
     static AT_ONCE: Semaphore = Semaphore::const_new(4);
     if let Some(digest) = reference.digest()
-        && let Ok(module) = cached(&directory, digest)
+        && let Ok(module) = cached(&directory, digest).await
     {
         return Ok((digest.to_owned(), module));
     }
@@ -30,14 +31,16 @@ pub async fn pull(
     fs::create_dir_all(&directory).with_context(|| format!("cannot create {}", directory.display()))?;
     let order =
         Order { reference: reference.whole(), login, registries: registries.clone(), directory: directory.clone() };
-    let pulled =
-        program.ask("download-module", &order, TIMEOUT).await.map_err(anyhow::Error::from).and_then(|digest| {
-            ensure!(
-                reference.digest().is_none_or(|asked| asked == digest),
-                "the registry answered with the digest {digest}"
-            );
-            Ok((digest.clone(), cached(&directory, &digest)?))
-        });
+    let pulled = async {
+        let digest = program.ask("download-module", &order, TIMEOUT).await?;
+        ensure!(
+            reference.digest().is_none_or(|asked| asked == digest),
+            "the registry answered with the digest {digest}"
+        );
+        let component = cached(&directory, &digest).await?;
+        Ok((digest, component))
+    };
+    let pulled = pulled.await;
     wopf_sandbox::trim(&directory, MAX_CACHE_BYTES)?;
     pulled
 }

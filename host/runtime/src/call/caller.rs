@@ -11,7 +11,7 @@ use wopf_decisions::{
 use wopf_object::{Now, lock};
 use wopf_sandbox::HostResult;
 
-use crate::Plugin;
+use crate::{Plugin, account::Tab};
 
 /// The object that a handler runs for.
 pub struct Subject {
@@ -30,6 +30,8 @@ pub enum Access {
 
 pub struct Caller {
     pub plugin: Arc<Plugin>,
+    /// All memory that is taken for the call is charged here first.
+    pub tab: Arc<Tab>,
     handler: HandlerId,
     /// `None` for a handler of the plugin as a whole.
     subject: Option<Subject>,
@@ -39,8 +41,14 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub fn new(plugin: Arc<Plugin>, handler: HandlerId, subject: Option<Subject>, access: Access) -> Self {
-        Self { plugin, handler, subject, access, secrets: Mutex::default() }
+    pub fn new(
+        plugin: Arc<Plugin>,
+        tab: Arc<Tab>,
+        handler: HandlerId,
+        subject: Option<Subject>,
+        access: Access,
+    ) -> Self {
+        Self { plugin, tab, handler, subject, access, secrets: Mutex::default() }
     }
 
     pub fn handler(&self) -> &HandlerPlan {

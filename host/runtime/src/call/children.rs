@@ -165,7 +165,9 @@ async fn examine(caller: &Caller, child: &Child, options: &ApplyOptions) -> Host
         Taking::Asked => Some("it had no controller, and the handler asked for it"),
     };
     // The child may have just been orphaned by the deletion of this very owner. To adopt it would delete it.
-    if adoption.is_some() && caller.plugin.api.read(owner, false).await?.is_none_or(|owner| owner.is_deleting()) {
+    if adoption.is_some()
+        && caller.plugin.api.read(&caller.tab, owner, false).await?.is_none_or(|owner| owner.is_deleting())
+    {
         return Err(CallError::new(CallError::OBJECT_GONE, format!("{owner} is being deleted, and adopts nothing")));
     }
     let fields = ManagedFields::of(&existing);

@@ -12,7 +12,7 @@ use super::caller::Caller;
 pub async fn object(caller: &Caller, request: &Request, body: Option<String>) -> HostResult<Object> {
     let (cluster, warnings) = caller.plugin.api.cluster.collecting_warnings();
     caller.note_content(&request.kind, body.as_deref().unwrap_or_default());
-    let reply = caller.plugin.api.object_through(&cluster, request, body).await;
+    let reply = caller.plugin.api.object_through(&caller.tab, &cluster, request, body).await;
     caller.note_content(&request.kind, reply.as_ref().map_or("", |object| &object.text));
     report_warnings(caller, request, warnings.take());
     let object = reply?;
@@ -25,9 +25,10 @@ pub async fn object(caller: &Caller, request: &Request, body: Option<String>) ->
 /// Sends a list, a delete or a request to a subresource.
 pub async fn text(caller: &Caller, request: &Request, body: Option<String>) -> HostResult<String> {
     let (cluster, warnings) = caller.plugin.api.cluster.collecting_warnings();
+    let (api, tab) = (&caller.plugin.api, &caller.tab);
     let reply = match request.verb {
-        Verb::List => caller.plugin.api.send(request, async { cluster.page(request).await?.into_text().await }).await,
-        _ => caller.plugin.api.send(request, cluster.request(request, body)).await,
+        Verb::List => Box::pin(api.page(tab, &cluster, request)).await,
+        _ => api.send(tab, &cluster, request, |cluster| async move { cluster.request(request, body).await }).await,
     };
     caller.note_content(&request.kind, reply.as_deref().unwrap_or_default());
     report_warnings(caller, request, warnings.take());
@@ -67,7 +68,7 @@ fn report_warnings(caller: &Caller, request: &Request, warnings: Vec<String>) {
     let (plugin, own, kind) = (&caller.plugin, caller.object(), &request.kind.kind);
     let mut unseen = Vec::new();
     for warning in warnings.into_iter().map(|warning| caller.hide_secrets(warning)) {
-        if plugin.events.is_news(["ServerWarning", kind, &warning]) {
+        if plugin.events.is_news(["ServerWarning", kind, &warning]) && plugin.log.may_report() {
             tracing::warn!(
                 plugin = plugin.name(),
                 handler = caller.handler().name,

@@ -17,7 +17,7 @@ use super::{
     session::Session,
     waits::Waits,
 };
-use crate::{Plugin, capacity::Permit, metrics::Stats};
+use crate::{Plugin, account::Permit, metrics::Stats};
 
 /// For the error of a run.
 pub const MAX_MESSAGE: usize = 2048;
@@ -80,7 +80,7 @@ impl Invocation {
         let limits =
             if signal.is_some() { settings.daemon_limits(own_timeout) } else { settings.call_limits(own_timeout) };
 
-        let caller = Caller::new(plugin.clone(), call.handler, subject, access);
+        let caller = Caller::new(plugin.clone(), permit.tab.clone(), call.handler, subject, access);
         if let (Ok(subject), Some(body), false) = (caller.subject(), &call.body, guard_is_off("27")) {
             caller.note_content(&subject.kind.kind, body.text());
         }

@@ -1,16 +1,18 @@
 //! The host's side of one call into a guest.
 //!
-//! `invoke` runs the instance, and `session` routes each `HostCall` to a capability. Each of the other files is one
-//! capability: it owns the state that it needs, and is given the `Caller`.
+//! `invoke` runs the instance. `session` has each `HostCall` paid for through `charges`, and routes it to a capability.
+//! Each of the other files is one capability: it owns the state that it needs, and is given the `Caller`.
 
 mod caller;
+mod charges;
 mod children;
 mod deletes;
 mod events;
 mod exchange;
 mod growth;
+mod indexes;
 mod invoke;
-mod memory;
+mod memo;
 mod own_object;
 mod prune;
 mod requests;

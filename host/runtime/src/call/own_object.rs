@@ -168,7 +168,11 @@ impl OwnObject {
 
     async fn fetch(&mut self, caller: &Caller, need: Need) -> HostResult<Body> {
         let subject = caller.subject()?;
-        let found = caller.plugin.api.read(&subject.reference, need == Need::Whole || subject.kind.fetch_whole).await?;
+        let found = caller
+            .plugin
+            .api
+            .read(&caller.tab, &subject.reference, need == Need::Whole || subject.kind.fetch_whole)
+            .await?;
         self.take_in(caller, found.ok_or_else(|| gone(caller))?).await
     }
 

@@ -1,4 +1,4 @@
-//! Routes each `HostCall` of one guest to its capability.
+//! Charges each `HostCall` of one guest to its account, and routes it to its capability.
 
 use std::time::Duration;
 
@@ -9,9 +9,11 @@ use wopf_sandbox::{Answer, Host, HostCall, HostReply, HostResult, PendingRespons
 
 use super::{
     caller::{Caller, parse},
-    children,
+    charges, children,
     deletes::Deletes,
-    events, memory,
+    events,
+    indexes::{self, Scans},
+    memo,
     own_object::OwnObject,
     prune::Pruning,
     requests,
@@ -19,28 +21,64 @@ use super::{
     store::{self, Steps},
     waits::{Until, Waits},
 };
-use crate::capacity::Permit;
+use crate::{
+    account::{Part, Permit},
+    egress::Outbound,
+};
+
+/// The host of one call.
+pub struct Session {
+    permit: Permit,
+    capabilities: Capabilities,
+}
 
 /// The state of one call's capabilities.
-pub struct Session {
+struct Capabilities {
     caller: Caller,
-    permit: Permit,
     cause: Cause,
     own: OwnObject,
     status: Status,
     steps: Steps,
     pruning: Pruning,
     deletes: Deletes,
+    scans: Scans,
+    outbound: Outbound,
     /// Only a daemon can wait.
     waits: Option<Waits>,
 }
 
 impl Host for Session {
     fn call(&mut self, call: HostCall) -> Answer<'_> {
-        let Self { caller, permit, cause, own, status, steps, pruning, deletes, waits } = self;
+        let (tab, capabilities) = (&*self.permit.tab, &mut self.capabilities);
+        // These come between the guest's own calls, also while it takes a reply.
+        if matches!(call, HostCall::Grow(_) | HostCall::Occupies(_) | HostCall::Log { .. }) {
+            return capabilities.answer(call);
+        }
+        let answer = match charges::begin(tab, &call) {
+            None => capabilities.answer(call),
+            Some(owed) => Answer::later(async move {
+                tab.add(Part::Arguments, owed).await?;
+                let account = capabilities.caller.plugin.account.clone();
+                let answer = Box::pin(async move {
+                    match capabilities.answer(call) {
+                        Answer::Ready(reply) => reply,
+                        Answer::Pending(reply) => reply.await,
+                    }
+                });
+                if owed > charges::SLOW_TO_PARSE { account.cpu.run_aside(answer).await } else { answer.await }
+            }),
+        };
+        charges::with_reply(tab, answer)
+    }
+}
+
+impl Capabilities {
+    fn answer(&mut self, call: HostCall) -> Answer<'_> {
+        let Self { caller, cause, own, status, steps, pruning, deletes, scans, outbound, waits } = self;
         let (caller, plugin) = (&*caller, &caller.plugin);
         match call {
-            HostCall::Grow(bytes) => Answer::now(permit.grow(bytes)),
+            HostCall::Grow(bytes) => Answer::later(caller.tab.add(Part::Instance, bytes)),
+            HostCall::Occupies(bytes) => Answer::now(charges::for_pages(&caller.tab, bytes, waits.is_some())),
             HostCall::Log { level, line } => {
                 plugin.log.write(&caller.handler().name, caller.object(), level, &line);
                 Answer::with(())
@@ -55,9 +93,12 @@ impl Host for Session {
             HostCall::MonotonicClock => Answer::with(system::monotonic_clock()),
             HostCall::Timer(duration) => Answer::with(duration),
             HostCall::Random(length) => Answer::now(system::random(length)),
-            HostCall::Http { request, timeout } => {
-                Answer::with(PendingResponse::new(plugin.egress.clone().send(*request, timeout)))
-            }
+            HostCall::Http { request, timeout } => Answer::with(PendingResponse::new(plugin.egress.clone().send(
+                caller.tab.clone(),
+                outbound.idle_place(),
+                *request,
+                timeout,
+            ))),
 
             HostCall::Request { request, body } => later(caller, requests::send(caller, own, deletes, request, body)),
             HostCall::EmitEvent(event) => Answer::now(events::emit(caller, &event)),
@@ -69,17 +110,18 @@ impl Host for Session {
             HostCall::PruneNow => later(caller, pruning.prune(caller, deletes)),
             HostCall::DetachOwned { child, heir } => later(caller, pruning.detach(caller, child, heir)),
             HostCall::Sleep(duration) => {
-                let wait = wait(caller, permit, own, deletes, waits, Some(duration), Until::Stop);
+                let wait = wait(caller, outbound, own, deletes, waits, Some(duration), Until::Stop);
                 Answer::later(async { wait.await.map(drop) })
             }
             HostCall::WaitForChange(timeout) => {
-                Answer::later(wait(caller, permit, own, deletes, waits, timeout, Until::StopOrChange))
+                Answer::later(wait(caller, outbound, own, deletes, waits, timeout, Until::StopOrChange))
             }
-            HostCall::MemoGet { scope, key } => later(caller, memory::memo_get(caller, scope, key)),
+            HostCall::MemoGet { scope, key } => later(caller, memo::get(caller, scope, key)),
             HostCall::MemoSet { scope, key, expect, value, expiry } => {
-                later(caller, memory::memo_set(caller, scope, key, expect, value, expiry))
+                later(caller, memo::set(caller, scope, key, expect, value, expiry))
             }
-            HostCall::IndexGet { index, key } => later(caller, memory::index_get(caller, index, key)),
+            HostCall::IndexGet { index, key } => later(caller, indexes::get(caller, index, key)),
+            HostCall::IndexPage { index, next } => later(caller, scans.page(caller, index, next)),
             HostCall::StoreGet(key) => later(caller, store::get(caller, own, key)),
             HostCall::StoreSet { key, value } => later(caller, store::set(caller, own, key, value)),
             HostCall::StepGet(name) => later(caller, steps.get(caller, own, name)),
@@ -90,34 +132,40 @@ impl Host for Session {
 
 impl Session {
     pub fn new(caller: Caller, call: Call, permit: Permit, waits: Option<Waits>) -> Self {
-        Self {
+        charges::for_input(&permit.tab, call.input.as_deref());
+        let capabilities = Capabilities {
             own: OwnObject::new(call.input, call.body),
             status: Status::default(),
             steps: Steps::new(&caller, &call.cause, call.begin),
             pruning: Pruning::default(),
             deletes: Deletes::default(),
+            scans: Scans::default(),
+            outbound: Outbound::default(),
             cause: call.cause,
             caller,
-            permit,
             waits,
-        }
+        };
+        Self { permit, capabilities }
     }
 
     pub fn caller(&self) -> &Caller {
-        &self.caller
+        &self.capabilities.caller
     }
 
     /// The version of its object that the guest has accounted for.
     pub fn seen(&self) -> Version {
-        self.own.seen()
+        self.capabilities.own.seen()
     }
 
     /// After a successful run. A daemon that was asked to stop may have returned before it applied everything.
     pub async fn prune_if_asked(&mut self) -> HostResult<()> {
-        if !self.pruning.is_asked() || self.waits.as_ref().is_some_and(Waits::is_stopping) {
+        let Capabilities { caller, pruning, deletes, waits, .. } = &mut self.capabilities;
+        if !pruning.is_asked() || waits.as_ref().is_some_and(Waits::is_stopping) {
             return Ok(());
         }
-        Box::pin(self.pruning.prune(&self.caller, &mut self.deletes)).await
+        // The instance is gone.
+        [Part::Instance, Part::Occupied].into_iter().for_each(|part| caller.tab.release(part));
+        Box::pin(pruning.prune(caller, deletes)).await
     }
 }
 
@@ -142,7 +190,7 @@ async fn latest(caller: &Caller, own: &mut OwnObject, is_daemon: bool) -> HostRe
 
 async fn wait(
     caller: &Caller,
-    permit: &Permit,
+    outbound: &mut Outbound,
     own: &mut OwnObject,
     deletes: &mut Deletes,
     waits: &mut Option<Waits>,
@@ -151,7 +199,9 @@ async fn wait(
 ) -> HostResult<bool> {
     let refusal = || CallError::bad_call("only a daemon can wait; other handlers return, and ask to run again");
     let waits = waits.as_mut().ok_or_else(refusal)?;
-    waits.weigh(caller, permit.bytes());
+    waits.weigh(caller, caller.tab.bytes_of(Part::Instance));
+    [Part::Input, Part::SetAside].into_iter().for_each(|part| caller.tab.release(part));
+    outbound.close_idle();
     deletes.end_round();
     waits.wait(own, timeout, until).await
 }

@@ -30,7 +30,7 @@ pub async fn query(plugin: &Arc<Plugin>, Query { handler, function, input }: Que
     cause.plugin = plugin.name().to_owned();
     cause.attempt = 1;
     let call = Call { handler, cause, input: Some(input.text.clone()), body: None, begin: None, daemon: None };
-    let permit = plugin.capacity.clone().acquire(Lane::Handlers).await;
+    let permit = plugin.admit(Lane::Handlers).await;
     // Nothing asks it to stop. Dropping the future ends it.
     let (_stop, stopping) = watch::channel(false);
     let invocation =

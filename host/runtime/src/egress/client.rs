@@ -5,62 +5,75 @@ use std::{
     time::Duration,
 };
 
-use http::{HeaderValue, Request, Response, header};
+use http::{HeaderValue, Request, Response, Uri, header};
 use http_body_util::BodyExt;
 use hyper::body::Body;
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::{TokioExecutor, TokioTimer},
-};
+use hyper_util::client::legacy::connect::HttpConnector;
 use tokio::{
     sync::Semaphore,
     time::{Instant, sleep_until, timeout_at},
 };
+use tower_service::Service;
 use wopf_cluster::Cluster;
 use wopf_object::{Rate, RateLimit, lock};
 use wopf_sandbox::{HttpBody, HttpError};
 
-use super::{AllowedHost, bounded::Bounded, resolver::Resolver};
-use crate::clock;
+use super::{
+    AllowedHost,
+    bounded::Bounded,
+    connection::{CONNECTION_BYTES, Connection, IdlePlace, RECEIVE_BUFFER, SEND_BUFFER},
+    resolver::Resolver,
+};
+use crate::{
+    account::{Account, Tab},
+    clock,
+};
 
 /// From the start of a request to the end of its response.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUEST: u64 = 8 * 1024 * 1024;
 const MAX_RESPONSE: u64 = 16 * 1024 * 1024;
 const REQUESTS_AT_ONCE: usize = 32;
+const LOOKUPS_AT_ONCE: usize = 4;
 
 pub struct Egress {
     plugin: String,
     routes: Vec<Route>,
     requests: Arc<Semaphore>,
+    lookups: Arc<Semaphore>,
+    account: Arc<Account>,
     /// A host that lost its Lease acts on nothing outside, either.
     cluster: Cluster,
 }
 
-type Pool = Client<HttpsConnector<HttpConnector<Resolver>>, Bounded<HttpBody>>;
+type Connector = HttpsConnector<HttpConnector<Resolver>>;
 
 struct Route {
     allowed: AllowedHost,
     /// Made on first use, since the system's roots are large.
-    client: OnceLock<Pool>,
+    connector: OnceLock<Connector>,
     used: Mutex<RateLimit>,
 }
 
 impl Egress {
-    pub fn new(plugin: &str, allowed: Vec<AllowedHost>, cluster: Cluster) -> Self {
+    pub fn new(plugin: &str, allowed: Vec<AllowedHost>, cluster: Cluster, account: Arc<Account>) -> Self {
         let routes =
-            allowed.into_iter().map(|allowed| Route { allowed, client: OnceLock::new(), used: Mutex::default() });
+            allowed.into_iter().map(|allowed| Route { allowed, connector: OnceLock::new(), used: Mutex::default() });
         Self {
             plugin: plugin.to_owned(),
             routes: routes.collect(),
             requests: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
+            lookups: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)),
+            account,
             cluster,
         }
     }
 
     pub async fn send(
         self: Arc<Self>,
+        tab: Arc<Tab>,
+        idle: IdlePlace,
         request: Request<HttpBody>,
         timeout: Option<Duration>,
     ) -> Result<Response<HttpBody>, HttpError> {
@@ -72,39 +85,62 @@ impl Egress {
             );
             return Err(HttpError::Denied);
         };
+        let length = request.headers().get(http::header::CONTENT_LENGTH).and_then(|length| length.to_str().ok());
+        if length.and_then(|length| length.parse().ok()) > Some(MAX_REQUEST) {
+            return Err(HttpError::RequestTooLarge(MAX_REQUEST));
+        }
         let deadline = Instant::now() + timeout.unwrap_or(TIMEOUT).min(TIMEOUT);
         let sent = timeout_at(deadline, async {
             let permit = self.requests.clone().acquire_owned().await.ok();
             sleep_until(route.take_turn(deadline).ok_or(HttpError::Timeout)?).await;
-            self.cluster.may_write().map_err(|error| HttpError::Failed(error.message))?;
+            let may_write = || self.cluster.may_write().map_err(|error| HttpError::Failed(error.message));
+            may_write()?;
+            let connection = match idle.take(request.uri()).await {
+                Some(connection) => connection,
+                None => self.connect(route, &tab, request.uri(), deadline).await?,
+            };
+            may_write()?;
             let request =
                 request.map(|body| Bounded::new(body, deadline, MAX_REQUEST, HttpError::RequestTooLarge, None));
-            let mut response = route
-                .client
-                .get_or_init(|| route.connect())
-                .request(request)
-                .await
-                .map_err(|error| describe(&error))?;
+            let mut response = connection.send(request, deadline, idle).await.map_err(|error| describe(&error))?;
             mark_if_undelimited(&mut response);
             let bounded = |body| Bounded::new(body, deadline, MAX_RESPONSE, HttpError::ResponseTooLarge, permit);
             Ok(response.map(|body| bounded(body.map_err(|error| describe(&error))).boxed_unsync()))
         });
-        sent.await.unwrap_or(Err(HttpError::Timeout))
+        match sent.await {
+            // At the deadline the connection is cut too, and that may be noticed first.
+            Ok(Err(HttpError::Failed(_))) if Instant::now() >= deadline => Err(HttpError::Timeout),
+            sent => sent.unwrap_or(Err(HttpError::Timeout)),
+        }
+    }
+
+    async fn connect(
+        &self,
+        route: &Route,
+        tab: &Arc<Tab>,
+        url: &Uri,
+        deadline: Instant,
+    ) -> Result<Connection, HttpError> {
+        let buffers = tab.hold(CONNECTION_BYTES).await.map_err(|error| HttpError::Failed(error.message))?;
+        let descriptor = self.account.connections.take().await;
+        let mut connector = route.connector.get_or_init(|| route.new_connector(self.lookups.clone())).clone();
+        let stream = connector.call(url.clone()).await.map_err(|error| describe(&*error))?;
+        Connection::over(stream, url.clone(), deadline, (descriptor, buffers)).await.map_err(|error| describe(&error))
     }
 }
 
 impl Route {
-    fn connect(&self) -> Pool {
+    fn new_connector(&self, lookups: Arc<Semaphore>) -> Connector {
         let (allowed, roots) = (&self.allowed, self.allowed.roots());
         // This takes the one provider that is built in, as kube does.
         #[allow(deprecated)]
         let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-        let mut tcp = HttpConnector::new_with_resolver(Resolver { exact: !allowed.host.contains('*') });
+        let mut tcp = HttpConnector::new_with_resolver(Resolver { exact: !allowed.host.contains('*'), lookups });
         tcp.enforce_http(false);
         tcp.set_nodelay(true);
-        let connector =
-            HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp);
-        Client::builder(TokioExecutor::new()).pool_timer(TokioTimer::new()).pool_max_idle_per_host(4).build(connector)
+        tcp.set_send_buffer_size(Some(SEND_BUFFER));
+        tcp.set_recv_buffer_size(Some(RECEIVE_BUFFER));
+        HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp)
     }
 
     /// When the rate allows the next request, unless that is too late.

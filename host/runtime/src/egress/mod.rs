@@ -3,7 +3,8 @@
 mod allowed;
 mod bounded;
 mod client;
+mod connection;
 mod resolver;
 
 pub use self::allowed::AllowedHost;
-pub(crate) use self::client::Egress;
+pub(crate) use self::{client::Egress, connection::Outbound};

@@ -1,17 +1,21 @@
 use std::{
     io,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
 use hyper_util::client::legacy::connect::dns::Name;
+use tokio::sync::Semaphore;
 
 /// Keeps a name that a glob let through from leading to the host itself or to a cloud's metadata service.
 #[derive(Clone)]
 pub(super) struct Resolver {
     /// The deployer named this very host, so it may lead anywhere.
     pub exact: bool,
+    /// A lookup takes a thread and cannot be cancelled, so each plugin may have only a few.
+    pub lookups: Arc<Semaphore>,
 }
 
 fn is_local(address: IpAddr) -> bool {
@@ -31,12 +35,15 @@ impl tower_service::Service<Name> for Resolver {
     }
 
     fn call(&mut self, name: Name) -> Self::Future {
-        let exact = self.exact;
+        let Self { exact, lookups } = self.clone();
         Box::pin(async move {
-            let found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0))
-                .await?
-                .filter(|found| exact || !is_local(found.ip()))
-                .collect();
+            let (seat, host) = (lookups.acquire_owned().await, name.clone());
+            let look_up = move || {
+                let _seat = seat;
+                (host.as_str(), 0).to_socket_addrs()
+            };
+            let found = tokio::task::spawn_blocking(look_up).await??;
+            let found: Vec<_> = found.filter(|found| exact || !is_local(found.ip())).collect();
             if found.is_empty() {
                 return Err(io::Error::other(format!(
                     "{name} leads to a loopback or link-local address, which a glob does not allow"

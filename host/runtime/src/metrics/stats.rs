@@ -16,7 +16,7 @@ use super::{
     own::Own,
     watches::Watches,
 };
-use crate::capacity::Capacity;
+use crate::account::Account;
 
 const OUTCOMES: [&str; 5] = ["done", "again", "retry", "failed", "stopped"];
 const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 600.0, 3600.0];
@@ -24,7 +24,7 @@ const SECONDS: [f64; 10] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 600.
 const ORDINARY: [&str; 3] = [CallError::NOT_FOUND, CallError::ALREADY_EXISTS, CallError::CONFLICT];
 
 pub struct Stats {
-    capacity: Arc<Capacity>,
+    account: Arc<Account>,
     pub ready: Gauge,
     pub instances: Gauge,
     pub growing_daemons: Gauge,
@@ -53,10 +53,10 @@ struct Requests {
 }
 
 impl Stats {
-    pub fn new(plan: &Plan, capacity: Arc<Capacity>) -> Self {
+    pub fn new(plan: &Plan, account: Arc<Account>) -> Self {
         let ids = plan.manifest.handlers.iter().map(|handler| handler.id.clone());
         Self {
-            capacity,
+            account,
             ready: Gauge::default(),
             instances: Gauge::default(),
             growing_daemons: Gauge::default(),
@@ -120,7 +120,11 @@ impl Stats {
         for (name, help, value) in [
             ("wopf_ready", "Whether the first lists are done and handlers run.", self.ready.get() as usize),
             ("wopf_instances", "Live instances.", self.instances.get() as usize),
-            ("wopf_instance_bytes", "Memory charged for live instances.", self.capacity.bytes()),
+            (
+                "wopf_instance_bytes",
+                "Memory charged for live instances, with their arguments and replies.",
+                self.account.memory.bytes(),
+            ),
             ("wopf_growing_daemons", "Live daemons whose memory keeps growing.", self.growing_daemons.get() as usize),
             ("wopf_objects", "Records.", counts.records),
             ("wopf_failing_objects", "Objects on which the last run or write failed.", counts.failing),
@@ -178,6 +182,22 @@ impl Stats {
             );
             sink.add("wopf_api_errors", "Those that failed, not found and conflicts apart.", &labels, count(*failed));
         }
+        self.collect_account(sink);
         self.own.collect(sink);
+    }
+
+    fn collect_account(&self, sink: &mut Sink) {
+        for balance in self.account.statement() {
+            for (name, help, value) in [
+                ("wopf_account_used", "What the plugin holds of a resource.", balance.used),
+                ("wopf_account_reserve", "What no other plugin can take from it.", balance.reserve),
+                ("wopf_account_available", "How much more it could have now.", balance.available),
+                ("wopf_account_waiting", "Starts, calls and watches that wait for more.", balance.waiting),
+            ] {
+                sink.add(name, help, &[("resource", &balance.resource)], Value::Gauge(value as f64));
+            }
+        }
+        let busy = Value::Counter(self.account.cpu.busy().as_secs_f64());
+        sink.add("wopf_busy_seconds", "Time for which the plugin's calls and scheduler held a thread.", &[], busy);
     }
 }

@@ -12,19 +12,24 @@ use wopf_decisions::writes::{DeleteLimiter, Doomed, WriteLimiter};
 use wopf_object::{Delay, Digest, Now, Object, Reported, Version, guard_is_off, lock};
 
 use super::events::Events;
-use crate::{clock, health::HealthMonitor, metrics::Stats};
+use crate::{
+    account::{Account, LARGE_REPLY, Part, Tab},
+    clock,
+    health::HealthMonitor,
+    metrics::Stats,
+};
 
-/// Each takes a connection.
 const REQUESTS_AT_ONCE: usize = 32;
 const SWEEP_PERIOD: Duration = Duration::from_secs(5);
 
 pub struct Api {
     /// With the plugin's identity. Discovery and watches use it directly.
     pub cluster: Cluster,
+    account: Arc<Account>,
     events: Arc<Events>,
     stats: Arc<Stats>,
     health: HealthMonitor,
-    connections: Semaphore,
+    seats: Semaphore,
     writes: Mutex<WriteLimiter>,
     deletes: Mutex<DeleteLimiter>,
     /// One of the two limiters holds entries.
@@ -34,13 +39,20 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(cluster: Cluster, events: Arc<Events>, stats: Arc<Stats>, health: HealthMonitor) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        account: Arc<Account>,
+        events: Arc<Events>,
+        stats: Arc<Stats>,
+        health: HealthMonitor,
+    ) -> Self {
         Self {
             cluster,
+            account,
             events,
             stats,
             health,
-            connections: Semaphore::new(REQUESTS_AT_ONCE),
+            seats: Semaphore::new(REQUESTS_AT_ONCE),
             writes: Mutex::default(),
             deletes: Mutex::default(),
             needs_sweep: Notify::new(),
@@ -48,32 +60,66 @@ impl Api {
         }
     }
 
-    /// Holds one of the plugin's connections while a request runs, and counts the request.
-    pub async fn send<T>(
+    /// Runs a request when the account allows, and counts it. `ask` is given `cluster`, with its replies charged to the tab.
+    pub async fn send<T, Answer: Future<Output = Result<T, CallError>>>(
         &self,
+        tab: &Arc<Tab>,
+        cluster: &Cluster,
         request: &Request,
-        answer: impl Future<Output = Result<T, CallError>>,
+        ask: impl FnOnce(Cluster) -> Answer,
     ) -> Result<T, CallError> {
-        let _connection = self.connections.acquire().await;
-        self.stats.count_request(request.verb);
-        let answer = Box::pin(answer).await.inspect_err(|error| self.stats.count_error(request.verb, error));
+        // A call may make many requests, and is done with each reply before the next.
+        tab.release(Part::Reply);
+        let _seat = self.seats.acquire().await;
+        let answer = Box::pin(async {
+            let _connection = self.account.connections.take().await;
+            self.stats.count_request(request.verb);
+            ask(cluster.metered(tab.clone())).await
+        });
+        let answer = self.account.pace.run(answer).await;
         self.health.note_answer(request, answer.as_ref().err());
-        answer
+        answer.inspect_err(|error| self.stats.count_error(request.verb, error))
+    }
+
+    /// One page of a list. It may have fewer objects than the request asks for.
+    pub async fn page(&self, tab: &Arc<Tab>, cluster: &Cluster, request: &Request) -> Result<String, CallError> {
+        let Account { lists, pace, .. } = &*self.account;
+        loop {
+            // The limit is chosen when the turn has come, so that it follows from the page before.
+            let send = Box::pin(async {
+                let (mut request, limit) = (request.clone(), lists.limit_for(request));
+                request.limit = Some(limit);
+                let request = &request;
+                let ask = |cluster: Cluster| async move { cluster.page(request).await?.into_text().await };
+                let answer = self.send(tab, cluster, request, ask).await;
+                lists.learn(request, limit, tab.bytes_received());
+                (answer, limit)
+            });
+            match if lists.may_be_large(request) { pace.one_at_a_time(tab, send).await } else { send.await } {
+                // It was too large, and the next try asks for less.
+                (Err(error), limit) if error.is(CallError::QUOTA) && lists.limit_for(request) < limit => {}
+                (answer, _) => return answer,
+            }
+        }
     }
 
     /// For requests whose reply is the object.
-    pub async fn object(&self, request: &Request, body: Option<String>) -> Result<Object, CallError> {
-        self.object_through(&self.cluster, request, body).await
+    pub async fn object(&self, tab: &Arc<Tab>, request: &Request, body: Option<String>) -> Result<Object, CallError> {
+        self.object_through(tab, &self.cluster, request, body).await
     }
 
     /// The same, through another client of the plugin's identity.
     pub async fn object_through(
         &self,
+        tab: &Arc<Tab>,
         cluster: &Cluster,
         request: &Request,
         body: Option<String>,
     ) -> Result<Object, CallError> {
-        let send = self.send(request, cluster.object(request, body));
+        let send = self.send(tab, cluster, request, |cluster| async move { cluster.object(request, body).await });
+        if request.verb == Verb::Get && !request.metadata_only {
+            return Box::pin(self.get_whole(tab, Box::pin(send))).await;
+        }
         let Some(name) = request.name.as_deref().filter(|_| !request.verb.reads() && !request.dry_run) else {
             return send.await;
         };
@@ -96,11 +142,20 @@ impl Api {
         Ok(object)
     }
 
+    /// Beside busy neighbours, a plugin whose objects are large reads one at a time.
+    async fn get_whole<T>(&self, tab: &Tab, send: impl Future<Output = T> + Unpin) -> T {
+        let Account { estimate, pace, .. } = &*self.account;
+        let takes_turns = estimate.object_bytes() >= LARGE_REPLY && pace.is_crowded();
+        let answer = if takes_turns { pace.one_at_a_time(tab, send).await } else { send.await };
+        estimate.note_object(tab.bytes_received());
+        answer
+    }
+
     /// Reads an object. `None` if it is gone, or the name now belongs to a successor.
-    pub async fn read(&self, object: &ObjectRef, whole: bool) -> Result<Option<Object>, CallError> {
+    pub async fn read(&self, tab: &Arc<Tab>, object: &ObjectRef, whole: bool) -> Result<Option<Object>, CallError> {
         let mut request = Request::about(Verb::Get, object);
         request.metadata_only = !whole;
-        match self.object(&request, None).await {
+        match self.object(tab, &request, None).await {
             Err(error) if error.is(CallError::NOT_FOUND) => Ok(None),
             Err(error) if error.is(CallError::UNKNOWN_KIND) && self.cluster.is_gone(&request.kind).await => Ok(None),
             found => Ok(Some(found?).filter(|found| found.meta.uid == object.uid)),

@@ -12,6 +12,7 @@ use wopf_contract::{CallError, Event, ObjectRef};
 use wopf_decisions::writes::{EventQueue, PendingEvent};
 use wopf_object::{Digest, Reported, lock};
 
+use super::log::Log;
 use crate::{clock, health::HealthMonitor, metrics::Stats};
 
 /// At most fifty a second.
@@ -23,6 +24,7 @@ const EXPECTED_ERRORS: [&str; 3] = [CallError::NAMESPACE_TERMINATING, CallError:
 pub struct Events {
     plugin: String,
     cluster: Cluster,
+    log: Arc<Log>,
     stats: Arc<Stats>,
     health: HealthMonitor,
     queue: Mutex<EventQueue>,
@@ -32,10 +34,11 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(plugin: &str, cluster: Cluster, stats: Arc<Stats>, health: HealthMonitor) -> Self {
+    pub fn new(plugin: &str, cluster: Cluster, log: Arc<Log>, stats: Arc<Stats>, health: HealthMonitor) -> Self {
         Self {
             plugin: plugin.to_owned(),
             cluster,
+            log,
             stats,
             health,
             queue: Mutex::default(),
@@ -58,7 +61,9 @@ impl Events {
 
     /// Tells users of a problem with an object, in the log and in an Event.
     pub fn warn(&self, object: ObjectRef, reason: &str, message: &str) {
-        tracing::warn!(plugin = self.plugin, %object, reason, "{message}");
+        if self.log.may_report() {
+            tracing::warn!(plugin = self.plugin, %object, reason, "{message}");
+        }
         _ = self.emit(object, Event::warning(reason, message));
     }
 

@@ -13,16 +13,16 @@ use std::{
 use tokio::{sync::watch, task::JoinSet};
 use wopf_cluster::Cluster;
 use wopf_decisions::{
-    Key,
+    Key, Lane,
     plan::{HandlerId, Plan},
 };
 use wopf_sandbox::Module;
 
 pub(crate) use self::link::Ask;
-use self::{api::Api, events::Events, link::SchedulerLink, log::GuestLog};
+use self::{api::Api, events::Events, link::SchedulerLink, log::Log};
 use crate::{
     AllowedHost, Health, Loaded, Settings,
-    capacity::{Allowance, Capacity},
+    account::{Account, Bank, Permit},
     egress::Egress,
     health::HealthMonitor,
     metrics::Stats,
@@ -45,11 +45,11 @@ pub struct Plugin {
     pub(crate) config: Arc<str>,
     pub(crate) settings: Settings,
     pub(crate) namespaces: Vec<String>,
-    pub(crate) capacity: Arc<Capacity>,
+    pub(crate) account: Arc<Account>,
     pub(crate) api: Arc<Api>,
     pub(crate) egress: Arc<Egress>,
     pub(crate) events: Arc<Events>,
-    pub(crate) log: GuestLog,
+    pub(crate) log: Arc<Log>,
     pub(crate) stats: Arc<Stats>,
     pub(crate) health: HealthMonitor,
     pub(crate) scheduler: SchedulerLink,
@@ -60,20 +60,21 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    pub(crate) fn new(loaded: Loaded, deployment: Deployment, host: &Arc<Allowance>) -> Self {
+    pub(crate) fn new(loaded: Loaded, deployment: Deployment, bank: &Bank) -> Self {
         let Loaded { module, plan, config } = loaded;
         let Deployment { cluster, settings, namespaces, allowed_hosts } = deployment;
-        let capacity = Capacity::new(host, &settings);
-        let stats = Arc::new(Stats::new(&plan, capacity.clone()));
+        let account = bank.open_account(&settings);
+        let stats = Arc::new(Stats::new(&plan, account.clone()));
         let health = HealthMonitor::default();
-        let events = Arc::new(Events::new(&plan.name, cluster.clone(), stats.clone(), health.clone()));
-        let api = Arc::new(Api::new(cluster.clone(), events.clone(), stats.clone(), health.clone()));
+        let log = Arc::new(Log::new(&plan.name, stats.clone()));
+        let events = Arc::new(Events::new(&plan.name, cluster.clone(), log.clone(), stats.clone(), health.clone()));
+        let api = Arc::new(Api::new(cluster.clone(), account.clone(), events.clone(), stats.clone(), health.clone()));
         let mut tasks = JoinSet::new();
         tasks.spawn(events.clone().send_for_ever());
         tasks.spawn(api.clone().sweep_for_ever());
         Self {
-            egress: Arc::new(Egress::new(&plan.name, allowed_hosts, cluster)),
-            log: GuestLog::new(&plan.name, stats.clone()),
+            egress: Arc::new(Egress::new(&plan.name, allowed_hosts, cluster, account.clone())),
+            log,
             scheduler: SchedulerLink::default(),
             daemon_bytes: Mutex::default(),
             _tasks: tasks,
@@ -82,7 +83,7 @@ impl Plugin {
             config,
             settings,
             namespaces,
-            capacity,
+            account,
             api,
             events,
             stats,
@@ -92,6 +93,11 @@ impl Plugin {
 
     pub fn name(&self) -> &str {
         &self.plan.name
+    }
+
+    /// Waits until the account has room for another job.
+    pub(crate) fn admit(&self, lane: Lane) -> impl Future<Output = Permit> + use<> {
+        self.account.clone().admit(lane, self.module.typical_written())
     }
 
     /// It tells of the plugin's latest reconciler, and says "starting" before the first.

@@ -42,14 +42,18 @@ impl Run {
         let object = self.object.as_ref().map(tracing::field::display);
         let event = match verdict {
             Verdict::Retry { message, after } => {
-                tracing::warn!(plugin, handler, object, attempt, retry_in = %after, "failed: {message}");
+                if of.log.may_report() {
+                    tracing::warn!(plugin, handler, object, attempt, retry_in = %after, "failed: {message}");
+                }
                 Event::warning("HandlerError", format!("{handler} failed, and is retried: {message}"))
             }
             Verdict::Failed(message) => {
-                tracing::error!(plugin, handler, object, attempt, "failed for good: {message}");
+                if of.log.may_report() {
+                    tracing::error!(plugin, handler, object, attempt, "failed for good: {message}");
+                }
                 Event::warning("HandlerFailed", format!("{handler} failed for good: {message}"))
             }
-            Verdict::Stopped(message) if self.faulted => {
+            Verdict::Stopped(message) if self.faulted && of.log.may_report() => {
                 return tracing::warn!(plugin, handler, object, "dropped: {message}");
             }
             Verdict::Done => return tracing::debug!(target: RUNS, plugin, handler, object, "done"),

@@ -1,6 +1,6 @@
 //! The task that owns one plugin's scheduler: it feeds it, and carries out what it decides.
 
-use std::{collections::BTreeMap, pin::Pin, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use tokio::{
     sync::{mpsc, watch},
@@ -8,24 +8,21 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 use wopf_cluster::Tagged;
-use wopf_decisions::{Body, BodyBudget, DaemonId, Effect, Handover, Job, Lane, Scheduler, TableId, Task, plan::Stage};
+use wopf_decisions::{Body, DaemonId, Effect, Handover, Job, Lane, Scheduler, TableId, Task, plan::Stage};
 use wopf_object::{WatchEvent, lock};
 
 use super::{
     discovery::{self, Discovered},
     jobs::{self, Finished},
+    permit_wait::PermitWait,
     watches::Watches,
 };
-use crate::{
-    Plugin, Readiness,
-    call::Signal,
-    capacity::{Capacity, Permit},
-    clock,
-    plugin::Ask,
-};
+use crate::{Plugin, Readiness, account::Permit, call::Signal, clock, plugin::Ask};
 
 /// tokio's timers do not reach as far as the scheduler's.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
+/// How often watches that did not fit the account are tried again.
+const RETRY_WATCHES: Duration = Duration::from_secs(1);
 const FLUSH_EVENTS: Duration = Duration::from_secs(2);
 /// A stop takes one grace period each for the guests, for writing their results, and for cleanup.
 const GRACE_PERIODS: u32 = 3;
@@ -45,14 +42,10 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(
-        plugin: Arc<Plugin>,
-        handover: Handover,
-        budget: Arc<BodyBudget>,
-        stopping: watch::Receiver<bool>,
-    ) -> Self {
+    pub fn new(plugin: Arc<Plugin>, handover: Handover, stopping: watch::Receiver<bool>) -> Self {
         plugin.health.reset();
         plugin.stats.reset_gauges();
+        let budget = plugin.account.budget.clone();
         let mut scheduler = Scheduler::new(plugin.plan.clone(), budget, handover, fastrand::u64(..), clock::now());
         let (watches, events) = Watches::new(plugin.clone(), &mut scheduler);
         let asks = plugin.scheduler.connect();
@@ -68,6 +61,7 @@ impl Driver {
         } else {
             self.scheduler.tables_complete(clock::now());
         }
+        self.watches.open_more(&mut self.scheduler);
         self.publish();
         self.drive(discovered).await;
 
@@ -80,8 +74,8 @@ impl Driver {
 
     /// Each turn of the loop gives the scheduler one input, or takes one job from it.
     async fn drive(&mut self, mut discovered: mpsc::Receiver<Discovered>) {
-        let mut worker = PermitWait::new(&self.plugin.capacity, Lane::Handlers);
-        let mut daemon = PermitWait::new(&self.plugin.capacity, Lane::Daemons);
+        let mut worker = PermitWait::new(&self.plugin, Lane::Handlers);
+        let mut daemon = PermitWait::new(&self.plugin, Lane::Daemons);
         let mut stop_deadline = None;
         while self.scheduler.stage() != Stage::Stopped {
             let timer = self.scheduler.poll_timeout(clock::now());
@@ -99,12 +93,14 @@ impl Driver {
                 }
                 permit = worker.next(self.scheduler.has_work(Lane::Handlers)) => self.start_job(Lane::Handlers, permit),
                 permit = daemon.next(self.scheduler.has_work(Lane::Daemons)) => self.start_job(Lane::Daemons, permit),
+                () = async { sleep(RETRY_WATCHES).await }, if self.watches.lacks_room() => {}
                 _ = self.stopping.changed(), if is_running => stop_deadline = Some(self.begin_stop()),
                 () = async { sleep_until(stop_deadline.unwrap_or_else(Instant::now)).await }, if !is_running => {
                     let plugin = self.plugin.name();
                     return tracing::warn!(plugin, "stopping with work unfinished; it is done again at the next start");
                 }
             }
+            self.watches.open_more(&mut self.scheduler);
             self.carry_out_effects();
             self.publish();
         }
@@ -114,6 +110,7 @@ impl Driver {
         if self.watches.is_retired(table) {
             return;
         }
+        self.plugin.account.estimate.note_object(event.object().map_or(0, |object| object.text.len()));
         self.scheduler.handle_watch(table, event, clock::now());
         // Whoever sees the new version in the metrics also sees the work that came of it.
         *lock(&self.plugin.stats.counts) = self.scheduler.counts();
@@ -123,10 +120,15 @@ impl Driver {
     fn start_job(&mut self, lane: Lane, permit: Permit) {
         let Some(job) = self.scheduler.poll_job(lane, clock::now()) else { return };
         self.plugin.stats.queue_wait.observe(f64::from(job.ticket.waited) / 1000.0);
+        if let Task::Handle(call) | Task::Query(_, call) = &job.task {
+            self.plugin.account.estimate.note_object(call.input.as_deref().map_or(0, str::len));
+        }
         // Effects from before this daemon's start are not meant for it.
         self.carry_out_effects();
         let signal = self.add_daemon(&job);
-        self.jobs.spawn(jobs::run(self.plugin.clone(), job, permit, signal, self.stopping.clone()));
+        let work = Box::pin(jobs::run(self.plugin.clone(), job, permit, signal, self.stopping.clone()));
+        let account = self.plugin.account.clone();
+        self.jobs.spawn(async move { account.cpu.jobs.run(work).await });
     }
 
     /// If the job starts a daemon, returns that daemon's signal.
@@ -185,29 +187,5 @@ impl Driver {
             }
             self.plugin.health.set_readiness(readiness);
         }
-    }
-}
-
-/// A wait for a permit. It is kept across turns of the loop, so that it keeps its place in line.
-struct PermitWait {
-    capacity: Arc<Capacity>,
-    lane: Lane,
-    wait: Option<Pin<Box<dyn Future<Output = Permit> + Send>>>,
-}
-
-impl PermitWait {
-    fn new(capacity: &Arc<Capacity>, lane: Lane) -> Self {
-        Self { capacity: capacity.clone(), lane, wait: None }
-    }
-
-    /// Never returns while there is no work.
-    async fn next(&mut self, has_work: bool) -> Permit {
-        if !has_work {
-            self.wait = None;
-            return std::future::pending().await;
-        }
-        let permit = self.wait.get_or_insert_with(|| Box::pin(self.capacity.clone().acquire(self.lane))).await;
-        self.wait = None;
-        permit
     }
 }

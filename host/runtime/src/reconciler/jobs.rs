@@ -10,8 +10,8 @@ use wopf_object::text;
 use super::announce::Run;
 use crate::{
     Plugin,
+    account::{Permit, Tab},
     call::{Invocation, MAX_MESSAGE, Signal, Subject},
-    capacity::Permit,
 };
 
 pub struct Finished {
@@ -33,11 +33,11 @@ pub async fn run(
     let failed = |error: CallError| Report::Failed(text::shorten(&error.message, MAX_MESSAGE).into_owned());
     let (function, call) = match task {
         Task::Fetch(object) => {
-            let report = Box::pin(plugin.api.read(&object, whole)).await.map_or_else(failed, Report::Read);
+            let report = Box::pin(plugin.api.read(&permit.tab, &object, whole)).await.map_or_else(failed, Report::Read);
             return Finished { ticket, report, run: None };
         }
         Task::Write(object, patch) => {
-            let report = Box::pin(write(&plugin, &object, patch, whole)).await.unwrap_or_else(failed);
+            let report = Box::pin(write(&plugin, &permit.tab, &object, patch, whole)).await.unwrap_or_else(failed);
             return Finished { ticket, report, run: None };
         }
         Task::Handle(call) => (None, call),
@@ -59,18 +59,26 @@ pub async fn run(
 }
 
 /// The host's own patch of an object's finalizers and state.
-async fn write(plugin: &Plugin, object: &ObjectRef, patch: HostPatch, whole: bool) -> Result<Report, CallError> {
+async fn write(
+    plugin: &Plugin,
+    tab: &Arc<Tab>,
+    object: &ObjectRef,
+    patch: HostPatch,
+    whole: bool,
+) -> Result<Report, CallError> {
     let HostPatch { merge: patch, conditional } = patch;
     let mut request = Request::about(Verb::Patch, object);
     request.field_manager = Some(format!("wopf/{}", plugin.name()));
     request.metadata_only = !whole;
     request.patch_type = if conditional.is_some() { PatchType::Json } else { PatchType::Merge };
-    let written = match plugin.api.object(&request, Some(conditional.unwrap_or_else(|| patch.to_string()))).await {
-        Err(error) if error.is(CallError::CONFLICT) => return plugin.api.read(object, whole).await.map(Report::Read),
+    let written = match plugin.api.object(tab, &request, Some(conditional.unwrap_or_else(|| patch.to_string()))).await {
+        Err(error) if error.is(CallError::CONFLICT) => {
+            return plugin.api.read(tab, object, whole).await.map(Report::Read);
+        }
         Err(error) if error.is(CallError::NOT_FOUND) => return Ok(Report::Read(None)),
         // A failed `test` is answered as invalid content is. It can have failed only if the object has changed.
         Err(error) if error.is(CallError::INVALID) && request.patch_type == PatchType::Json => {
-            return match plugin.api.read(object, whole).await? {
+            return match plugin.api.read(tab, object, whole).await? {
                 Some(live) if patch["metadata"]["resourceVersion"] == live.meta.resource_version => Err(error),
                 live => Ok(Report::Read(live)),
             };

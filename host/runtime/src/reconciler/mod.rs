@@ -7,12 +7,13 @@ mod announce;
 mod discovery;
 mod driver;
 mod jobs;
+mod permit_wait;
 mod watches;
 
 use std::sync::Arc;
 
 use tokio::{sync::watch, task::JoinHandle};
-use wopf_decisions::{BodyBudget, Counts, Handover};
+use wopf_decisions::{Counts, Handover};
 use wopf_object::lock;
 
 pub use self::announce::RUNS;
@@ -27,18 +28,14 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub(crate) fn start(
-        plugin: Arc<Plugin>,
-        handover: Handover,
-        budget: Arc<BodyBudget>,
-        registry: &Arc<Registry>,
-    ) -> Self {
+    pub(crate) fn start(plugin: Arc<Plugin>, handover: Handover, registry: &Arc<Registry>) -> Self {
         let (stop, stopping) = watch::channel(false);
-        let driver = Driver::new(plugin.clone(), handover, budget, stopping);
+        let driver = Driver::new(plugin.clone(), handover, stopping);
         let registration = registry.register(&plugin);
+        let account = plugin.account.clone();
         let driver = tokio::spawn(async move {
             let _registration = registration;
-            driver.run().await
+            account.cpu.driver.run(Box::pin(driver.run())).await
         });
         Self { plugin, stop, driver }
     }

@@ -1,7 +1,7 @@
 //! A plugin's subscriptions, and whether their first lists are done.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
 };
 
@@ -15,10 +15,17 @@ use wopf_decisions::{
 use wopf_object::{Now, WatchEvent, guard_is_off};
 
 use super::discovery::Discovered;
-use crate::{Plugin, Problem, Readiness, health::Source};
+use crate::{Plugin, Problem, Readiness, account::Piece, clock, health::Source};
 
 /// Objects between the watches and the driver.
 const IN_TRANSIT: usize = 16;
+/// So many watches begin together. A plugin that has more opens the rest a few at a time, since each takes a handshake
+/// and a list.
+const FIRST_WATCHES: usize = 16;
+const LATER_WATCHES_AT_ONCE: usize = 4;
+const LATER_WATCHES_BESIDE_BUSY_NEIGHBOURS: usize = 2;
+const NO_ROOM: &str = "the host has no room for another watch; raise its memory limit or its hard limit on open files, \
+                       or watch fewer namespaces and kinds";
 
 pub struct Watches {
     plugin: Arc<Plugin>,
@@ -26,21 +33,52 @@ pub struct Watches {
     busy: watch::Sender<bool>,
     /// One for each kind and namespace. A kind that the cluster no longer has keeps them, in case it comes back.
     tables: BTreeMap<TableId, WatchedTable>,
+    /// The tables whose watches are still to be opened, in order.
+    line: VecDeque<TableId>,
+    /// Those whose first list is under way.
+    opening: BTreeSet<TableId>,
+    opened: usize,
+    /// So many at the front of the line have been reported as unavailable, for want of room.
+    reported: usize,
 }
 
 struct WatchedTable {
     key: WatchKey,
     plan: Arc<KindPlan>,
-    /// `None` once the table is *retired*: its kind has left the cluster, or is now watched in another version.
-    subscription: Option<Subscription>,
+    watch: Watch,
+}
+
+enum Watch {
+    InLine,
+    Open {
+        _subscription: Subscription,
+        _charge: Piece,
+    },
+    /// Its kind has left the cluster, or is now watched in another version.
+    Retired,
+}
+
+impl WatchedTable {
+    fn is_retired(&self) -> bool {
+        matches!(self.watch, Watch::Retired)
+    }
 }
 
 impl Watches {
-    /// Subscribes to the kinds that the manifest names. All events come through the one receiver, tagged by table.
+    /// Puts the kinds that the manifest names in line. All events come through the one receiver, tagged by table.
     pub fn new(plugin: Arc<Plugin>, scheduler: &mut Scheduler) -> (Self, mpsc::Receiver<Tagged>) {
         let (sender, receiver) = mpsc::channel(IN_TRANSIT);
         let plan = plugin.plan.clone();
-        let mut watches = Self { plugin, sender, busy: watch::Sender::new(false), tables: BTreeMap::new() };
+        let mut watches = Self {
+            plugin,
+            sender,
+            busy: watch::Sender::new(false),
+            tables: BTreeMap::new(),
+            line: VecDeque::new(),
+            opening: BTreeSet::new(),
+            opened: 0,
+            reported: 0,
+        };
         for kind in plan.watched_kinds().into_iter().filter(|kind| !kind.is_all()) {
             watches.subscribe(kind, scheduler);
         }
@@ -51,14 +89,18 @@ impl Watches {
     pub fn follow(&mut self, Discovered { kinds, is_complete }: Discovered, scheduler: &mut Scheduler, now: Now) {
         for (id, table) in &mut self.tables {
             let has_left = is_complete && !table.plan.is_named && !kinds.contains(&table.key.kind);
-            if has_left && table.subscription.take().is_some() {
+            if has_left && !table.is_retired() {
+                table.watch = Watch::Retired;
+                self.line.retain(|other| other != id);
+                self.opening.remove(id);
+                self.reported = 0;
                 self.plugin.stats.watches.remove(*id);
                 self.plugin.health.set_problem(Source::Watch(*id), None);
                 scheduler.empty_table(*id, !covers(&kinds, &table.key.kind), now);
             }
         }
         for kind in &kinds {
-            if !self.tables.values().any(|table| table.subscription.is_some() && table.key.kind.covers(kind)) {
+            if !self.tables.values().any(|table| !table.is_retired() && table.key.kind.covers(kind)) {
                 self.subscribe(kind, scheduler);
             }
         }
@@ -67,7 +109,7 @@ impl Watches {
 
     /// What was on its way to a retired table must not fill it again.
     pub fn is_retired(&self, id: TableId) -> bool {
-        self.tables.get(&id).is_none_or(|table| table.subscription.is_none())
+        self.tables.get(&id).is_none_or(WatchedTable::is_retired)
     }
 
     /// While the plugin is busy, the lists that may pause do so.
@@ -77,10 +119,65 @@ impl Watches {
 
     pub fn unsubscribe(&mut self) {
         self.tables.clear();
+        self.line.clear();
+        self.reported = 0;
+        self.plugin.account.watches.set_unserved(0);
+    }
+
+    /// Opens the watches whose turn has come, and reports those that the account has no room for.
+    pub fn open_more(&mut self, scheduler: &mut Scheduler) {
+        while let Some(id) = self.line.front().copied()
+            && self.may_open_another()
+        {
+            let Some(charge) = self.plugin.account.watches.try_take() else {
+                self.report_lack_of_room(scheduler);
+                break;
+            };
+            self.line.pop_front();
+            self.reported = self.reported.saturating_sub(1);
+            self.open(id, charge);
+        }
+        self.plugin.account.watches.set_unserved(self.reported);
+    }
+
+    pub fn lacks_room(&self) -> bool {
+        self.reported > 0
+    }
+
+    fn may_open_another(&self) -> bool {
+        let is_crowded = self.plugin.account.pace.is_crowded();
+        let at_once = if is_crowded { LATER_WATCHES_BESIDE_BUSY_NEIGHBOURS } else { LATER_WATCHES_AT_ONCE };
+        self.opened < FIRST_WATCHES || self.opening.len() < at_once
+    }
+
+    fn open(&mut self, id: TableId, charge: Piece) {
+        let Some(table) = self.tables.get_mut(&id) else { return };
+        let busy = table.plan.list_may_pause.then(|| self.busy.subscribe());
+        let subscriber = Subscriber { tag: id.0, sender: self.sender.clone(), busy };
+        let subscription = self.plugin.api.cluster.watch(table.key.clone(), subscriber);
+        table.watch = Watch::Open { _subscription: subscription, _charge: charge };
+        self.opening.insert(id);
+        self.opened += 1;
+    }
+
+    fn report_lack_of_room(&mut self, scheduler: &mut Scheduler) {
+        if self.reported == self.line.len() {
+            return;
+        }
+        tracing::warn!(plugin = self.plugin.name(), watches = self.line.len(), "{NO_ROOM}");
+        let event = WatchEvent::Unavailable(NO_ROOM.into());
+        for id in self.line.range(self.reported..).copied().collect::<Vec<_>>() {
+            scheduler.handle_watch(id, &event, clock::now());
+            self.note(id, &event);
+        }
+        self.reported = self.line.len();
     }
 
     /// Brings the metrics and the plugin's health up to date with an event.
-    pub fn note(&self, id: TableId, event: &WatchEvent) {
+    pub fn note(&mut self, id: TableId, event: &WatchEvent) {
+        if matches!(event, WatchEvent::ListEnded | WatchEvent::Unavailable(_)) {
+            self.opening.remove(&id);
+        }
         self.plugin.stats.watches.note(id, event);
         let is_minor = || self.tables.get(&id).is_none_or(|table| !table.plan.is_named);
         let problem = match event {
@@ -116,9 +213,8 @@ impl Watches {
         }
         for (id, table) in self.tables.iter_mut().filter(|(_, table)| table.key.kind == *kind) {
             self.plugin.stats.watches.add(*id, &table.key);
-            let busy = table.plan.list_may_pause.then(|| self.busy.subscribe());
-            let subscriber = Subscriber { tag: id.0, sender: self.sender.clone(), busy };
-            table.subscription = Some(self.plugin.api.cluster.watch(table.key.clone(), subscriber));
+            table.watch = Watch::InLine;
+            self.line.push_back(*id);
         }
     }
 
@@ -131,7 +227,7 @@ impl Watches {
             let Some((id, plan)) = scheduler.add_table(kind, namespace.as_deref()) else { return };
             let key =
                 WatchKey { kind: kind.clone(), namespace, cluster_scoped: position == 0, whole: plan.watch_whole };
-            self.tables.insert(id, WatchedTable { key, plan, subscription: None });
+            self.tables.insert(id, WatchedTable { key, plan, watch: Watch::InLine });
         }
     }
 }

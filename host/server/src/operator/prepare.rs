@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use wopf_contract::{CallError, Kind, Request, Verb};
 use wopf_loader::{
-    Fetched, Loader, ModuleDirectory, ModuleSource,
+    ComponentFile, Fetched, Loader, ModuleDirectory, ModuleSource,
     registry::{self, Registries},
 };
 use wopf_object::Object;
@@ -18,7 +18,7 @@ use super::resource::{SecretKey, Spec, Status};
 use crate::Replica;
 
 const ACCOUNT_REFUSED: &str = "ServiceAccountRefused";
-/// Modules are large, and compile one at a time in any case.
+/// Each may have an instance, which describes the plugin.
 const LOADS_AT_ONCE: usize = 2;
 
 /// Where the host may get modules.
@@ -97,14 +97,14 @@ impl Preparer {
         let own = current.filter(|current| current.generation == generation).map(|current| current.digest.clone());
         let pinned = status.digest.filter(|_| status.running_generation == generation).or(own);
         let fetched = self.fetch(&spec, module, pinned).await.with_context(|| format!("cannot get {}", spec.module));
-        let Fetched { digest, bytes } = fetched.map_err(refusal("ModuleUnavailable"))?;
+        let Fetched { digest, component } = fetched.map_err(refusal("ModuleUnavailable"))?;
 
         let shaping = json!([digest, config, user, spec.namespaces, spec.limits, spec.allowed_hosts]);
         let fingerprint = registry::digest_of(shaping.to_string().as_bytes());
         if let Some(current) = current.filter(|current| current.fingerprint == fingerprint) {
             return Ok(Prepared { generation, ..current.clone() });
         }
-        let loaded = self.load(&bytes, &operator.meta.name, &config, &settings).await.map_err(|error| {
+        let loaded = self.load(component, &operator.meta.name, &config, &settings).await.map_err(|error| {
             refusal(if matches!(error, LoadError::Config(..)) { "InvalidConfig" } else { "InvalidModule" })(error)
         })?;
         let cluster = self.replica.cluster.impersonating(&user);
@@ -180,7 +180,7 @@ impl Preparer {
         let Modules { loader, directory, registries } = &self.modules;
         let reference = match (module, pinned) {
             (ModuleSource::File(path), _) => {
-                return directory.as_ref().context("file:// modules need a host with --module-dir")?.read(&path);
+                return directory.as_ref().context("file:// modules need a host with --module-dir")?.open(&path).await;
             }
             (ModuleSource::Oci(reference), Some(digest)) => reference.clone_with_digest(digest),
             (ModuleSource::Oci(reference), None) => reference,
@@ -193,9 +193,16 @@ impl Preparer {
         loader.pull(&reference, login, registries).await
     }
 
-    async fn load(&self, module: &[u8], name: &str, config: &Value, settings: &Settings) -> Result<Loaded, LoadError> {
+    async fn load(
+        &self,
+        module: ComponentFile,
+        name: &str,
+        config: &Value,
+        settings: &Settings,
+    ) -> Result<Loaded, LoadError> {
+        let compiled = self.modules.loader.compile(module).await?;
         let _turn = self.loads.acquire().await;
-        let described = self.modules.loader.describe(module, settings).await?;
+        let described = self.modules.loader.describe(compiled, settings).await?;
         self.modules.loader.configure(described, name, config, settings).await
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use wopf_contract::{Kind, duration};
 use wopf_runtime::Settings;
 
-use crate::parse_size;
+use crate::parse_instance_limit;
 
 pub fn kind() -> Kind {
     Kind::new("wopf.dev/v1alpha1", "WasmOperator")
@@ -95,8 +95,13 @@ impl Limits {
             text.as_deref().map_or(Ok(default), parse).map_err(|error| format!("spec.limits.{name}: {error}"))
         }
         Ok(Settings {
-            instance_memory: field("instanceMemory", &self.instance_memory, parse_size, host.instance_memory)?,
-            plugin_memory: field("memory", &self.memory, parse_size, host.plugin_memory)?,
+            instance_memory: field(
+                "instanceMemory",
+                &self.instance_memory,
+                parse_instance_limit,
+                host.instance_memory,
+            )?,
+            plugin_memory: field("memory", &self.memory, parse_instance_limit, host.plugin_memory)?,
             plugin_daemons: self.daemons.and_then(|count| count.try_into().ok()).unwrap_or(host.plugin_daemons),
             cpu: field("cpuTime", &self.cpu_time, duration::parse, host.cpu)?,
             wall: field("wallTime", &self.wall_time, duration::parse, host.wall)?,

@@ -1,6 +1,9 @@
 //! What a handler does. Every line that it logs is JSON, which the tests read.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::{
+    collections::BTreeMap,
+    ops::ControlFlow::{self, Break, Continue},
+};
 
 use wopf::{Kind, prelude::*, serde_json};
 
@@ -46,6 +49,13 @@ pub enum Action {
     Fill(String, String, usize),
     Swap(String, Option<i64>, i64),
     LookUp(Option<String>),
+    /// Says how many entries the index has, read as one list or a page at a time.
+    Scan,
+    Entries,
+    /// Says how many ConfigMaps there are, read in pages of the default size.
+    ListAll,
+    /// Hands the host a child that holds this many tiny JSON objects.
+    Tree(usize),
     Leak(usize),
     Commit(hostile::Misdeed),
 }
@@ -130,10 +140,21 @@ fn perform(action: &Action, object: &Value, cx: &Context) -> Result<ControlFlow<
             let entries = key.as_ref().map_or_else(|| index.scan::<String>(), |key| index.get(key))?;
             say(entries.iter().map(|entry| format!("{}={}", entry.key, entry.value)).collect::<Vec<_>>());
         }
+        Action::Scan => say(cx.index("by_key").scan::<String>()?.len()),
+        Action::Entries => say(count(cx.index("by_key").entries::<String>())?),
+        Action::ListAll => say(count(cx.api_of("v1/ConfigMap".parse().map_err(Error::msg)?).list())?),
+        Action::Tree(size) => {
+            let data = vec![BTreeMap::from([("a", 0)]); *size];
+            cx.apply_owned(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "tree"}, "data": data}))?
+        }
         Action::Leak(mebibytes) => hostile::leak(*mebibytes),
         Action::Commit(misdeed) => say(hostile::commit(misdeed, cx)?),
     }
     Ok(Continue(()))
+}
+
+fn count<T>(mut items: impl Iterator<Item = Result<T>>) -> Result<usize> {
+    items.try_fold(0, |count, item| item.map(|_| count + 1))
 }
 
 fn failure(error: &Error) -> Value {

@@ -47,7 +47,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub async fn run(self) -> Result<()> {
-        let (listener, loader) = (self.hosting.endpoints.bind().await?, Loader::new()?);
+        let (listener, loader) = (self.hosting.endpoints.bind().await?, Loader::new(&self.hosting.settings())?);
         let sources = Sources::new(self.directories.iter().cloned().chain(self.hosting.config_files()).collect());
         let plugins = self.build(&loader).await?;
         let (cluster, plane) = if self.current_cluster || self.connection.is_named() {

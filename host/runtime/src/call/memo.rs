@@ -1,20 +1,20 @@
-//! The memo and the indexes, which the scheduler holds.
+//! The memo, which the scheduler holds.
 
 use std::time::Duration;
 
 use wopf_contract::{Expect, MemoScope};
-use wopf_decisions::Key;
+use wopf_decisions::{Key, MemoOwner};
 use wopf_sandbox::HostResult;
 
 use super::caller::Caller;
 
-pub async fn memo_get(caller: &Caller, scope: MemoScope, name: String) -> HostResult<Option<String>> {
+pub async fn get(caller: &Caller, scope: MemoScope, name: String) -> HostResult<Option<String>> {
     let owner = memo_owner(caller, scope)?;
     caller.ask(move |scheduler, _, now| scheduler.memo().get(owner, name, now)).await
 }
 
 /// Returns whether the present value was the expected one.
-pub async fn memo_set(
+pub async fn set(
     caller: &Caller,
     scope: MemoScope,
     name: String,
@@ -27,13 +27,11 @@ pub async fn memo_set(
     caller.ask(move |scheduler, _, now| scheduler.memo().set(owner, name, &expect, value, now)).await?
 }
 
-pub async fn index_get(caller: &Caller, index: String, key: Option<String>) -> HostResult<String> {
-    caller.ask(move |scheduler, _, _| scheduler.look_up(&index, key.as_deref())).await?
-}
-
-fn memo_owner(caller: &Caller, scope: MemoScope) -> HostResult<Key> {
+fn memo_owner(caller: &Caller, scope: MemoScope) -> HostResult<MemoOwner> {
     match scope {
-        MemoScope::Object => Ok(caller.subject()?.key),
-        MemoScope::Plugin => Ok(Key::PLUGIN),
+        MemoScope::Object => {
+            caller.subject().map(|subject| MemoOwner::new(subject.key, subject.reference.namespace.as_deref()))
+        }
+        MemoScope::Plugin => Ok(MemoOwner::new(Key::PLUGIN, None)),
     }
 }
