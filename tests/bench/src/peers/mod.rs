@@ -58,7 +58,8 @@ pub fn trial(arguments: &[String]) -> ExitCode {
 }
 
 fn in_child(trial: &str) -> Value {
-    let mut command = Command::new(std::env::current_exe().unwrap());
+    // Not `current_exe`: the builds before a run may have replaced this program's file.
+    let mut command = Command::new(target_directory().join("release/wopf-bench"));
     printed(command.arg("trial").args(trial.split(' ')).stderr(Stdio::inherit())).parse().unwrap()
 }
 
