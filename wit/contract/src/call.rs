@@ -125,6 +125,9 @@ pub struct ApplyOptions {
     /// Also remove the fields that kubectl has added to the child.
     #[serde(rename = "undoKubectl", skip_serializing_if = "is_default")]
     pub undo_kubectl: bool,
+    /// The child may be cluster-scoped or in another namespace. Its kind must be in the handler's `ownsAnywhere`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub anywhere: bool,
 }
 
 /// A child with this annotation or label is never pruned, unless the value is `enabled`. So a misspelt value protects too.

@@ -42,7 +42,12 @@ impl HandlerType {
             "id" | "type" | "timeout" => true,
             "retry" => !matches!(self, Event | Cleanup),
             "kinds" | "filter" | "metadataOnly" | "concurrency" => !matches!(self, Startup | Cleanup),
-            "owns" => matches!(self, Reconcile | Daemon | Timer | Create | Update | Resume),
+            "owns" | "ownsAnywhere" | "noDelete" => {
+                matches!(self, Reconcile | Daemon | Timer | Create | Update | Resume)
+            }
+            "reads" => true,
+            "condition" => matches!(self, Reconcile | Timer | Create | Update | Resume),
+            "onGeneration" => self == Reconcile,
             "related" => matches!(self, Reconcile | Daemon),
             "watches" | "debounce" | "interval" => matches!(self, Reconcile | Timer),
             "fixedRate" | "initialDelay" | "idle" | "cron" | "timeZone" => self == Timer,
@@ -90,6 +95,22 @@ pub struct Handler {
     /// The kinds of its children. A change to one wakes a reconcile or a daemon of its owner.
     #[serde(skip_serializing_if = "is_default")]
     pub owns: Vec<Kind>,
+    /// The kinds of its children that may be cluster-scoped or in another namespace. A finalizer holds its object
+    /// until those are deleted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub owns_anywhere: Vec<Kind>,
+    /// `owns` gives it no right to delete, so it cannot prune.
+    #[serde(skip_serializing_if = "is_default")]
+    pub no_delete: bool,
+    /// The kinds that it reads from the host's cache. A change to an object that it has read wakes it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reads: Vec<Kind>,
+    /// The type of the condition that the host sets from the result of each run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub condition: Option<String>,
+    /// An edit of its own object runs it only if that has raised `metadata.generation`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub on_generation: bool,
     /// Other objects whose changes wake it.
     #[serde(skip_serializing_if = "is_default")]
     pub related: Vec<Related>,

@@ -16,6 +16,8 @@ mod manifest;
 #[cfg(feature = "yaml")]
 pub mod manifests;
 mod path;
+mod permissions;
+mod report;
 mod request;
 mod selector;
 #[cfg(feature = "yaml")]
@@ -32,7 +34,9 @@ pub use handler::{Filter, Handler, HandlerType, Related, Retry};
 pub use kind::{Kind, ObjectRef};
 pub use manifest::{AllKinds, MANIFEST_FORMAT, Manifest, Permission};
 pub use path::Path;
-pub use request::{PatchType, Propagation, Request, Verb};
+pub use permissions::{Grant, Permissions};
+pub use report::{NotReady, StatusReport, status_replacement};
+pub use request::{PatchType, Propagation, Read, Request, Verb};
 pub use selector::{Requirement, Selector};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -50,6 +50,11 @@ impl Manifest {
     pub fn new(name: &str, version: &str) -> Self {
         Self { format: MANIFEST_FORMAT, name: name.to_owned(), version: version.to_owned(), ..Self::default() }
     }
+
+    /// The definition of a kind, if it is one of the plugin's own.
+    pub fn crd_of(&self, kind: &Kind) -> Option<&serde_json::Value> {
+        self.crds.iter().find(|crd| crd["spec"]["group"] == kind.group() && crd["spec"]["names"]["kind"] == *kind.kind)
+    }
 }
 
 /// Verbs that a plugin may use on a kind.

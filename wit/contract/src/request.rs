@@ -141,3 +141,27 @@ impl Request {
         Self::new(verb, object.to_kind(), object.namespace.as_deref(), Some(&object.name))
     }
 }
+
+/// A read of one object from the host's cache.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Read {
+    /// The handler must have it in `reads`.
+    pub kind: Kind,
+    /// Ignored for a cluster-scoped kind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: Option<String>,
+    /// The object's name.
+    pub name: String,
+    /// The handler fails without the object. So on a first attempt, the host asks the server before it says "absent".
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub required: bool,
+}
+
+impl Read {
+    /// A read of an object that may be absent.
+    pub fn new(kind: Kind, namespace: Option<&str>, name: &str) -> Self {
+        Self { kind, namespace: namespace.map(str::to_owned), name: name.to_owned(), required: false }
+    }
+}

@@ -9,7 +9,6 @@ mod filter;
 mod handler;
 mod kind;
 mod options;
-mod permissions;
 mod plugin;
 mod rights;
 mod scope;
@@ -20,7 +19,6 @@ pub use self::{
     error::PlanError,
     handler::{HandlerId, HandlerPlan},
     kind::{KindPlan, SlotId, covers, is_secret},
-    permissions::{Grant, Permissions},
     plugin::Plan,
     stage::Stage,
 };

@@ -3,11 +3,11 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
-use wopf_contract::{Kind, MANIFEST_FORMAT, Manifest};
+use wopf_contract::{Kind, MANIFEST_FORMAT, Manifest, Permissions};
 use wopf_object::{Digest, guard_is_off};
 
 use super::{
-    HandlerId, HandlerPlan, KindPlan, Permissions, PlanError,
+    HandlerId, HandlerPlan, KindPlan, PlanError,
     error::{MAX_HANDLERS, MAX_KINDS},
     rights::{self, Rights},
 };

@@ -6,9 +6,9 @@ use std::{
 };
 
 use serde_json::Value;
-use wopf_contract::{Kind, Manifest};
+use wopf_contract::{Kind, Manifest, Permissions};
 
-use super::{HandlerPlan, Permissions, permissions::crd_of};
+use super::HandlerPlan;
 
 /// Built-in kinds without a namespace, for when the rules are bound in some namespaces only.
 const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
@@ -37,7 +37,7 @@ pub(super) fn needed(
     let mut rights = Rights::new();
     let mut need = |kind: &Kind, subresource: Option<&str>, verb: &str| {
         // Without the subresource, the status is written with the object.
-        let subresource = subresource.filter(|name| *name != "status" || crd_of(manifest, kind).is_none_or(has_status));
+        let subresource = subresource.filter(|name| *name != "status" || manifest.crd_of(kind).is_none_or(has_status));
         for mut resource in resources(manifest, kind) {
             resource.name += &subresource.map(|name| format!("/{name}")).unwrap_or_default();
             rights.entry(resource).or_default().insert(verb.to_owned());
@@ -89,7 +89,7 @@ fn resources(manifest: &Manifest, kind: &Kind) -> Vec<Resource> {
         let named: Vec<_> = named.map(|(name, group)| resource(name, group, false)).collect();
         return if named.is_empty() { vec![resource("*", "*", false)] } else { named };
     }
-    vec![match crd_of(manifest, kind).map(|crd| &crd["spec"]) {
+    vec![match manifest.crd_of(kind).map(|crd| &crd["spec"]) {
         Some(spec) => {
             resource(spec["names"]["plural"].as_str().unwrap_or_default(), kind.group(), spec["scope"] == "Cluster")
         }

@@ -1,7 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
-use wopf_contract::{CallError, HandlerType, Kind, Manifest, Request, Verb};
+use crate::{CallError, HandlerType, Kind, Manifest, PatchType, Request, Verb};
 
 /// These hand out a stream or another server's replies, which a request and its reply cannot carry.
 const STREAMING: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
@@ -11,14 +10,18 @@ const STREAMING: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
 #[derive(Clone, Debug)]
 pub struct Permissions(BTreeMap<Grant, BTreeSet<Verb>>);
 
+/// What verbs are granted on.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Grant {
+    /// Any version of it is covered.
     pub kind: Kind,
+    /// `None` for the object itself.
     pub subresource: Option<String>,
 }
 
 impl Permissions {
-    pub(super) fn of(manifest: &Manifest) -> Result<Self, String> {
+    /// The error is a sentence for the plugin's author.
+    pub fn of(manifest: &Manifest) -> Result<Self, String> {
         let mut grants = BTreeMap::<_, BTreeSet<_>>::new();
         let mut grant = |kind: &Kind, subresource: Option<&str>, verbs: &[Verb]| {
             let subresource = subresource.map(str::to_owned);
@@ -26,15 +29,20 @@ impl Permissions {
         };
         for handler in &manifest.handlers {
             let related = handler.related.iter().flat_map(|related| &related.kinds);
-            for kind in handler.kinds.iter().chain(&handler.watches).chain(&handler.owns).chain(related) {
+            let owned = handler.owns.iter().chain(&handler.owns_anywhere);
+            let watched = handler.kinds.iter().chain(&handler.watches).chain(&handler.reads);
+            for kind in watched.chain(owned.clone()).chain(related) {
                 grant(kind, None, &[Verb::Get, Verb::List]);
             }
-            let is_own = |kind: &&Kind| handler.r#type != HandlerType::Index && crd_of(manifest, kind).is_some();
-            for kind in handler.kinds.iter().filter(is_own) {
+            let is_own = |kind: &Kind| handler.r#type != HandlerType::Index && manifest.crd_of(kind).is_some();
+            for kind in handler.kinds.iter().filter(|kind| handler.condition.is_some() || is_own(kind)) {
                 grant(kind, Some("status"), &[Verb::Patch]);
             }
-            for kind in &handler.owns {
-                grant(kind, None, &[Verb::Create, Verb::Patch, Verb::Delete]);
+            for kind in owned {
+                grant(kind, None, &[Verb::Create, Verb::Patch]);
+            }
+            for kind in handler.owns.iter().filter(|_| !handler.no_delete).chain(&handler.owns_anywhere) {
+                grant(kind, None, &[Verb::Delete]);
             }
         }
         for permission in &manifest.permissions {
@@ -51,16 +59,17 @@ impl Permissions {
         Ok(Self(grants))
     }
 
+    /// Each grant with its verbs.
     pub fn iter(&self) -> impl Iterator<Item = (&Grant, &BTreeSet<Verb>)> {
         self.0.iter()
     }
 
+    /// Fails with [`CallError::UNDECLARED`] unless the request is allowed.
     pub fn check(&self, request: &Request) -> Result<(), CallError> {
         request.kind.check().map_err(CallError::bad_call)?;
         // An apply creates what is missing, and RBAC asks for both verbs too.
-        let creates = request.verb == Verb::Patch
-            && request.patch_type == wopf_contract::PatchType::Apply
-            && request.subresource.is_none();
+        let creates =
+            request.verb == Verb::Patch && request.patch_type == PatchType::Apply && request.subresource.is_none();
         [request.verb].into_iter().chain(creates.then_some(Verb::Create)).try_for_each(|verb| self.allow(verb, request))
     }
 
@@ -77,8 +86,4 @@ impl Permissions {
         );
         Err(CallError::new(CallError::UNDECLARED, message))
     }
-}
-
-pub(super) fn crd_of<'a>(manifest: &'a Manifest, kind: &Kind) -> Option<&'a Value> {
-    manifest.crds.iter().find(|crd| crd["spec"]["group"] == kind.group() && crd["spec"]["names"]["kind"] == *kind.kind)
 }
