@@ -1,14 +1,15 @@
 use std::marker::PhantomData;
 
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 use wopf_contract::ApplyOptions;
 
 use crate::{
     Context, Result,
-    host::{self, checked},
+    host::{self, MAX_BATCH, checked},
+    input::decode,
 };
 
-/// A child with options for applying it. [`Context::apply_owned`] is the short form without any.
+/// A child with options for applying it. [`Context::ensure`] and [`Context::apply_owned`] are the short forms without any.
 ///
 /// ```
 /// # use wopf::{prelude::*, testing::Test};
@@ -49,6 +50,20 @@ impl<'a, T: Serialize> Child<'a, T> {
         self
     }
 
+    /// Whether the child may be cluster-scoped or in another namespace, as with [`Context::ensure_anywhere`].
+    pub fn anywhere(mut self, anywhere: bool) -> Self {
+        self.options.anywhere = anywhere;
+        self
+    }
+
+    /// Creates or updates the child and returns it as it is on the server, as [`Context::ensure`] does.
+    pub fn ensure(self) -> Result<T>
+    where
+        T: DeserializeOwned,
+    {
+        ensure_all(std::slice::from_ref(self.body), &self.options)?.pop().ok_or_else(host::missing_reply)
+    }
+
     /// Creates or updates the child, as [`Context::apply_owned`] does.
     pub fn apply(self) -> Result<()> {
         checked(host::object::apply_owned(&serde_json::to_string(self.body)?, &serde_json::to_string(&self.options)?))
@@ -58,4 +73,18 @@ impl<'a, T: Serialize> Child<'a, T> {
         self.options.keep = true;
         self.apply()
     }
+}
+
+/// Tries every child, and returns the first error.
+///
+/// [`Child::apply`] must not lead here: the host watches whole children, and not just their metadata, for a plugin that
+/// imports `ensure-owned`.
+pub fn ensure_all<T: Serialize + DeserializeOwned>(children: &[T], options: &ApplyOptions) -> Result<Vec<T>> {
+    let options = serde_json::to_string(options)?;
+    let mut replies = Vec::with_capacity(children.len());
+    for batch in children.chunks(MAX_BATCH) {
+        let bodies = batch.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+        replies.extend(checked(host::object::ensure_owned(&bodies, &options))?);
+    }
+    replies.into_iter().map(|reply| decode(&checked(reply)?)).collect()
 }

@@ -4,15 +4,16 @@ use jiff::Timestamp;
 use kube::Resource;
 use serde::{Serialize, de::DeserializeOwned};
 use wopf_contract::{
-    Cause, Change, Condition, Event, Kind, Leftover, MetricType, Millis, ObjectRef, Reason, Sample, StatusUpdate,
+    ApplyOptions, Cause, Change, Condition, Event, Kind, Leftover, MetricType, Millis, NotReady, ObjectRef, Reason,
+    Sample, StatusUpdate,
 };
 
 use crate::{
-    Api, Child, Index, Memo, Object, Result, Store,
+    Api, Cached, Child, Index, Lookups, Memo, Object, Result, Store, child,
     host::{self, checked, memory::MemoScope},
     http,
     input::decode,
-    kind_of,
+    kind_of, report,
 };
 
 /// All that a handler can reach. Its calls block, while the host runs other handlers.
@@ -73,6 +74,22 @@ impl Context {
         decode(&checked(host::object::latest())?)
     }
 
+    /// Makes these the handler's fields of the status. Keys that it set earlier and now leaves out are removed.
+    /// `conditions`, and the fields of other writers, stay as they are.
+    ///
+    /// The host writes them once when the call ends, also after an error, together with the handler's `condition`. It
+    /// sends nothing if nothing would change. A later `set_status` in the same call replaces an earlier one.
+    pub fn set_status(&self, status: &impl Serialize) -> Result<()> {
+        report::fields(status)
+    }
+
+    /// Makes the handler's `condition` false although the run succeeds. The reason is one word in CamelCase.
+    ///
+    /// This is no failure, so nothing is retried. The handler runs again when a child or something that it read changes.
+    pub fn not_ready(&self, reason: &str, message: impl Into<String>) -> Result<()> {
+        report::not_ready(NotReady::new(reason, message))
+    }
+
     /// Merges these fields into the status; `null` or `None` removes one. Nothing is sent if nothing would change.
     ///
     /// An empty or null `conditions`, as a default status struct has it, leaves the conditions as they are.
@@ -111,6 +128,65 @@ impl Context {
         update.patch = serde_json::from_value(serde_json::to_value(status)?)?;
         update.conditions = conditions.into_iter().collect();
         checked(host::object::update_status(&serde_json::to_string(&update)?))
+    }
+}
+
+/// The object's children.
+impl Context {
+    /// Creates or updates a child by server-side apply, and returns it as it is on the server, with its status.
+    ///
+    /// Nothing is sent if the child is unchanged. The write does not wake this handler, unless the run has called
+    /// [`Context::owned`] before. The child's place and the errors are as for [`Context::apply_owned`].
+    ///
+    /// ```
+    /// # use wopf::{prelude::*, testing::Test};
+    /// # let test = Test::of(json!({"metadata": {"name": "a"}}));
+    /// # let cx = &test.cx();
+    /// let claim = cx.ensure(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}}))?;
+    /// if claim["status"]["phase"] != "Bound" {
+    ///     cx.not_ready("Pending", "the volume is not bound yet")?;
+    /// }
+    /// # assert_eq!(claim["metadata"]["ownerReferences"][0]["name"], "a");
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn ensure<K: Serialize + DeserializeOwned>(&self, child: &K) -> Result<K> {
+        self.child(child).ensure()
+    }
+
+    /// Like [`Context::ensure`] for several children, which the host sends concurrently. It tries all of them, and the
+    /// first error is returned. Give children of different kinds as JSON.
+    pub fn ensure_all<K: Serialize + DeserializeOwned>(&self, children: &[K]) -> Result<Vec<K>> {
+        child::ensure_all(children, &ApplyOptions::default())
+    }
+
+    /// Like [`Context::ensure`] for a child that may be cluster-scoped or in another namespace.
+    ///
+    /// The handler must list the kind in `owns_anywhere(...)`. The child gets an owner reference where Kubernetes allows
+    /// one. Otherwise the host marks it, and a finalizer holds the object until the host has deleted the child.
+    pub fn ensure_anywhere<K: Serialize + DeserializeOwned>(&self, child: &K) -> Result<K> {
+        self.child(child).anywhere(true).ensure()
+    }
+
+    /// Creates a child, which has a `name` or a `generateName`, and returns it. Such a child is never pruned.
+    pub fn create_owned<K: Serialize + DeserializeOwned>(&self, child: &K) -> Result<K> {
+        decode(&checked(host::object::create_owned(&serde_json::to_string(child)?))?)
+    }
+
+    /// All of the object's children of one kind, from the host's cache and sorted by name.
+    ///
+    /// The handler must list the kind in `owns(...)` or `owns_anywhere(...)`.
+    pub fn owned<K: Resource<DynamicType = ()> + DeserializeOwned>(&self) -> Result<Vec<K>> {
+        self.list_owned(&kind_of::<K>())
+    }
+
+    /// Like [`Context::owned`] for any kind, as JSON.
+    pub fn owned_of(&self, kind: Kind) -> Result<Vec<Object>> {
+        self.list_owned(&kind)
+    }
+
+    fn list_owned<K: DeserializeOwned>(&self, kind: &Kind) -> Result<Vec<K>> {
+        let children = checked(host::object::list_owned(&serde_json::to_string(kind)?))?;
+        children.into_iter().map(|child| decode(&child)).collect()
     }
 
     /// Creates or updates a child by server-side apply, in the object's namespace and with the object as its controller.
@@ -188,6 +264,47 @@ impl Context {
     /// Like [`Context::wait_for_change`]; false if the time ran out first.
     pub fn wait_for_change_within(&self, timeout: Duration) -> Result<bool> {
         checked(host::waits::wait_for_change(Some(Millis::from(timeout).0)))
+    }
+}
+
+/// Cached reads, of the kinds in the handler's `reads(...)`. The handler runs again when an object that it has read
+/// appears, changes or is deleted.
+impl Context {
+    /// The object of this name in the namespace of the handler's object, or `None` if there is none.
+    pub fn get<K: Resource<DynamicType = ()> + DeserializeOwned>(&self, name: &str) -> Result<Option<K>> {
+        self.cached().get(name)
+    }
+
+    /// Like [`Context::get`], and an absent object is the error [`NOT_FOUND`](crate::CallError::NOT_FOUND).
+    pub fn require<K: Resource<DynamicType = ()> + DeserializeOwned>(&self, name: &str) -> Result<K> {
+        self.cached().require(name)
+    }
+
+    /// Cached reads in another namespace, or of several objects at once.
+    pub fn cached<K: Resource<DynamicType = ()> + DeserializeOwned>(&self) -> Cached<'_, K> {
+        Cached::new(self, kind_of::<K>())
+    }
+
+    /// Cached reads of any kind, as JSON.
+    pub fn cached_of(&self, kind: Kind) -> Cached<'_, Object> {
+        Cached::new(self, kind)
+    }
+
+    /// Sends reads of different kinds or namespaces at once. The first error is returned.
+    ///
+    /// ```
+    /// # use wopf::{k8s_openapi::api::core::v1::{ConfigMap, Secret}, prelude::*, testing::Test};
+    /// # let test = Test::of(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "settings"}}));
+    /// # let cx = &test.cx();
+    /// let (settings, token) = cx.read_all((
+    ///     cx.cached::<ConfigMap>().required("settings"),
+    ///     cx.cached::<Secret>().namespace("vault").optional("token"),
+    /// ))?;
+    /// # assert_eq!((settings.name_any().as_str(), token), ("settings", None));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn read_all<L: Lookups>(&self, lookups: L) -> Result<L::Found> {
+        lookups.read()
     }
 }
 

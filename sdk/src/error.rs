@@ -11,6 +11,7 @@ pub struct Error {
     pub(crate) message: String,
     pub(crate) retry: Retry,
     call: Option<Box<CallError>>,
+    reason: Option<Box<str>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +24,7 @@ pub(crate) enum Retry {
 impl Error {
     /// An error that is retried.
     pub fn msg(message: impl fmt::Display) -> Self {
-        Self { message: format!("{message:#}"), retry: Retry::Backoff, call: None }
+        Self { message: format!("{message:#}"), retry: Retry::Backoff, call: None, reason: None }
     }
 
     /// An error that is not retried until the object, a related one, the module or the config changes.
@@ -34,6 +35,16 @@ impl Error {
     /// The same error, retried after this delay in place of the backoff.
     pub fn retry_after(self, delay: Duration) -> Self {
         Self { retry: Retry::After(delay), ..self }
+    }
+
+    /// The same error, with the reason that the handler's `condition` gets: one word in CamelCase.
+    pub fn with_reason(self, reason: &str) -> Self {
+        Self { reason: Some(reason.into()), ..self }
+    }
+
+    /// The reason from [`Error::with_reason`], or else that of the failed call to the host, such as `NotFound`.
+    pub fn reason(&self) -> Option<&str> {
+        self.reason.as_deref().or(self.call.as_ref().map(|call| call.reason.as_str()))
     }
 
     /// Whether it is not retried.
@@ -60,7 +71,8 @@ impl<E: std::error::Error + 'static> From<E> for Error {
                 error.to_string(),
                 |text, cause| if text.contains(&cause) { text } else { format!("{text}: {cause}") },
             );
-        Self { message, retry: Retry::Backoff, call: (&error as &dyn Any).downcast_ref().cloned().map(Box::new) }
+        let call = (&error as &dyn Any).downcast_ref().cloned().map(Box::new);
+        Self { message, retry: Retry::Backoff, call, reason: None }
     }
 }
 
@@ -99,6 +111,18 @@ impl<T> ResultExt<T> for Option<T> {
     }
 }
 
+/// Gives the error of a result a reason on its way to `?`.
+pub trait WithReason<T> {
+    /// See [`Error::with_reason`].
+    fn with_reason(self, reason: &str) -> Result<T>;
+}
+
+impl<T, E: Into<Error>> WithReason<T> for Result<T, E> {
+    fn with_reason(self, reason: &str) -> Result<T> {
+        self.map_err(|error| error.into().with_reason(reason))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -109,5 +133,14 @@ mod tests {
         let error = failed.context("scaling").permanent().unwrap_err();
         assert_eq!(error.to_string(), "scaling: it moved");
         assert!(error.is(CallError::CONFLICT) && error.is_permanent());
+    }
+
+    #[test]
+    fn a_given_reason_replaces_that_of_the_call() {
+        let failed: Result<()> = Err(CallError::new(CallError::NOT_FOUND, "no such map").into());
+        assert_eq!(failed.clone().unwrap_err().reason(), Some("NotFound"));
+        let error = failed.with_reason("SettingsMissing").context("reading").unwrap_err();
+        assert_eq!(error.reason(), Some("SettingsMissing"));
+        assert!(error.is(CallError::NOT_FOUND));
     }
 }

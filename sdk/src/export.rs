@@ -10,6 +10,7 @@ use crate::{
     error::Retry,
     host,
     input::{Input, MaybeGone, Typed},
+    report,
 };
 
 #[diagnostic::on_unimplemented(
@@ -19,6 +20,7 @@ use crate::{
 pub trait Definition {
     const ID: &'static str;
     const HAS_OBJECT: bool;
+    const HAS_CONDITION: bool;
     fn describe(manifest: &mut Manifest);
     fn handle(cx: &Context) -> Result<Next>;
     /// With `None`, the handler itself as an index.
@@ -41,6 +43,8 @@ impl Entry {
 
 pub trait Plugin {
     const HANDLERS: &'static [Entry];
+    /// Whether a handler has a `condition`, or the plugin's manifest function could give it one.
+    const MAY_HAVE_CONDITION: bool;
     fn name() -> String;
     fn config_schema() -> String;
     fn describe(config: &str, manifest: &mut Manifest) -> Result<()>;
@@ -160,6 +164,19 @@ fn manifest<P: Plugin>(config: &str) -> Result<String> {
     Ok(serde_json::to_string(&manifest)?)
 }
 
+/// Runs a handler, and tells the host the reason of its error.
+fn handle<P: Plugin>(id: &str) -> Result<Next> {
+    let result = (entry::<P>(id)?.handle)(&Context::new());
+    // The constant keeps `report-status` out of the imports of other plugins, which so still run on a host without it.
+    if P::MAY_HAVE_CONDITION
+        && let Some(reason) = result.as_ref().err().and_then(Error::reason)
+    {
+        // The host refuses this for a handler without an object. The handler's own error is the one that matters.
+        _ = report::failure_reason(reason);
+    }
+    result
+}
+
 fn outcome(result: Result<Next>) -> wit::Outcome {
     // Rounded up, so that nothing runs early.
     let at = |time: jiff::Timestamp| {
@@ -201,7 +218,7 @@ impl<P: Plugin> wit::Guest for P {
 
     fn handle(handler: String) -> wit::Outcome {
         host::connect();
-        outcome(entry::<P>(&handler).and_then(|entry| (entry.handle)(&Context::new())))
+        outcome(handle::<P>(&handler))
     }
 
     fn query(function: String) -> Result<String, String> {

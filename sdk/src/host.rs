@@ -9,6 +9,9 @@ pub use crate::bindings::wopf::plugin::{context, kubernetes, memory, object, wai
 #[cfg(not(target_arch = "wasm32"))]
 pub use crate::fake::calls::{context, kubernetes, memory, now, object, waits};
 
+/// The most reads or children that the host takes in one call.
+pub const MAX_BATCH: usize = 256;
+
 #[cfg(target_arch = "wasm32")]
 pub fn now() -> jiff::Timestamp {
     jiff::Timestamp::now()
@@ -21,6 +24,11 @@ pub fn checked<T>(result: Result<T, types::Error>) -> crate::Result<T> {
         error.status = status;
         Error::from(error)
     })
+}
+
+/// The host answers each item of a batch, so this error is a fault of the host.
+pub fn missing_reply() -> Error {
+    Error::msg("the host gave fewer replies than it got requests")
 }
 
 struct Logger;

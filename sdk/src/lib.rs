@@ -29,6 +29,7 @@
 mod api;
 #[doc(hidden)]
 pub mod bindings;
+mod cached;
 mod child;
 mod conditions;
 mod context;
@@ -41,6 +42,7 @@ pub mod http;
 mod input;
 mod memory;
 mod next;
+mod report;
 mod response;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
@@ -63,10 +65,11 @@ pub use wopf_macros::{
 
 pub use self::{
     api::{Api, List},
+    cached::{Cached, Lookup, Lookups},
     child::Child,
     conditions::Conditions,
     context::Context,
-    error::{Error, Result, ResultExt},
+    error::{Error, Result, ResultExt, WithReason},
     input::{Last, Metadata, Object, kind_of},
     memory::{Index, Memo, Store},
     next::Next,
@@ -89,7 +92,7 @@ pub mod prelude {
 
     pub use crate::{
         CallError, Condition, Context, Error, Event, Last, Metadata, Next, Object, Reason, Result, ResultExt as _,
-        Target,
+        Target, WithReason as _,
     };
 }
 

@@ -33,6 +33,7 @@ fn define(r#type: HandlerType, tokens: TokenStream, function: &ItemFn) -> syn::R
     let takes =
         object.map(|object| quote_spanned!(at(object)=> ::wopf::__private::#describe::<#object>(&mut handler);));
     let has_object = object.is_some();
+    let has_condition = options.has_condition;
     let call = quote!(#name(#(#arguments),*));
     let (handle, index) = match r#type {
         HandlerType::Index => {
@@ -51,6 +52,7 @@ fn define(r#type: HandlerType, tokens: TokenStream, function: &ItemFn) -> syn::R
         impl ::wopf::__private::Definition for #name {
             const ID: &'static str = #id;
             const HAS_OBJECT: bool = #has_object;
+            const HAS_CONDITION: bool = #has_condition;
 
             fn describe(manifest: &mut ::wopf::manifest::Manifest) {
                 let mut handler = ::wopf::manifest::Handler::new(Self::ID, ::wopf::manifest::HandlerType::#variant);

@@ -13,6 +13,7 @@ const VERBS: [&str; 6] = ["get", "list", "create", "update", "patch", "delete"];
 pub struct Options {
     pub id: Option<LitStr>,
     pub optional: bool,
+    pub has_condition: bool,
     /// They change `handler` and `manifest`.
     pub statements: Vec<TokenStream>,
     /// The `when` and mapping functions. Each is called by its position.
@@ -47,6 +48,7 @@ impl Options {
             return Err(syn::Error::new(name.span(), format!("a {type} handler has no option `{name}`")));
         }
         self.optional |= name == "optional";
+        self.has_condition |= name == "condition";
         self.statements.push(statement);
         Ok(())
     }
@@ -120,16 +122,15 @@ fn value(meta: &ParseNestedMeta, name: &str) -> syn::Result<TokenStream> {
         Ok(quote!(::wopf::Path::new::<&str>([#(#segments),*])))
     };
     match name {
-        "owns" | "watches" => list(meta, kind).map(|kinds| quote!(vec![#(#kinds),*])),
+        "owns" | "owns_anywhere" | "reads" | "watches" => list(meta, kind).map(|kinds| quote!(vec![#(#kinds),*])),
         "timeout" | "debounce" | "interval" | "initial_delay" | "idle" => millis(meta),
         "concurrency" => number(meta),
-        "cron" | "time_zone" => meta.value()?.parse::<LitStr>().map(|text| quote!(Some(#text.into()))),
+        "cron" | "time_zone" | "condition" => meta.value()?.parse::<LitStr>().map(|text| quote!(Some(#text.into()))),
         "path" => path(meta.value()?).map(|path| quote!(Some(#path))),
         "include" => list(meta, path).map(|paths| quote!(vec![#(#paths),*])),
         "include_annotations" => strings(meta),
-        "fixed_rate" | "once" | "finalizer" | "stateless" | "paths_only" | "optional" | "on_unmatch" => {
-            Ok(quote!(true))
-        }
+        "fixed_rate" | "once" | "finalizer" | "stateless" | "paths_only" | "optional" | "on_unmatch" | "no_delete"
+        | "on_generation" => Ok(quote!(true)),
         _ => Err(meta.error(format!("unknown option `{name}`; the handler reference lists them"))),
     }
 }

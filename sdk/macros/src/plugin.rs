@@ -55,6 +55,7 @@ impl Parse for Plugin {
 pub fn expand(Plugin { name, handlers, crds, config, manifest, takes_over }: Plugin) -> TokenStream {
     let name = name.map_or_else(|| quote!(env!("CARGO_PKG_NAME").replace('_', "-")), |name| quote!(#name.to_owned()));
     let config = config.map_or_else(|| quote!(::wopf::__private::NoConfig), |config| quote!(#config));
+    let has_manifest_function = manifest.is_some();
     // The underscores keep the parameters from hiding a function that is called `manifest` or `config`.
     let adjust = manifest.map(|function| quote!(#function(__config, __manifest)?;));
     quote! {
@@ -63,6 +64,8 @@ pub fn expand(Plugin { name, handlers, crds, config, manifest, takes_over }: Plu
 
         impl ::wopf::__private::Plugin for WopfPlugin {
             const HANDLERS: &'static [::wopf::__private::Entry] = &[#(::wopf::__private::Entry::of::<#handlers>()),*];
+            const MAY_HAVE_CONDITION: bool =
+                #has_manifest_function #(|| <#handlers as ::wopf::__private::Definition>::HAS_CONDITION)*;
 
             fn name() -> String {
                 #name

@@ -24,6 +24,13 @@ fn answer<T>(call: impl FnOnce(&mut World) -> Result<T, CallError>) -> Result<T,
     with(call).map_err(|CallError { reason, message, status, .. }| Error { reason, message, status })
 }
 
+fn batch<T>(
+    items: &[String],
+    call: impl Fn(&mut World, &str) -> Result<T, CallError>,
+) -> Result<Vec<Result<T, Error>>, Error> {
+    Ok(items.iter().map(|item| answer(|world| call(world, item))).collect())
+}
+
 fn parse<T: DeserializeOwned>(json: &str) -> T {
     serde_json::from_str(json).unwrap()
 }
@@ -70,6 +77,10 @@ pub mod kubernetes {
         answer(|world| Ok(world.request(parse(request), parse(body.unwrap_or("null")))?.to_string()))
     }
 
+    pub fn read_cached(reads: &[String]) -> Result<Vec<Result<Option<String>, Error>>, Error> {
+        batch(reads, |world, read| Ok(world.read_cached(&parse(read))?.map(|object| object.to_string())))
+    }
+
     pub fn emit_event(event: &str) -> Result<(), Error> {
         with(|world| world.events.push(parse(event)));
         Ok(())
@@ -92,6 +103,24 @@ pub mod object {
             return Ok(());
         }
         answer(|world| world.write().map(|()| world.applied.push(parse(child))))
+    }
+
+    pub fn ensure_owned(children: &[String], options: &str) -> Result<Vec<Result<String, Error>>, Error> {
+        batch(children, |world, child| Ok(world.ensure(parse(child), &parse(options))?.to_string()))
+    }
+
+    pub fn create_owned(child: &str) -> Result<String, Error> {
+        answer(|world| Ok(world.create_owned(parse(child))?.to_string()))
+    }
+
+    pub fn list_owned(kind: &str) -> Result<Vec<String>, Error> {
+        answer(|world| Ok(world.owned(&parse(kind))?.iter().map(|child| child.to_string()).collect()))
+    }
+
+    pub fn report_status(report: &str) -> Result<(), Error> {
+        answer(|world| {
+            world.report_status(serde_json::from_str(report).map_err(|error| CallError::bad_call(error.to_string()))?)
+        })
     }
 
     pub fn prune_owned() -> Result<(), Error> {

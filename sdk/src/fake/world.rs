@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use json_patch::merge;
 use serde_json::{Value, json};
 use wopf_contract::{
-    CallError, Cause, Change, Event, IndexEntry, Leftover, ObjectRef, Request, Selector, StatusUpdate, Verb,
-    conditions::Touched,
+    ApplyOptions, CallError, Cause, Change, Event, IndexEntry, Kind, Leftover, ObjectRef, Read, Request, Selector,
+    StatusReport, StatusUpdate, Verb, conditions::Touched,
 };
 
 use super::recorded::{HttpRequest, Write};
@@ -91,6 +91,35 @@ impl World {
         let patch = self.conditions.patch(&own["status"], &update, generation, &self.now.to_string());
         merge(self.own()?, &json!({"status": patch}));
         Ok(())
+    }
+
+    pub fn report_status(&mut self, report: StatusReport) -> Result<(), CallError> {
+        let mut update = StatusUpdate::default();
+        update.patch = report.fields.unwrap_or_default();
+        self.update_status(update)
+    }
+
+    pub fn read_cached(&mut self, read: &Read) -> Result<Option<Value>, CallError> {
+        let request = Request::new(Verb::Get, read.kind.clone(), read.namespace.as_deref(), Some(&read.name));
+        Ok(self.request(request, Value::Null).ok())
+    }
+
+    pub fn ensure(&mut self, child: Object, _: &ApplyOptions) -> Result<Object, CallError> {
+        self.create_owned(child)
+    }
+
+    pub fn create_owned(&mut self, child: Object) -> Result<Object, CallError> {
+        self.write()?;
+        self.applied.push(child.clone());
+        let mut live = self.complete(child.0);
+        live["metadata"]["ownerReferences"] = json!([self.own()?.reference()]);
+        Ok(live)
+    }
+
+    pub fn owned(&mut self, kind: &Kind) -> Result<Vec<Object>, CallError> {
+        let owner = self.own()?.uid().to_owned();
+        let is_child = |object: &&Object| object["metadata"]["ownerReferences"][0]["uid"] == owner;
+        Ok(self.objects.iter().filter(|object| kind.covers(&object.kind())).filter(is_child).cloned().collect())
     }
 
     pub fn request(&mut self, request: Request, body: Value) -> Result<Value, CallError> {
