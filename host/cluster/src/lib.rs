@@ -40,6 +40,6 @@ pub use self::{
     resource::Resource,
     transport::{ConnectError, Target},
     warnings::Collected,
-    watch::{Subscriber, Tagged, WatchKey},
+    watch::{Detail, Subscriber, Tagged, WatchKey},
     wire::MAX_PAGE,
 };

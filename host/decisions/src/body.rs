@@ -17,6 +17,7 @@ pub struct Body(Arc<Charged>);
 #[derive(Debug)]
 struct Charged {
     text: Arc<str>,
+    writers: Option<Arc<str>>,
     version: Version,
     generation: Option<i64>,
     whole: bool,
@@ -28,9 +29,10 @@ impl Body {
     /// Always succeeds, since a run cannot do without its body. One that does not fit is an overdraft, and whoever
     /// would keep it for later must drop it instead.
     pub(crate) fn charge(budget: &Arc<Budget>, object: &Object) -> Self {
-        let fits = budget.bodies.take_anyway(object.text.len() + OVERHEAD, Reach::ALL);
+        let fits = budget.bodies.take_anyway(Self::size_of(object), Reach::ALL);
         Self(Arc::new(Charged {
             text: object.text.clone(),
+            writers: object.writers.clone(),
             version: object.version(),
             generation: object.meta.generation,
             whole: object.whole,
@@ -63,11 +65,16 @@ impl Body {
     }
 
     pub fn parse(&self) -> Object {
-        Object::from_text(self.0.text.clone(), self.0.whole)
+        Object { writers: self.0.writers.clone(), ..Object::from_text(self.0.text.clone(), self.0.whole) }
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.0.text.len() + OVERHEAD
+        bytes(&self.0.text, self.0.writers.as_deref())
+    }
+
+    /// What it would be charged.
+    pub(crate) fn size_of(object: &Object) -> usize {
+        bytes(&object.text, object.writers.as_deref())
     }
 
     pub(crate) fn is_overdraft(&self) -> bool {
@@ -77,6 +84,10 @@ impl Body {
 
 impl Drop for Charged {
     fn drop(&mut self) {
-        self.budget.bodies.give_back(self.text.len() + OVERHEAD);
+        self.budget.bodies.give_back(bytes(&self.text, self.writers.as_deref()));
     }
+}
+
+fn bytes(text: &str, writers: Option<&str>) -> usize {
+    text.len() + writers.map_or(0, str::len) + OVERHEAD
 }

@@ -22,6 +22,8 @@ const MAX_UNJUDGED: usize = 16;
 pub(crate) enum Remedy {
     /// It counts unless the handler made it.
     Change(RelatedChange),
+    /// The same for an object that the handler has read. What it wrote for another object counts.
+    ChangeOfRead(RelatedChange),
     /// It always counts, as when the name of a child has become free.
     Certain,
 }
@@ -58,8 +60,8 @@ impl Corrections {
         match phase {
             // The failure of a create or an update is stored on the object, and stands until the object changes.
             Phase::Failed if handler.rules.is_stateful => false,
-            Phase::Backoff { .. } | Phase::Failed => self.is_correction(handler.id, remedy),
-            Phase::Running { .. } | Phase::Cancelling if self.is_correction(handler.id, remedy) => {
+            Phase::Backoff { .. } | Phase::Failed => self.is_correction((key, handler.id), remedy),
+            Phase::Running { .. } | Phase::Cancelling if self.is_correction((key, handler.id), remedy) => {
                 let unjudged = self.unjudged.entry((key, handler.id)).or_default();
                 if unjudged.len() <= MAX_UNJUDGED && !unjudged.contains(&remedy) {
                     unjudged.push(if unjudged.len() < MAX_UNJUDGED { remedy } else { Remedy::Certain });
@@ -84,11 +86,12 @@ impl Corrections {
         self.take_writes(|(of, _)| of == key);
     }
 
-    fn is_correction(&self, handler: HandlerId, remedy: Remedy) -> bool {
-        let Remedy::Change(change) = remedy else { return true };
+    fn is_correction(&self, (key, handler): Writer, remedy: Remedy) -> bool {
+        let (Remedy::Change(change) | Remedy::ChangeOfRead(change)) = remedy else { return true };
+        let is_own = |(of, writer): Writer| writer == handler && (of == key || matches!(remedy, Remedy::Change(_)));
         // All that happens to an object after a delete comes of that delete.
         let made_it = |own: &RelatedChange| *own == change || (own.uid == change.uid && own.version.is_none());
-        !self.own_writes.iter().any(|((_, writer), own)| *writer == handler && made_it(own))
+        !self.own_writes.iter().any(|(writer, own)| is_own(*writer) && made_it(own))
     }
 
     fn take_writes(&mut self, is_chosen: impl Fn(Writer) -> bool) -> Vec<RelatedChange> {

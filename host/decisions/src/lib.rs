@@ -9,9 +9,11 @@
 mod backpressure;
 mod body;
 mod budget;
+mod cache;
 mod children;
 mod corrections;
 mod deadline;
+mod dependencies;
 mod handover;
 mod index;
 mod job;
@@ -36,7 +38,8 @@ pub mod writes;
 pub use self::{
     body::Body,
     budget::Budget,
-    children::KnownChild,
+    cache::{Lookup, ReadTicket, Written},
+    children::{Evidence, KnownChild, LastApply},
     handover::Handover,
     index::{Among, Scan},
     job::{Call, Effect, HostPatch, Job, Report, Task, Ticket, Verdict},
@@ -44,6 +47,6 @@ pub use self::{
     memo::{Memo, MemoOwner},
     pool::{Fraction, Pool, Reach, Share, UNLIMITED},
     queue::{Class, Lane, LineId, Waiting},
-    scheduler::{Counts, Gone, Scheduler},
+    scheduler::{ChildStanding, Counts, Gone, Scheduler},
     secrets::Secrets,
 };

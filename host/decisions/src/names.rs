@@ -7,6 +7,12 @@ pub const STATE_PREFIX: &str = "state.wopf.dev/";
 pub const KOPF_MARKER: &str = "state.wopf.dev/kopf-managed";
 /// An owned child has one such annotation for each handler that applies it, so that each prunes only its own.
 pub const APPLIED_PREFIX: &str = "applied.wopf.dev/";
+/// Beside it, one such annotation has the digest of what the handler applied last.
+pub const CONTENT_PREFIX: &str = "content.wopf.dev/";
+/// A label on a child that cannot have an owner reference. It has the owner's UID, so that a list can find the child.
+pub const OWNER_LABEL: &str = "owned.wopf.dev/uid";
+/// Stands for the owner's UID in a field set that several children share.
+pub const OWNER_UID: &str = "$owner";
 
 /// Names a child's owner and the child itself, so that a restored child can be told from a copy of one.
 pub const OWNED_BY: &str = "owned.wopf.dev/by";
@@ -25,6 +31,10 @@ pub fn field_manager(plugin: &str, handler: &str) -> String {
 /// A field manager can be too long for an annotation's name.
 pub fn applied_by(manager: &str) -> String {
     format!("{APPLIED_PREFIX}{}", Digest::of([manager]))
+}
+
+pub fn content_of(manager: &str) -> String {
+    format!("{CONTENT_PREFIX}{}", Digest::of([manager]))
 }
 
 /// What all of a plugin's state annotations start with.

@@ -17,8 +17,8 @@ pub(crate) fn next(stage: Stage, tables: &Tables, records: &Records, queue: &Que
         Stage::Startup => (own_phases(stage, tables, records).all(|phase| phase == Phase::Done), Stage::Index),
         Stage::Index => (has_seen_first_lists(stage, Table::is_loaded, tables, records, queue), Stage::Mapping),
         Stage::Mapping => {
-            let children_are_known = tables.iter().all(|(_, table)| table.is_tried() || !table.plan().is_owned);
-            (children_are_known && has_seen_first_lists(stage, Table::is_tried, tables, records, queue), Stage::Run)
+            let cache_is_filled = tables.iter().all(|(_, table)| table.is_tried() || !table.plan().is_cached());
+            (cache_is_filled && has_seen_first_lists(stage, Table::is_tried, tables, records, queue), Stage::Run)
         }
         Stage::Stopping => (queue.running().jobs == 0 && !queue.has_work(Lane::Handlers), Stage::Cleanup),
         Stage::Cleanup => (!own_phases(stage, tables, records).any(Phase::is_due_or_running), Stage::Stopped),

@@ -18,8 +18,11 @@ pub(crate) struct Table {
     first_list: FirstList,
     /// Counts the lists. Each object that is reported is stamped with it, and one that a complete list missed is gone.
     list: u32,
-    /// The version of the watch's last event.
+    /// The version of the watch's last event, or of its last list.
     version: Version,
+    is_listing: bool,
+    /// The watch has failed, and has not opened again.
+    is_interrupted: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -45,13 +48,21 @@ impl Table {
 
     pub fn begin_list(&mut self) {
         self.list = self.list.wrapping_add(1);
+        self.is_listing = true;
     }
 
     pub fn end_list(&mut self) {
         self.first_list = FirstList::Complete;
+        self.is_listing = false;
+        self.is_interrupted = false;
+    }
+
+    pub fn set_available(&mut self) {
+        self.is_interrupted = false;
     }
 
     pub fn set_unavailable(&mut self, why: &Arc<str>) {
+        self.is_interrupted = true;
         if !self.is_listed() {
             self.first_list = FirstList::Failing(why.clone());
         }
@@ -63,6 +74,20 @@ impl Table {
 
     pub fn is_listed(&self) -> bool {
         self.first_list == FirstList::Complete
+    }
+
+    pub fn is_listing(&self) -> bool {
+        self.is_listing
+    }
+
+    /// Whether it has been listed, and its watch is not known to be broken.
+    pub fn is_live(&self) -> bool {
+        self.is_listed() && !self.is_interrupted
+    }
+
+    /// Whether everything up to this version has been reported.
+    pub fn has_passed(&self, version: Version) -> bool {
+        self.is_listed() && !self.is_listing && !self.version.is_before(version)
     }
 
     /// Whether its first list has ended, well or not.
@@ -114,6 +139,8 @@ impl Tables {
             first_list: FirstList::Awaited,
             list: 0,
             version: Version::default(),
+            is_listing: false,
+            is_interrupted: false,
         });
         Some(id)
     }
@@ -145,12 +172,16 @@ impl Tables {
 
     /// The key under which a watch reports this object. `None` if no watch covers it.
     pub fn key_of(&self, kind: &Kind, object: &Object) -> Option<Key> {
-        let home = object.meta.namespace.as_deref();
+        self.covering(kind, object.meta.namespace.as_deref()).map(|id| Key::of(id, object))
+    }
+
+    /// The table for the objects of a kind in one namespace, or in none.
+    pub fn covering(&self, kind: &Kind, home: Option<&str>) -> Option<TableId> {
         // Of the watches on a cluster-scoped kind in several namespaces, the first has the objects.
         let covers = |table: &Table| {
             table.plan.kind.covers(kind) && (table.namespace.is_none() || home.is_none() || table.namespace() == home)
         };
-        self.iter().find(|(_, table)| covers(table)).map(|(id, _)| Key::of(id, object))
+        self.iter().find(|(_, table)| covers(table)).map(|(id, _)| id)
     }
 
     /// The keys that an object with this UID could have, one for each table.

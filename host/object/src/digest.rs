@@ -9,6 +9,10 @@ use sha2::{Digest as _, Sha256};
 pub struct Digest(u64);
 
 impl Digest {
+    /// The ends of a range over all digests.
+    pub const MIN: Self = Self(0);
+    pub const MAX: Self = Self(u64::MAX);
+
     /// Each part is hashed after its length, so that no two lists of parts run together.
     pub fn of<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> Self {
         let mut hasher = Sha256::new();

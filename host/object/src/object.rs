@@ -16,6 +16,10 @@ pub struct Object {
     pub meta: Meta,
     /// False if only the metadata was asked for.
     pub whole: bool,
+    /// The entries of `managedFields` that wopf has made, as a JSON list.
+    pub writers: Option<Arc<str>>,
+    /// Beside those, kubectl has made one.
+    pub has_kubectl_fields: bool,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -71,6 +75,7 @@ impl Object {
         }
         let mut fields: Fields = serde_json::from_str(raw)?;
         let mut metadata: Fields = serde_json::from_str(fields.remove("metadata").map_or("{}", RawValue::get))?;
+        let (writers, has_kubectl_fields) = metadata.get("managedFields").and_then(|all| writers_in(all)).unzip();
         for name in unwanted {
             metadata.remove(*name);
         }
@@ -88,13 +93,14 @@ impl Object {
         }
         text.push(b'}');
         let text: Arc<str> = str::from_utf8(&text).map_err(serde::de::Error::custom)?.into();
-        Ok(Self { meta: serde_json::from_str(&text[start..end])?, text, whole })
+        let meta = serde_json::from_str(&text[start..end])?;
+        Ok(Self { meta, text, whole, writers, has_kubectl_fields: has_kubectl_fields.unwrap_or_default() })
     }
 
     /// Reads the metadata again from text that [`Object::decode`] made.
     pub fn from_text(text: Arc<str>, whole: bool) -> Self {
         let meta = member(&text, "metadata").and_then(first).map(|(meta, _)| meta).unwrap_or_default();
-        Self { text, meta, whole }
+        Self { text, meta, whole, writers: None, has_kubectl_fields: false }
     }
 
     /// The JSON text at a path; `None` for null.
@@ -142,6 +148,19 @@ impl Object {
     pub fn reference(&self, kind: &Kind) -> ObjectRef {
         ObjectRef::new(kind, self.meta.namespace.as_deref(), &self.meta.name, &self.meta.uid)
     }
+}
+
+/// wopf's entries, and whether kubectl has one. A search for the start of a manager's name may find too much, and
+/// saves parsing the field sets.
+fn writers_in(managed_fields: &RawValue) -> Option<(Arc<str>, bool)> {
+    let names =
+        |text: &RawValue, manager: &str| memchr::memmem::find(text.get().as_bytes(), manager.as_bytes()).is_some();
+    if !names(managed_fields, "\"wopf/") {
+        return None;
+    }
+    let mut entries: Vec<&RawValue> = serde_json::from_str(managed_fields.get()).ok()?;
+    entries.retain(|entry| names(entry, "\"wopf/"));
+    Some((serde_json::to_string(&entries).ok()?.into(), names(managed_fields, "\"kubectl")))
 }
 
 fn append(text: &mut Vec<u8>, name: &str, value: &(impl Serialize + ?Sized), before: u8) -> serde_json::Result<()> {

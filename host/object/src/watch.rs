@@ -1,12 +1,14 @@
 use std::sync::Arc;
 
-use crate::Object;
+use crate::{Object, Version};
 
 /// What the list and watch of one kind report, in order.
 #[derive(Clone, Debug)]
 pub enum WatchEvent {
     ListBegan,
     Listed(Arc<Object>),
+    /// The version that the list shows the kind at. It comes just before `ListEnded`, unless the kind has no list.
+    ListedAt(Version),
     /// Every object that exists has been reported since `ListBegan`, so all others are gone.
     ListEnded,
     /// `Added`, `Changed` and `Deleted` may also come between the items of a list, which then leaves their objects out.
@@ -23,7 +25,7 @@ impl WatchEvent {
     pub fn object(&self) -> Option<&Object> {
         match self {
             Self::Listed(object) | Self::Added(object) | Self::Changed(object) | Self::Deleted(object) => Some(object),
-            Self::ListBegan | Self::ListEnded | Self::Alive | Self::Unavailable(_) => None,
+            Self::ListBegan | Self::ListedAt(_) | Self::ListEnded | Self::Alive | Self::Unavailable(_) => None,
         }
     }
 }

@@ -105,11 +105,9 @@ impl Described {
         let plan =
             Plan::read_manifest(&manifest).and_then(|manifest| Plan::new(name, manifest, &module.digest, &config));
         module.unload();
-        Ok(Loaded {
-            plan: Arc::new(plan.map_err(LoadError::Manifest)?),
-            module: Arc::new(module),
-            config: config.into(),
-        })
+        let mut plan = plan.map_err(LoadError::Manifest)?;
+        plan.returns_children = module.takes_children;
+        Ok(Loaded { plan: Arc::new(plan), module: Arc::new(module), config: config.into() })
     }
 }
 

@@ -8,7 +8,7 @@ use self::{
     exports::wopf::plugin::handlers,
     wopf::plugin::{context, kubernetes, memory, object, types, waits},
 };
-use crate::{Fault, HostCall, Level, guest::Guest};
+use crate::{Fault, HostCall, Level, Several, guest::Guest};
 
 wasmtime::component::bindgen!({
     path: "wit",
@@ -112,6 +112,11 @@ impl kubernetes::Host for Guest {
     async fn emit_event(&mut self, event: String) -> WitResult<()> {
         Ok(self.door.ask(HostCall::EmitEvent(event)).await?)
     }
+
+    async fn read_cached(&mut self, reads: Vec<String>) -> WitResult<Vec<WitResult<Option<String>>>> {
+        let Several(results) = self.door.ask(HostCall::ReadCached(reads)).await?;
+        Ok(results.into_iter().map(|result| Ok(result?)).collect())
+    }
 }
 
 impl object::Host for Guest {
@@ -141,6 +146,24 @@ impl object::Host for Guest {
 
     async fn detach_owned(&mut self, child: String, heir: Option<String>) -> WitResult<()> {
         Ok(self.door.ask(HostCall::DetachOwned { child, heir }).await?)
+    }
+
+    async fn ensure_owned(&mut self, children: Vec<String>, options: String) -> WitResult<Vec<WitResult<String>>> {
+        let Several(results) = self.door.ask(HostCall::EnsureOwned { children, options }).await?;
+        Ok(results.into_iter().map(|result| Ok(result?.unwrap_or_default())).collect())
+    }
+
+    async fn create_owned(&mut self, child: String) -> WitResult<String> {
+        Ok(self.door.ask(HostCall::CreateOwned(child)).await?)
+    }
+
+    async fn list_owned(&mut self, kind: String) -> WitResult<Vec<String>> {
+        let Several(results) = self.door.ask(HostCall::ListOwned(kind)).await?;
+        results.into_iter().map(|result| Ok(result?.unwrap_or_default())).collect()
+    }
+
+    async fn report_status(&mut self, report: String) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::ReportStatus(report)).await?)
     }
 }
 

@@ -53,6 +53,7 @@ pub enum HostCall {
         body: Option<String>,
     },
     EmitEvent(String),
+    ReadCached(Vec<String>),
     Latest,
     UpdateStatus(String),
     ApplyOwned {
@@ -66,6 +67,13 @@ pub enum HostCall {
         child: String,
         heir: Option<String>,
     },
+    EnsureOwned {
+        children: Vec<String>,
+        options: String,
+    },
+    CreateOwned(String),
+    ListOwned(String),
+    ReportStatus(String),
     Sleep(Duration),
     WaitForChange(Option<Duration>),
     MemoGet {
@@ -101,10 +109,18 @@ pub enum HostCall {
 
 impl HostCall {
     /// The texts that the guest has handed over, and that the host holds while the guest waits.
-    pub fn texts(&self) -> [Option<&str>; 3] {
+    pub fn texts(&self) -> impl Iterator<Item = &str> + Clone {
+        let list = match self {
+            Self::ReadCached(list) | Self::EnsureOwned { children: list, .. } => &list[..],
+            _ => &[],
+        };
         let texts = match self {
             Self::EmitEvent(text)
             | Self::UpdateStatus(text)
+            | Self::EnsureOwned { options: text, .. }
+            | Self::CreateOwned(text)
+            | Self::ListOwned(text)
+            | Self::ReportStatus(text)
             | Self::StoreGet(text)
             | Self::StepGet(text)
             | Self::MemoGet { key: text, .. }
@@ -132,6 +148,7 @@ impl HostCall {
             | Self::Random(_)
             | Self::Http { .. }
             | Self::Grow(_)
+            | Self::ReadCached(_)
             | Self::Latest
             | Self::PruneOwned
             | Self::Leftovers
@@ -139,7 +156,7 @@ impl HostCall {
             | Self::Sleep(_)
             | Self::WaitForChange(_) => [None; 3],
         };
-        texts.map(|text| text.map(String::as_str))
+        texts.into_iter().flatten().chain(list).map(String::as_str)
     }
 }
 
@@ -158,16 +175,21 @@ pub enum HostReply {
     Flag(bool),
     Text(String),
     OptionalText(Option<String>),
+    Several(Several),
     Time(Duration),
     Bytes(Vec<u8>),
     Response(PendingResponse),
 }
+
+/// One result for each item of a call. It is `None` only for an object that was read and is absent.
+pub struct Several(pub Vec<HostResult<Option<String>>>);
 
 impl HostReply {
     /// The memory that it holds until the guest has it.
     pub fn bytes(&self) -> usize {
         match self {
             Self::Text(text) | Self::OptionalText(Some(text)) => text.len(),
+            Self::Several(Several(results)) => results.iter().flatten().flatten().map(String::len).sum(),
             Self::Bytes(bytes) => bytes.len(),
             Self::Done(()) | Self::Flag(_) | Self::OptionalText(None) | Self::Time(_) | Self::Response(_) => 0,
         }
@@ -201,6 +223,7 @@ reply_holds!(
     Flag(bool),
     Text(String),
     OptionalText(Option<String>),
+    Several(Several),
     Time(Duration),
     Bytes(Vec<u8>),
     Response(PendingResponse)

@@ -38,7 +38,7 @@ pub use self::{
     component_file::ComponentFile,
     error::{CompileError, LoadError},
     fault::Fault,
-    host::{Answer, Host, HostCall, HostReply, HostResult, Level},
+    host::{Answer, Host, HostCall, HostReply, HostResult, Level, Several},
     http::{HttpBody, HttpError, PendingResponse},
     instance::{Entry, Reply},
     limits::{Limits, MAX_MODULE_BYTES, MAX_TRANSFER},

@@ -2,7 +2,7 @@
 
 use std::{any::Any, pin::pin, sync::Arc};
 
-use wasmtime::component::{Component, Linker};
+use wasmtime::component::{Component, Linker, types::ComponentItem};
 
 use crate::{
     Entry, Fault, Host, Limits, Reply,
@@ -40,6 +40,8 @@ impl Engines {
 pub struct Module {
     /// `sha256:` and the digest of the component.
     pub digest: String,
+    /// It imports a function that returns a child, and so needs more of its children than their metadata.
+    pub takes_children: bool,
     code: Arc<Code>,
     on_demand: Linked,
     engines: Arc<Engines>,
@@ -55,9 +57,10 @@ impl Module {
         code: Arc<Code>,
         component: Component,
     ) -> wasmtime::Result<Self> {
+        let takes_children = imports_any(&component, &["ensure-owned", "list-owned"]);
         let on_demand = Linked::default();
         on_demand.get(&engines.on_demand, || Ok(component))?;
-        Ok(Self { digest, code, on_demand, engines, turn: Arc::default(), typical: Arc::default() })
+        Ok(Self { digest, takes_children, code, on_demand, engines, turn: Arc::default(), typical: Arc::default() })
     }
 
     /// Makes a fresh instance, calls it once and destroys it. `interrupt` ends the call early. The host comes back
@@ -109,6 +112,18 @@ impl Module {
     pub fn unload(&mut self) {
         self.on_demand = Linked::default();
     }
+}
+
+/// A component names only the functions of an interface that its code can reach.
+fn imports_any(component: &Component, functions: &[&str]) -> bool {
+    let (r#type, engine) = (component.component_type(), component.engine());
+    let mut own = r#type.imports(engine).filter(|(name, _)| name.starts_with("wopf:plugin/"));
+    own.any(|(_, import)| match import.ty {
+        ComponentItem::ComponentInstance(interface) => {
+            interface.exports(engine).any(|(name, _)| functions.contains(&name))
+        }
+        _ => false,
+    })
 }
 
 impl Drop for Module {

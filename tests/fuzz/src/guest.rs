@@ -8,7 +8,7 @@ use wopf_decisions::{
     Budget, Handover, Lane, Report, Scheduler, Task,
     plan::Plan,
     state::{self, Edit},
-    writes::{self, Child, EventQueue, Precondition},
+    writes::{self, Child, EventQueue, Placement, Precondition},
 };
 use wopf_object::{Now, Object, WatchEvent};
 
@@ -120,7 +120,7 @@ pub fn status(text: &str) -> Option<()> {
 pub fn child(text: &str) -> Option<()> {
     let mut child = Child::parse(text).ok()?;
     let owner = ObjectRef::new(&kind(), Some("n"), "a", "u");
-    child.place(&owner, true).ok()?;
+    child.place(&owner, Placement { namespaced: true, ..Placement::default() }).ok()?;
     child.attach(&owner, "wopf/p/h", None, &Default::default());
     let metadata = child.body_for(None).parse::<Value>().unwrap()["metadata"].take();
     assert!(metadata["namespace"] == "n" && metadata["ownerReferences"][0]["uid"] == "u");

@@ -87,12 +87,20 @@ fn handler(handler: &Handler) -> Vec<String> {
     let of = if handler.kinds.is_empty() { "the plugin".to_owned() } else { list(&handler.kinds) };
     let mut lines = vec![format!("{}: {} of {of}", handler.id, handler.r#type)];
     let related: Vec<_> = handler.related.iter().flat_map(|related| related.kinds.clone()).collect();
-    for (name, kinds) in [("owns", &handler.owns), ("watches", &handler.watches), ("related", &related)] {
+    for (name, kinds) in [
+        ("owns", &handler.owns),
+        ("owns anywhere", &handler.owns_anywhere),
+        ("reads", &handler.reads),
+        ("watches", &handler.watches),
+        ("related", &related),
+    ] {
         lines.extend((!kinds.is_empty()).then(|| format!("  {name}: {}", list(kinds))));
     }
     for group in [json!(handler.filter), json!(handler.retry), json!(handler)] {
-        let shown_above =
-            |key: &str| ["id", "type", "kinds", "owns", "watches", "related", "filter", "retry"].contains(&key);
+        let shown_above = |key: &str| {
+            ["id", "type", "kinds", "owns", "ownsAnywhere", "reads", "watches", "related", "filter", "retry"]
+                .contains(&key)
+        };
         for (key, value) in group.as_object().into_iter().flatten().filter(|(key, _)| !shown_above(key)) {
             let duration =
                 value.as_u64().filter(|_| DURATIONS.contains(&key.as_str())).map(|millis| Millis(millis).to_string());

@@ -6,7 +6,7 @@ mod subscribers;
 mod watcher;
 
 pub use self::{
-    source::WatchKey,
+    source::{Detail, WatchKey},
     subscribers::{Subscriber, Tagged},
 };
 pub(crate) use self::{subscribers::Member, watcher::Watcher};

@@ -30,8 +30,16 @@ pub struct WatchKey {
     /// Whether this watch takes the objects if the kind turns out to be cluster-scoped. Of a plugin's watches on
     /// one kind in several namespaces, one does.
     pub cluster_scoped: bool,
-    /// False for metadata alone.
-    pub whole: bool,
+    pub detail: Detail,
+}
+
+/// How much of each object is asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Detail {
+    Metadata,
+    /// Lists have whole objects, and events only their metadata.
+    WholeInLists,
+    Whole,
 }
 
 pub(super) struct Source {
@@ -49,12 +57,14 @@ impl Source {
     /// The request for the first page.
     pub fn list_request(&self) -> Request {
         let mut request = Request::new(Verb::List, self.key.kind.clone(), self.key.namespace.as_deref(), None);
-        request.metadata_only = !self.key.whole;
+        request.metadata_only = self.key.detail == Detail::Metadata;
         request
     }
 
     pub async fn open(&self, from: &str) -> Result<Stream, CallError> {
-        self.api.watch(&self.list_request(), from, fastrand::u64(RENEWAL_SECONDS)).await
+        let mut request = self.list_request();
+        request.metadata_only = self.key.detail != Detail::Whole;
+        self.api.watch(&request, from, fastrand::u64(RENEWAL_SECONDS)).await
     }
 
     /// The next event, or `None` when the server ends the watch. Moves `position` on to the event's version.
@@ -68,7 +78,8 @@ impl Source {
         if event.r#type == "ERROR" {
             return Err(refusal(http::StatusCode::INTERNAL_SERVER_ERROR, event.object.get()));
         }
-        let object = Object::decode(&self.key.kind, event.object.get(), self.key.whole).map_err(unreadable)?;
+        let whole = self.key.detail == Detail::Whole;
+        let object = Object::decode(&self.key.kind, event.object.get(), whole).map_err(unreadable)?;
         check_order(position, &object.meta.resource_version)?;
         position.clone_from(&object.meta.resource_version);
         Ok(Some(match event.r#type {

@@ -11,7 +11,7 @@ use std::{
 
 use tokio::sync::mpsc;
 use wopf_contract::CallError;
-use wopf_object::{WatchEvent, backoff, guard_is_off};
+use wopf_object::{Version, WatchEvent, backoff, guard_is_off};
 
 use super::{
     listing::Listing,
@@ -138,6 +138,7 @@ impl Watcher {
         self.has_listed.store(true, Relaxed);
         match end {
             Some(from) => {
+                self.subscribers.send(WatchEvent::ListedAt(Version::of(&from))).await;
                 self.subscribers.send(WatchEvent::ListEnded).await;
                 Ok(WatchState::Watching { from })
             }

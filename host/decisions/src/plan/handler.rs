@@ -33,6 +33,14 @@ pub struct HandlerPlan {
     pub kinds: Vec<Kind>,
     /// The kinds of its children.
     pub owns: Vec<Kind>,
+    /// Those among them whose objects may be cluster-scoped or in another namespace.
+    pub owns_anywhere: Vec<Kind>,
+    /// The kinds that it reads from the cache.
+    pub reads: Vec<Kind>,
+    /// The type of the condition that stands for its last run.
+    pub condition: Option<String>,
+    /// It is no function of the guest. The host deletes the children of the kinds in `owns_anywhere` in its place.
+    pub is_sweep: bool,
     /// The kinds that its mappings watch.
     pub related: Vec<Kind>,
     pub metadata_only: bool,
@@ -73,7 +81,11 @@ impl HandlerPlan {
             id: HandlerId::default(),
             name: handler.id.clone(),
             kinds: handler.kinds.clone(),
-            owns: handler.owns.clone(),
+            owns: handler.owns.iter().chain(&handler.owns_anywhere).cloned().collect(),
+            owns_anywhere: handler.owns_anywhere.clone(),
+            reads: handler.reads.clone(),
+            condition: handler.condition.clone(),
+            is_sweep: false,
             related: handler.related.iter().flat_map(|related| related.kinds.clone()).collect(),
             metadata_only: handler.metadata_only,
             timeout: handler.timeout,
@@ -100,13 +112,28 @@ impl HandlerPlan {
         handler.kinds = related.kinds.clone();
         handler.filter = related.filter.clone();
         handler.metadata_only = related.metadata_only;
+        handler.reads = woken.reads.clone();
         let trigger = Trigger::Mapping { function: related.map.clone() };
         Ok(Self { rules: trigger.rules(), trigger, ..Self::of_handler(&handler, Digest::default())? })
+    }
+
+    /// The delete handler that does for a handler's remote children what the garbage collector does for its others.
+    pub(super) fn of_sweep(owner: &Handler, load: Digest) -> Result<Self, String> {
+        let mut handler = Handler::new(&format!("{}--sweep", owner.id), HandlerType::Delete);
+        handler.kinds = owner.kinds.clone();
+        handler.filter = owner.filter.clone();
+        handler.metadata_only = owner.metadata_only;
+        handler.reads = owner.reads.clone();
+        Ok(Self { owns_anywhere: owner.owns_anywhere.clone(), is_sweep: true, ..Self::of_handler(&handler, load)? })
     }
 
     /// Whether the host can store its named steps with the change or the deletion that it handles.
     pub fn has_steps(&self) -> bool {
         self.rules.is_stateful || (self.rules.holds_finalizer && !self.is_daemon())
+    }
+
+    pub(super) fn watched_kinds(&self) -> impl Iterator<Item = &Kind> {
+        self.kinds.iter().chain(&self.owns).chain(&self.watches).chain(&self.reads)
     }
 
     pub(crate) fn is_daemon(&self) -> bool {

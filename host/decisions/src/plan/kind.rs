@@ -28,6 +28,9 @@ pub struct KindPlan {
     /// Whether its watch carries whole objects. Where labels or annotations select, it carries metadata and the
     /// few that match are read one by one; a server-side selector would hide objects that hold a finalizer.
     pub watch_whole: bool,
+    /// Whether its lists carry whole objects in any case. Only a child's content shows the order of its lists, which
+    /// may have drifted while no host ran.
+    pub list_whole: bool,
     /// Whether any handler needs more than metadata.
     pub fetch_whole: bool,
     /// Whether the host writes finalizers or state to its objects in any case.
@@ -43,6 +46,8 @@ pub struct KindPlan {
     pub(crate) reassesses_after_runs: bool,
     /// Some handler of the plugin has children of this kind.
     pub(crate) is_owned: bool,
+    /// Some handler of the plugin reads this kind from the cache.
+    pub(crate) is_read: bool,
     /// The essence that stored state tracks, and a digest of how that is defined.
     pub(crate) scope: Scope,
     pub(crate) definition: Digest,
@@ -54,7 +59,13 @@ pub struct KindPlan {
 }
 
 impl KindPlan {
-    pub(super) fn new(plugin: &str, all: &[Arc<HandlerPlan>], kind: Option<&Kind>, confined: bool) -> Self {
+    pub(super) fn new(
+        plugin: &str,
+        all: &[Arc<HandlerPlan>],
+        kind: Option<&Kind>,
+        confined: bool,
+        returns_children: bool,
+    ) -> Self {
         let applies = |handler: &&Arc<HandlerPlan>| match kind {
             Some(kind) => covers(&handler.kinds, kind),
             None => handler.kinds.is_empty(),
@@ -62,7 +73,12 @@ impl KindPlan {
         let handlers: Vec<_> = all.iter().filter(applies).cloned().collect();
         let kind = kind.cloned().unwrap_or_default();
         let any = |holds: fn(&HandlerPlan) -> bool| handlers.iter().any(|handler| holds(handler));
-        let mut watched = all.iter().flat_map(|handler| [&handler.kinds, &handler.owns, &handler.watches]);
+        let mut watched = all.iter().flat_map(|handler| handler.watched_kinds());
+        let is_named = watched.any(|named| !named.is_all() && named.covers(&kind));
+        let is_owned = all.iter().any(|handler| covers(&handler.owns, &kind));
+        let is_read = all.iter().any(|handler| covers(&handler.reads, &kind));
+        let is_served = is_read || (is_owned && returns_children);
+        let is_plain_data = is_secret(&kind) || kind == Kind::new("v1", "ConfigMap");
 
         let (mut scope, mut keeps_values) = (Scope::default(), false);
         for handler in &handlers {
@@ -74,14 +90,16 @@ impl KindPlan {
         }
         Self {
             annotation: names::state_annotation(plugin, &kind.kind),
-            watch_whole: any(|handler| handler.needs_whole() && !handler.filter.is_selective()),
+            watch_whole: is_served || any(|handler| handler.needs_whole() && !handler.filter.is_selective()),
+            list_whole: is_owned && is_named && !is_plain_data,
             fetch_whole: any(HandlerPlan::needs_whole),
             writes_metadata: any(|handler| handler.rules.writes_metadata),
             list_may_pause: !any(|handler| handler.rules.must_see_changes),
-            is_named: watched.any(|kinds| names_kind(kinds, &kind)),
+            is_named,
             has_run_handlers: any(|handler| handler.rules.stage == Stage::Run),
             reassesses_after_runs: any(|handler| handler.rules.reassesses),
-            is_owned: all.iter().any(|handler| covers(&handler.owns, &kind)),
+            is_owned,
+            is_read,
             definition: scope.definition(&kind.api_version),
             scope,
             keeps_values,
@@ -89,6 +107,11 @@ impl KindPlan {
             confined,
             kind,
         }
+    }
+
+    /// Whether the cache follows its objects: all of them if it is read, and otherwise the children.
+    pub(crate) fn is_cached(&self) -> bool {
+        self.is_read || self.is_owned
     }
 
     pub(crate) fn handler(&self, slot: SlotId) -> &HandlerPlan {

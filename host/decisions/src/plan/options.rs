@@ -1,8 +1,10 @@
 //! Which options of a handler go together.
 
-use wopf_contract::{Handler, HandlerType, Millis};
+use wopf_contract::{Handler, HandlerType, Kind, Millis};
 
 const MAX_MAPPINGS: usize = 4;
+/// The limit of `metav1.Condition`.
+const MAX_CONDITION_TYPE: usize = 316;
 
 /// The error is a sentence for the plugin's author.
 pub(super) fn check(handler: &Handler) -> Result<(), String> {
@@ -16,12 +18,23 @@ pub(super) fn check(handler: &Handler) -> Result<(), String> {
         return Err(format!("a {type} handler has no option {key}"));
     }
     let whole_plugin = handler.kinds.is_empty();
-    let about_objects = handler.filter != Default::default() || !handler.owns.is_empty() || !handler.related.is_empty();
+    let has_children = !handler.owns.is_empty() || !handler.owns_anywhere.is_empty();
+    let about_objects = handler.filter != Default::default() || has_children || !handler.related.is_empty();
     let scheduled = handler.interval.is_some() || handler.cron.is_some();
     let zero = |millis: Option<Millis>| millis.is_some_and(|millis| millis.0 == 0);
     let faults = [
         (whole_plugin && !matches!(r#type, Reconcile | Timer | Startup | Cleanup), "it names no kind"),
         (whole_plugin && (about_objects || handler.idle.is_some()), "filters, idle, owns and related need a kind"),
+        (
+            whole_plugin && (handler.condition.is_some() || handler.on_generation),
+            "condition and on_generation need a kind",
+        ),
+        (!handler.condition.as_deref().is_none_or(is_condition_type), "a condition's type is a word such as Ready"),
+        (
+            handler.reads.iter().chain(&handler.owns_anywhere).any(Kind::is_all),
+            "reads and owns_anywhere name each kind",
+        ),
+        (handler.no_delete && handler.owns.is_empty(), "no_delete needs owns"),
         (!whole_plugin && !handler.watches.is_empty(), "watches is for handlers without an object; use related"),
         (r#type == Timer && !scheduled && handler.idle.is_none(), "a timer needs an interval, a cron or idle"),
         (handler.interval.is_some() && handler.cron.is_some(), "interval and cron exclude each other"),
@@ -38,4 +51,14 @@ pub(super) fn check(handler: &Handler) -> Result<(), String> {
         ),
     ];
     faults.into_iter().find(|(found, _)| *found).map_or(Ok(()), |(_, fault)| Err(fault.to_owned()))
+}
+
+/// A word, with or without a domain and a slash before it.
+fn is_condition_type(text: &str) -> bool {
+    let is_word = |word: &str| {
+        word.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && word.ends_with(|c: char| c.is_ascii_alphanumeric())
+            && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    text.len() <= MAX_CONDITION_TYPE && text.splitn(2, '/').all(is_word)
 }

@@ -7,7 +7,7 @@ use wopf_contract::{Kind, MANIFEST_FORMAT, Manifest, Permissions};
 use wopf_object::{Digest, guard_is_off};
 
 use super::{
-    HandlerId, HandlerPlan, KindPlan, PlanError,
+    HandlerId, HandlerPlan, KindPlan, PlanError, covers,
     error::{MAX_HANDLERS, MAX_KINDS},
     rights::{self, Rights},
 };
@@ -19,6 +19,8 @@ pub struct Plan {
     pub name: String,
     pub manifest: Manifest,
     pub permissions: Permissions,
+    /// Whether its code can be given the bodies of its children. They are then watched whole, and cached.
+    pub returns_children: bool,
     pub(crate) finalizer: String,
     /// A digest of the module and its config. When it changes, stored failures no longer stand.
     pub(crate) load: Digest,
@@ -54,6 +56,7 @@ impl Plan {
             name: name.to_owned(),
             handlers: compile_handlers(&manifest, load)?,
             permissions: Permissions::of(&manifest).map_err(PlanError::Name)?,
+            returns_children: false,
             finalizer: names::finalizer(name),
             load,
             manifest,
@@ -71,13 +74,24 @@ impl Plan {
         self.handlers().find(|handler| handler.name == name && !handler.is_mapping())
     }
 
+    /// The ids in the manifest, and those of the sweeps.
+    pub fn handler_names(&self) -> impl Iterator<Item = &str> {
+        self.handlers().filter(|handler| !handler.is_mapping()).map(|handler| handler.name.as_str())
+    }
+
     pub(crate) fn handlers(&self) -> impl Iterator<Item = &HandlerPlan> {
         self.handlers.iter().map(|handler| &**handler)
     }
 
     /// Every kind that must be watched. It may hold [`Kind::all`].
     pub fn watched_kinds(&self) -> BTreeSet<&Kind> {
-        self.handlers().flat_map(|handler| handler.kinds.iter().chain(&handler.owns).chain(&handler.watches)).collect()
+        self.handlers().flat_map(HandlerPlan::watched_kinds).collect()
+    }
+
+    /// Whether the scheduler must hear of the handlers' writes to this kind.
+    pub fn follows_writes_to(&self, kind: &Kind) -> bool {
+        self.handlers()
+            .any(|handler| [&handler.owns, &handler.reads, &handler.related].iter().any(|of| covers(of, kind)))
     }
 
     /// Whether the host puts finalizers or state on objects without being asked to by a handler.
@@ -92,7 +106,7 @@ impl Plan {
 
     /// With `None`, the plan for the plugin as a whole. It is `confined` if the deployer has named its namespaces.
     pub(crate) fn for_kind(&self, kind: Option<&Kind>, confined: bool) -> KindPlan {
-        KindPlan::new(&self.name, &self.handlers, kind, confined)
+        KindPlan::new(&self.name, &self.handlers, kind, confined, self.returns_children)
     }
 
     fn check_kinds(&self) -> Result<(), PlanError> {
@@ -134,6 +148,11 @@ fn compile_handlers(manifest: &Manifest, load: Digest) -> Result<Vec<Arc<Handler
         for related in &handler.related {
             compiled.push(HandlerPlan::of_mapping(handler, related).map_err(refusal)?);
         }
+    }
+    // Sweeps come after the plugin's own delete handlers, which may still need the children.
+    for handler in manifest.handlers.iter().filter(|handler| !handler.owns_anywhere.is_empty()) {
+        let refusal = |why| PlanError::Handler { id: handler.id.clone(), why };
+        compiled.push(HandlerPlan::of_sweep(handler, load).map_err(refusal)?);
     }
     // An object is indexed before its handlers read what a mapping would wake them for.
     compiled.sort_by_key(|handler| handler.rules.stage);

@@ -135,6 +135,7 @@ fn is_bookkeeping(name: &str, all: &BTreeMap<String, String>) -> bool {
     };
     name.starts_with(names::STATE_PREFIX)
         || name.starts_with(names::APPLIED_PREFIX)
+        || name.starts_with(names::CONTENT_PREFIX)
         || name == names::OWNED_BY
         || name.starts_with("kapp.k14s.io/original")
         || SNAPSHOT_ANNOTATIONS.contains(&name)

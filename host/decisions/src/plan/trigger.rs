@@ -11,9 +11,11 @@ use super::{Scope, Stage, cron::Cron};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Trigger {
-    /// Runs at start, on every change, and `interval` after its last run.
+    /// Runs at start, on every change, and `interval` after its last run. With `on_generation`, an edit that leaves the
+    /// generation as it is does not count.
     Reconcile {
         interval: Option<Millis>,
+        on_generation: bool,
     },
     Timer(TimerPlan),
     /// Runs for as long as it likes while its object matches. With `once`, having returned is stored on the object.
@@ -170,7 +172,9 @@ impl Trigger {
     /// The handler's options must have been checked. The error is a sentence for the plugin's author.
     pub(super) fn of(handler: &Handler) -> Result<Self, String> {
         Ok(match handler.r#type {
-            HandlerType::Reconcile => Self::Reconcile { interval: handler.interval },
+            HandlerType::Reconcile => {
+                Self::Reconcile { interval: handler.interval, on_generation: handler.on_generation }
+            }
             HandlerType::Timer => Self::Timer(TimerPlan {
                 schedule: Schedule::of(handler)?,
                 initial_delay: handler.initial_delay,

@@ -34,6 +34,8 @@ pub(crate) struct Record {
     list: u32,
     /// It came with its table's first list.
     existed_at_start: bool,
+    /// It was deleted with `--cascade=orphan`. The finalizer that shows this is soon removed.
+    orphans_children: bool,
     body: Option<Body>,
     slots: Box<[Slot]>,
     job: Option<ActiveJob>,
@@ -98,6 +100,7 @@ impl Record {
             watched: Version::default(),
             list: 0,
             existed_at_start: true,
+            orphans_children: false,
             body: None,
             slots: slots.into(),
             job: None,
@@ -171,6 +174,14 @@ impl Record {
         self.existed_at_start
     }
 
+    pub(super) fn orphans_children(&self) -> bool {
+        self.orphans_children
+    }
+
+    pub(super) fn note_propagation(&mut self, object: &Object) {
+        self.orphans_children |= object.is_deleting() && object.meta.finalizers.iter().any(|name| name == "orphan");
+    }
+
     pub(super) fn set_deleting(&mut self, is_deleting: bool) {
         if let Some(known) = self.life.known() {
             self.life = if is_deleting { Life::Deleting(known) } else { Life::Live(known) };
@@ -225,7 +236,7 @@ impl Record {
         }
     }
 
-    pub(super) fn version(&self) -> Version {
+    pub fn version(&self) -> Version {
         self.version
     }
 

@@ -41,6 +41,7 @@ fn check_slot(slot: &Slot, handler: &HandlerPlan) {
         Progress::Change(_) => handler.rules.is_stateful,
         Progress::Baseline(_) => matches!(trigger, Trigger::Update { baseline: Baseline::InMemory, .. }),
         Progress::FirstStart(_) => matches!(trigger, Trigger::Timer(_)),
+        Progress::Generation(_) => matches!(trigger, Trigger::Reconcile { on_generation: true, .. }),
         Progress::EventSeen => matches!(trigger, Trigger::Event),
     };
     assert!(has_fitting_progress, "{name} has the progress of another trigger");

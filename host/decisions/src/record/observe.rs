@@ -34,6 +34,7 @@ pub(crate) fn watched(update: &mut RecordUpdate, object: &Object, body: Body, li
     // An event that overtakes a list stands in for the object's item in it.
     let is_first_news = is_list_item || record.list() != list;
     record.set_watched(version, list);
+    record.note_propagation(object);
 
     if record.is_gone() {
         record.revive();
@@ -57,6 +58,7 @@ pub(crate) fn seen_by_handler(update: &mut RecordUpdate, object: &Object, body: 
 /// Makes this the record's version and body, and assesses it.
 pub(super) fn take_version(update: &mut RecordUpdate, object: &Object, body: Body) {
     let version = object.version();
+    update.record.note_propagation(object);
     if version != update.record.version() {
         update.end_backoff(Retried::Api);
         update.record.set_version(version);
@@ -72,6 +74,11 @@ pub(super) fn take_version(update: &mut RecordUpdate, object: &Object, body: Bod
     if update.record.is_stale() {
         assess(update, object);
     }
+}
+
+/// Gives a record the body of its version back, which the cache has kept for it.
+pub(crate) fn restore_body(update: &mut RecordUpdate, body: Body) {
+    update.record.set_body(Some(body));
 }
 
 /// Before the object is dropped without having been deleted, so that no handler hears of a deletion.

@@ -21,7 +21,7 @@ pub(super) fn await_first_run(update: &mut RecordUpdate, slot: SlotId, timer: &T
 /// After a successful run. A handler that has no period is idle from then on.
 pub(super) fn await_next_period(update: &mut RecordUpdate, slot: SlotId) {
     let next = match &update.kind.handler(slot).trigger {
-        Trigger::Reconcile { interval } => interval.map(|Millis(interval)| update.after(interval)),
+        Trigger::Reconcile { interval, .. } => interval.map(|Millis(interval)| update.after(interval)),
         Trigger::Timer(timer) => next_of_timer(update, slot, &timer.schedule),
         Trigger::Daemon { .. }
         | Trigger::Create

@@ -2,7 +2,7 @@
 
 use super::{Filtering, Health, Phase, RecordUpdate, Slot, rotation};
 use crate::{
-    Budget, Fraction, Reach,
+    Body, Budget, Fraction, Reach,
     plan::Stage,
     queue::{Class, Lane, Place, Turn},
 };
@@ -11,7 +11,8 @@ use crate::{
 const DUE_SOON: u64 = 30_000;
 
 /// `ended` is the turn of the job that this update has finished, if any. It may go on with the record's next job.
-pub(crate) fn requeue(update: &mut RecordUpdate, ended: Option<Turn>, budget: &Budget) {
+/// Returns the body, if the record drops it now.
+pub(crate) fn requeue(update: &mut RecordUpdate, ended: Option<Turn>, budget: &Budget) -> Option<Body> {
     rotation::end_if_idle(update);
     for lane in Lane::ALL {
         let (need, class) = (update.view().need(lane), update.record.class(lane));
@@ -19,7 +20,9 @@ pub(crate) fn requeue(update: &mut RecordUpdate, ended: Option<Turn>, budget: &B
         update.queue.update(update.key, lane, update.record.place_mut(lane), need, class, ended, update.now);
     }
     update.record.set_health(health(update));
+    let mut dropped = None;
     if !keeps_body(update, budget) {
+        dropped = update.record.body().cloned();
         update.record.set_body(None);
     }
     // Before the handlers run, a listed object stays in the backlog although it has no work yet.
@@ -29,6 +32,7 @@ pub(crate) fn requeue(update: &mut RecordUpdate, ended: Option<Turn>, budget: &B
         }
     }
     update.record.shrink();
+    dropped
 }
 
 fn keeps_body(update: &RecordUpdate, budget: &Budget) -> bool {

@@ -34,6 +34,8 @@ pub(crate) enum Progress {
     Baseline(Digest),
     /// The monotonic time at which a timer first ran. At a fixed rate, later runs are aligned to it.
     FirstStart(u64),
+    /// The generation that a reconcile last ran on, if only a new one is to run it.
+    Generation(i64),
     /// An event handler has been told of this object, so further events are changes.
     EventSeen,
 }

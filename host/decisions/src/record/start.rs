@@ -163,6 +163,11 @@ fn prepare(update: &mut RecordUpdate, slot: SlotId, call: &mut Call) -> Option<S
             changes::describe(id, first_attempt, Reason::Changed, &mut call.cause);
             return Some(essence.map_or(Subject::Object, Subject::Essence));
         }
+        Trigger::Delete(_) if handler.is_sweep && update.record.orphans_children() => {
+            update.enter(slot, Phase::Done);
+            update.record.mark_stale();
+            return None;
+        }
         Trigger::Delete(_) => {
             let (reason, occasion) = if update.record.is_deleting() {
                 (Reason::Deleted, "deleted".to_owned())
@@ -194,6 +199,10 @@ fn prepare(update: &mut RecordUpdate, slot: SlotId, call: &mut Call) -> Option<S
                 update.enter(slot, Phase::Off);
                 return None;
             }
+        }
+        Trigger::Reconcile { on_generation: true, .. } => {
+            let generation = call.body.as_ref().and_then(Body::generation);
+            update.slot_mut(slot).set_progress(generation.map_or(Progress::None, Progress::Generation));
         }
         Trigger::Reconcile { .. } | Trigger::Resume | Trigger::Startup | Trigger::Cleanup => {}
     }

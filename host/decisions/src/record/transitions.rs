@@ -2,7 +2,7 @@
 
 use super::{Filtering, Phase, Progress, RecordUpdate, matching::Match, periods, when};
 use crate::{
-    DaemonId, Effect, Key,
+    Body, DaemonId, Effect, Key,
     plan::{HandlerPlan, SlotId, Stage, TimerPlan, Trigger},
     queue::{Class, Lane},
     timers::{Retried, TimerId},
@@ -96,6 +96,10 @@ pub(super) fn follow_version(update: &mut RecordUpdate, slot: SlotId) {
         return;
     }
     update.slot_mut(slot).set_seen(version);
+    let generation = update.record.body().filter(|body| body.version() == version).and_then(Body::generation);
+    if generation.is_some_and(|generation| update.slot(slot).progress() == Progress::Generation(generation)) {
+        return;
+    }
     update.slot_mut(slot).reset_attempts();
     if matches!(phase, Phase::Off | Phase::Done) {
         return;

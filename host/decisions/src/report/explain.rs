@@ -55,6 +55,9 @@ fn mismatch(handler: &HandlerPlan, kind: &Kind, watched: Option<&KindPlan>, obje
             "it is not for this kind, but a mapping may wake it for a change here"
         }
         (false, _) if covers(&handler.owns, kind) => "it is not for this kind, but may own this object",
+        (false, _) if covers(&handler.reads, kind) => {
+            "it is not for this kind, but runs again if it has read this object"
+        }
         (false, _) => "it is not for this kind",
         (true, None) => "the host does not watch this namespace",
         (true, Some(plan)) if !plan.reaches(handler, object) => {

@@ -1,6 +1,8 @@
 //! The scheduler of one plugin. It routes each input to the components, which decide, and carries their answers
 //! from one record to another.
 
+mod caching;
+mod calls;
 #[cfg(test)]
 mod tests;
 
@@ -9,17 +11,20 @@ use std::{
     sync::Arc,
 };
 
-use wopf_contract::{CallError, Kind, ObjectRef};
-use wopf_object::{Digest, Now, Object, Uid, Version, WatchEvent, guard_is_off};
+use wopf_contract::Kind;
+use wopf_object::{Now, Object, WatchEvent, guard_is_off};
 
+pub use self::calls::ChildStanding;
 use crate::{
-    Body, Budget, Effect, Handover, Job, Key, KnownChild, Memo, Report, TableId, Ticket, Verdict, backpressure,
+    Body, Budget, Effect, Handover, Job, Key, Memo, Report, TableId, Ticket, Verdict, backpressure,
+    cache::Cache,
     children::{Children, OwnerWake},
     corrections::{AfterRun, Corrections, Remedy},
-    index::{self, Among, Indexes, Scan},
+    dependencies::Dependencies,
+    index::Indexes,
     job::Effects,
-    key::{FullName, RelatedChange},
-    plan::{HandlerId, HandlerPlan, KindPlan, Plan, Stage, Trigger, covers},
+    key::FullName,
+    plan::{HandlerId, HandlerPlan, KindPlan, Plan, Stage, covers},
     queue::{Lane, Queue, Turn, Waiting},
     record::{
         Filtering, MappedWake, Record, RecordUpdate, RecordView, Records, Slot, assess, finish, invariants, observe,
@@ -57,6 +62,8 @@ pub struct Scheduler {
     timers: Timers,
     indexes: Indexes,
     children: Children,
+    cache: Cache,
+    dependencies: Dependencies,
     corrections: Corrections,
     memo: Memo,
     /// What the plugin's previous version left, until the tables that it is for are there.
@@ -97,6 +104,8 @@ impl Scheduler {
             timers: Timers::default(),
             indexes: Indexes::new(budget.clone()),
             children: Children::default(),
+            cache: Cache::new(budget.clone()),
+            dependencies: Dependencies::new(budget.clone()),
             corrections: Corrections::default(),
             memo: Memo::new(budget.clone()),
             handover,
@@ -156,10 +165,11 @@ impl Scheduler {
 impl Scheduler {
     pub fn handle_watch(&mut self, table: TableId, event: &WatchEvent, now: Now) {
         match event {
-            WatchEvent::Alive => {}
+            WatchEvent::Alive => self.tables.get_mut(table).set_available(),
             WatchEvent::Unavailable(why) => self.tables.get_mut(table).set_unavailable(why),
             WatchEvent::ListBegan => self.tables.get_mut(table).begin_list(),
             WatchEvent::Listed(object) => self.route_present(table, object, event, now),
+            WatchEvent::ListedAt(version) => self.tables.get_mut(table).set_version(*version),
             WatchEvent::ListEnded => self.route_list_end(table, now),
             WatchEvent::Added(object) | WatchEvent::Changed(object) => {
                 self.tables.get_mut(table).set_version(object.version());
@@ -170,6 +180,7 @@ impl Scheduler {
                 self.tables.get_mut(table).set_version(object.version());
                 let wakes = self.children.handle_gone(Key::of(table, object));
                 self.wake_owners(wakes, table, now);
+                self.uncache(table, object, now);
                 self.route_gone(Key::of(table, object), Some(object), now);
                 self.wake_plugin(table, now);
             }
@@ -186,6 +197,7 @@ impl Scheduler {
         let verdict =
             self.update_after(key, ended, now, |update| finish::finish_job(update, ticket, report, body)).flatten();
         if let (Some(handler), Some(verdict)) = (ran, &verdict) {
+            self.dependencies.finish_run((key, handler), matches!(verdict, Verdict::Done | Verdict::Again));
             self.correct_after_run(key, handler, verdict, now);
         }
         self.advance_stage(now);
@@ -194,6 +206,7 @@ impl Scheduler {
 
     pub fn handle_timeout(&mut self, now: Now) {
         self.memo.expire(now);
+        self.cache.handle_timeout(self.stage < Stage::Run || self.queue.has_backlog(), now);
         while let Some((key, timer)) = self.timers.pop_due(now) {
             self.update(key, now, |update| transitions::timer_fired(update, timer));
         }
@@ -221,7 +234,13 @@ impl Scheduler {
             && let Some(key) = self.queue.next(lane)
         {
             let kind = self.tables.plan(key.table).clone();
-            job = self.update(key, now, |update| start::start_job(update, lane, &kind))?;
+            let cached = self.cached_body(key);
+            job = self.update(key, now, |update| {
+                if let Some(body) = cached {
+                    observe::restore_body(update, body);
+                }
+                start::start_job(update, lane, &kind)
+            })?;
         }
         self.advance_stage(now);
         job
@@ -237,71 +256,12 @@ impl Scheduler {
 
     /// The milliseconds until [`Scheduler::handle_timeout`] has something to do.
     pub fn poll_timeout(&self, now: Now) -> Option<u64> {
-        self.timers.next(now).into_iter().chain(self.memo.next_expiry(now)).min()
+        [self.timers.next(now), self.memo.next_expiry(now), self.cache.next_timeout(now)].into_iter().flatten().min()
     }
 
     /// Backpressure for a list: true while more of its objects would only wait, and take memory while they do.
     pub fn should_pause_list(&self) -> bool {
-        backpressure::should_pause_list(self.stage, &self.queue, &self.budget)
-    }
-}
-
-/// What a running call asks or tells. `key` is that of the call's object.
-impl Scheduler {
-    /// The object's latest body, if it is held.
-    pub fn body(&self, key: Key) -> Result<Option<Body>, Gone> {
-        self.records.get_present(key).map(|record| record.body().cloned()).ok_or(Gone)
-    }
-
-    /// Whether one of the plugin's objects has this UID.
-    pub fn has_object(&self, uid: Uid) -> bool {
-        self.tables.possible_keys(uid).any(|key| self.records.get_present(key).is_some())
-    }
-
-    pub fn memo(&mut self) -> &mut Memo {
-        &mut self.memo
-    }
-
-    /// Finds entries of an index. One that has not seen every object gives an error.
-    pub fn look_up(&self, name: &str, among: &Among) -> Result<Scan, CallError> {
-        let index =
-            self.plan.handlers().find(|handler| matches!(handler.trigger, Trigger::Index) && handler.name == name);
-        let index = index.ok_or_else(|| CallError::bad_call(format!("the plugin has no index {name:?}")))?;
-        index::check_complete(index, self.stage, &self.tables)?;
-        Ok(self.indexes.scan(index.id, among))
-    }
-
-    /// The next entries of a lookup as JSON, with commas between them.
-    pub fn next_page(&self, scan: &mut Scan) -> Result<String, CallError> {
-        scan.next_page(|key| Some(self.records.get(key)?.reference(key, &self.tables.plan(key.table).kind)))
-    }
-
-    pub fn children_of(&self, key: Key) -> impl Iterator<Item = KnownChild> {
-        self.children.all_of(key.uid, &self.tables)
-    }
-
-    pub fn child_of(&self, key: Key, child: &ObjectRef) -> Option<KnownChild> {
-        self.children.find(key.uid, child, &self.tables)
-    }
-
-    /// `content` is the digest of what was applied, so that the same is not applied again.
-    pub fn note_child_applied(&mut self, key: Key, kind: &Kind, child: &Object, content: Digest) {
-        self.children.note_applied(key.uid, kind, child, content, &self.tables);
-    }
-
-    /// An apply was refused because `other` has the child's name.
-    pub fn note_name_conflict(&mut self, key: Key, kind: &Kind, other: &Object) {
-        self.children.note_name_conflict(key.uid, kind, other, &self.tables);
-    }
-
-    /// The child is about to be pruned or detached.
-    pub fn note_child_withdrawn(&mut self, key: Key, child: &ObjectRef) {
-        self.children.forget_applied(key.uid, Uid::of(&child.uid), &self.tables);
-    }
-
-    /// The handler has written an object of a related kind, or with no version has deleted it.
-    pub fn note_related_write(&mut self, key: Key, handler: HandlerId, uid: Uid, version: Option<Version>) {
-        self.corrections.note_write(key, handler, RelatedChange { uid, version });
+        backpressure::should_pause_list(self.stage, &self.queue, &self.budget, self.cache.body_bytes())
     }
 }
 
@@ -350,7 +310,10 @@ impl Scheduler {
         let shares =
             survey::Shares { memo: self.memo.bytes_by_owner(), indexes: self.indexes.bytes_by_object(), instances };
         let totals = Owners {
-            records: self.children.bytes() + self.records.name_bytes(),
+            records: self.children.bytes()
+                + self.records.name_bytes()
+                + self.cache.version_bytes()
+                + self.dependencies.bytes(),
             bodies: self.budget.bodies.used(),
             memo: self.memo.bytes(),
             indexes: self.indexes.bytes(),
@@ -370,6 +333,7 @@ impl Scheduler {
     pub fn check_invariants(&self) {
         self.records.check_invariants();
         self.children.check_invariants();
+        self.cache.check_invariants();
         let (mut places, mut timers) = (0, 0);
         for (key, record) in self.records.iter() {
             let view = RecordView { key, record, kind: self.tables.plan(key.table), stage: self.stage };
@@ -401,6 +365,7 @@ impl Scheduler {
         change: impl FnOnce(&mut RecordUpdate) -> T,
     ) -> Option<T> {
         let mut wakes = Vec::new();
+        let mut dropped = None;
         let (result, is_removed) = self.records.modify(key, |record| {
             let mut update = RecordUpdate {
                 key,
@@ -418,7 +383,7 @@ impl Scheduler {
             };
             let result = change(&mut update);
             assess::assess_if_stale(&mut update);
-            requeue::requeue(&mut update, ended, &self.budget);
+            dropped = requeue::requeue(&mut update, ended, &self.budget);
             let is_removed = key != Key::PLUGIN && !update.record.is_needed();
             if is_removed {
                 update.clear_timers();
@@ -426,10 +391,14 @@ impl Scheduler {
             (result, is_removed)
         })?;
         if is_removed {
+            self.forget_cached_body(key);
             self.records.remove(key);
+            self.dependencies.forget(key);
             self.children.forget_owner(key.uid);
             self.corrections.forget(key);
             self.memo.forget(key);
+        } else if let Some(body) = dropped {
+            self.cache_body(key, &body, now);
         }
         for wake in wakes {
             self.wake_mapped(wake, now);
@@ -439,9 +408,13 @@ impl Scheduler {
 
     fn route_present(&mut self, id: TableId, object: &Object, event: &WatchEvent, now: Now) {
         let key = Key::of(id, object);
+        let is_list_item = matches!(event, WatchEvent::Listed(_));
         if self.tables.plan(id).is_owned {
-            let wakes = self.children.handle_present(key, object, self.tables.get(id), &self.plan);
+            let wakes = self.children.handle_present(key, object, is_list_item, self.tables.get(id), &self.plan);
             self.wake_owners(wakes, id, now);
+        }
+        if self.tables.plan(id).is_cached() {
+            self.cache_present(key, object, now);
         }
         let table = self.tables.get(id);
         if self.records.get(key).is_none() {
@@ -452,8 +425,8 @@ impl Scheduler {
             let record = Record::new(object, table.plan().slots().len(), existed_at_start);
             self.records.insert(key, record, table.plan().is_mapped_to());
         }
-        let (body, list, is_list_item) =
-            (Body::charge(&self.budget, object), table.list(), matches!(event, WatchEvent::Listed(_)));
+        self.cache.make_room(Body::size_of(object));
+        let (body, list) = (Body::charge(&self.budget, object), table.list());
         self.update(key, now, |update| observe::watched(update, object, body, list, is_list_item));
     }
 
@@ -475,8 +448,9 @@ impl Scheduler {
         for key in missing.map(|(key, _)| key).collect::<Vec<_>>() {
             self.route_gone(key, None, now);
         }
-        let wakes = self.children.handle_list_end(id, list);
+        let wakes = self.children.handle_list_end(id, self.tables.get(id));
         self.wake_owners(wakes, id, now);
+        self.cache_list_end(id, now);
         if is_relist {
             self.wake_plugin(id, now);
         }
@@ -494,9 +468,14 @@ impl Scheduler {
         for wake in wakes {
             let child = self.tables.plan(table).clone();
             let owns = |handler: &HandlerPlan| covers(&handler.owns, &child.kind);
-            let (OwnerWake::ChildChanged(owner) | OwnerWake::NameFreed(owner)) = wake;
+            let (owner, writer) = match wake {
+                OwnerWake::ChildChanged(owner) | OwnerWake::NameFreed(owner) => (owner, None),
+                OwnerWake::Echo(owner, writer) => (owner, Some(writer)),
+            };
+            let is_woken =
+                |handler: &HandlerPlan| handler.rules.follows_children && owns(handler) && Some(handler.id) != writer;
             for key in self.tables.possible_keys(owner) {
-                self.wake(key, |handler| handler.rules.follows_children && owns(handler), now);
+                self.wake(key, is_woken, now);
                 if let OwnerWake::NameFreed(_) = wake {
                     self.correct(key, owns, Remedy::Certain, now);
                 }

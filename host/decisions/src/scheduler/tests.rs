@@ -3,6 +3,8 @@
 use serde_json::{Value, json};
 use wopf_contract::{Again, Due, FieldValue, Millis, Outcome};
 
+use wopf_object::Version;
+
 use super::*;
 use crate::{Call, Task, state::State};
 

@@ -5,8 +5,16 @@ use serde_json::{Map, Value, json};
 use wopf_contract::{ApplyOptions, CallError, Kind, ObjectRef};
 use wopf_object::{Digest, Object, Uid, guard_is_off};
 
-use super::ownership::{Detachment, Mark, place};
-use crate::{names, plan::is_secret};
+use super::{
+    drift,
+    ownership::{Detachment, Mark, is_remote, place},
+};
+use crate::{Evidence, LastApply, names, plan::is_secret};
+
+/// A generated name is spelled as the server's are: it has no vowels, and fits a label.
+const SUFFIX_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";
+const SUFFIX_LENGTH: usize = 5;
+const MAX_GENERATED_NAME: usize = 63;
 
 /// An object that a handler wants its own object to own.
 #[derive(Debug)]
@@ -14,6 +22,17 @@ pub struct Child {
     /// Its UID is not known yet.
     pub reference: ObjectRef,
     pub(super) body: Value,
+    /// Its status, where that is a subresource. A write of the object does not change it, so it is no part of the content.
+    ignored_status: Option<Value>,
+}
+
+/// What discovery and the handler say of where a child lives.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Placement {
+    pub namespaced: bool,
+    pub has_status_subresource: bool,
+    /// It may be cluster-scoped or in another namespace.
+    pub anywhere: bool,
 }
 
 /// The grounds on which an existing object is written as a child.
@@ -29,25 +48,49 @@ pub enum Taking {
 
 impl Child {
     pub fn parse(json: &str) -> Result<Self, CallError> {
-        let body: Value = serde_json::from_str(json)
-            .map_err(|error| CallError::bad_call(format!("the child is not JSON: {error}")))?;
+        Self::of(read_json(json)?)
+    }
+
+    /// For a child that is created. The host makes the name of one with a `generateName`, since its mark must hold it.
+    /// Also returns whether it did.
+    pub fn parse_new(json: &str, rng: &mut fastrand::Rng) -> Result<(Self, bool), CallError> {
+        let mut body = read_json(json)?;
+        let text = |name: &str| body["metadata"][name].as_str().filter(|text| !text.is_empty());
+        let (None, Some(prefix)) = (text("name"), text("generateName")) else { return Ok((Self::of(body)?, false)) };
+        let mut name = prefix[..prefix.floor_char_boundary(MAX_GENERATED_NAME - SUFFIX_LENGTH)].to_owned();
+        name.extend((0..SUFFIX_LENGTH).map(|_| char::from(SUFFIX_LETTERS[rng.usize(..SUFFIX_LETTERS.len())])));
+        body["metadata"]["name"] = name.into();
+        Ok((Self::of(body)?, true))
+    }
+
+    fn of(body: Value) -> Result<Self, CallError> {
         let text = |pointer| body.pointer(pointer).and_then(Value::as_str);
         let (Some(api_version), Some(kind), Some(name)) = (text("/apiVersion"), text("/kind"), text("/metadata/name"))
         else {
             return Err(CallError::bad_call("a child needs apiVersion, kind and metadata.name"));
         };
         let namespace = text("/metadata/namespace").filter(|namespace| !namespace.is_empty());
-        Ok(Self { reference: ObjectRef::new(&Kind::new(api_version, kind), namespace, name, ""), body })
+        Ok(Self {
+            reference: ObjectRef::new(&Kind::new(api_version, kind), namespace, name, ""),
+            body,
+            ignored_status: None,
+        })
     }
 
     /// Places the child in its owner's namespace, and checks what can be checked without the server.
-    pub fn place(&mut self, owner: &ObjectRef, namespaced: bool) -> Result<(), CallError> {
+    pub fn place(&mut self, owner: &ObjectRef, placement: Placement) -> Result<(), CallError> {
+        let Placement { namespaced, has_status_subresource, anywhere } = placement;
         let child = &mut self.reference;
         child.namespace = child.namespace.take().or_else(|| owner.namespace.clone()).filter(|_| namespaced);
-        if owner.namespace.is_some() && child.namespace != owner.namespace {
+        if is_remote(owner, child) && !anywhere {
             let scope = if namespaced { "" } else { ", and this kind is cluster-scoped" };
-            let message = format!("{owner} cannot own {child}: a child must be in its owner's namespace{scope}");
+            let message = format!(
+                "{owner} cannot own {child}: a child must be in its owner's namespace{scope}; for others, use owns_anywhere and ensure_anywhere"
+            );
             return Err(CallError::new(CallError::NOT_OWNED, message));
+        }
+        if has_status_subresource {
+            self.ignored_status = self.body.as_object_mut().and_then(|body| body.remove("status"));
         }
         if is_secret(&self.reference.to_kind()) {
             self.encode_string_data()?;
@@ -66,18 +109,73 @@ impl Child {
         options: &ApplyOptions,
     ) -> Digest {
         let retainer = retained_by.filter(|other| *other != manager).or(options.retain.then_some(manager));
-        let references = self.owner_references(owner, retainer.is_some());
-        let metadata = json!({"metadata": {
+        self.mark(owner, retainer);
+        self.body["metadata"]["annotations"][names::applied_by(manager)] = manager.into();
+        // The UID keeps equal Secrets of two owners from showing that they are equal.
+        let content = Digest::of([&owner.uid, &self.body.to_string(), &options.undo_kubectl.to_string()]);
+        self.body["metadata"]["annotations"][names::content_of(manager)] = content.to_string().into();
+        content
+    }
+
+    /// The same for a child that is created. It lacks the mark of an apply, so no handler prunes it.
+    pub fn attach_as_new(&mut self, owner: &ObjectRef) {
+        self.mark(owner, None);
+        if let Some(annotations) = self.body["metadata"]["annotations"].as_object_mut() {
+            annotations.retain(|name, _| !name.starts_with(names::APPLIED_PREFIX));
+        }
+    }
+
+    fn mark(&mut self, owner: &ObjectRef, retainer: Option<&str>) {
+        let is_remote = is_remote(owner, &self.reference);
+        let references = self.owner_references(owner, retainer.is_some() || is_remote);
+        let mark = Mark::text(owner, &self.reference, retainer.map(|manager| Detachment::Retain { manager }));
+        // A handler may apply an object that it has read. What the last apply changed must not change the next.
+        let mut metadata = json!({
             "namespace": self.reference.namespace,
-            "annotations": {
-                names::applied_by(manager): manager,
-                names::OWNED_BY: Mark::text(owner, &self.reference, retainer.map(|manager| Detachment::Retain { manager })),
-            },
+            "annotations": {names::OWNED_BY: mark},
             "ownerReferences": (!references.is_empty()).then_some(references),
-            "uid": null, "resourceVersion": null, "managedFields": null, "creationTimestamp": null,
-        }});
-        json_patch::merge(&mut self.body, &metadata);
-        Digest::of([self.body.to_string(), options.undo_kubectl.to_string()])
+            "uid": null, "resourceVersion": null, "generation": null, "managedFields": null, "creationTimestamp": null,
+        });
+        if is_remote {
+            metadata["labels"] = json!({names::OWNER_LABEL: owner.uid});
+        }
+        json_patch::merge(&mut self.body["metadata"], &metadata);
+        if let Some(annotations) = self.body["metadata"]["annotations"].as_object_mut() {
+            annotations.retain(|name, _| !name.starts_with(names::CONTENT_PREFIX));
+        }
+    }
+
+    /// Whether the last apply, of this very content, still stands. `live` is the child's JSON, if that is at hand.
+    pub fn is_unchanged(
+        &self,
+        last: &LastApply,
+        owner: &ObjectRef,
+        live: Option<&str>,
+        options: &ApplyOptions,
+    ) -> bool {
+        match &last.evidence {
+            Evidence::Applied { .. } => true,
+            _ if options.undo_kubectl && last.has_kubectl_fields => false,
+            Evidence::Checked { .. } => true,
+            Evidence::Unchecked(fields) => {
+                let fields = fields.replace(names::OWNER_UID, &owner.uid).parse().unwrap_or_default();
+                let live = live.and_then(|live| live.parse().ok());
+                self.body.as_object().is_some_and(|wanted| drift::is_intact(wanted, &fields, live.as_ref()))
+            }
+        }
+    }
+
+    /// Whether it has a list that could be reordered.
+    pub fn has_order(&self) -> bool {
+        self.body.as_object().is_some_and(drift::has_order)
+    }
+
+    pub fn text(&self) -> String {
+        // A few kinds, such as Node, take a status when they are created.
+        let Some(status) = self.ignored_status.clone() else { return self.body.to_string() };
+        let mut body = self.body.clone();
+        body["status"] = status;
+        body.to_string()
     }
 
     /// Server-side apply does not track `stringData`, so a key that left it would stay in the Secret. It tracks `data`.
@@ -110,7 +208,7 @@ impl Child {
     }
 
     /// The owner's reference, and the others that the body has. An object has one controller, so they cannot be that.
-    fn owner_references(&self, owner: &ObjectRef, retain: bool) -> Vec<Value> {
+    fn owner_references(&self, owner: &ObjectRef, omits_own: bool) -> Vec<Value> {
         let given = self.body["metadata"]["ownerReferences"].as_array().into_iter().flatten();
         let (own, others): (Vec<_>, Vec<_>) = given
             .filter(|reference| reference["uid"].as_str().is_some_and(|uid| !uid.is_empty()))
@@ -120,7 +218,7 @@ impl Child {
             "apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name, "uid": owner.uid,
             "controller": true, "blockOwnerDeletion": blocks,
         });
-        let mut references = Vec::from_iter((!retain).then_some(own));
+        let mut references = Vec::from_iter((!omits_own).then_some(own));
         for mut other in others.into_iter().cloned() {
             if other["controller"] == true {
                 other["controller"] = false.into();
@@ -144,8 +242,12 @@ impl Child {
     /// object makes it fail, so that creating cannot race with someone else's creating.
     pub fn body_for(&mut self, version: Option<&str>) -> String {
         self.body["metadata"]["resourceVersion"] = version.unwrap_or("1").into();
-        self.body.to_string()
+        self.text()
     }
+}
+
+fn read_json(json: &str) -> Result<Value, CallError> {
+    serde_json::from_str(json).map_err(|error| CallError::bad_call(format!("the child is not JSON: {error}")))
 }
 
 impl Taking {

@@ -10,15 +10,18 @@
 mod child;
 mod conditional;
 mod deletes;
+mod drift;
 mod events;
 mod fields;
 mod limiter;
 mod ownership;
 mod precondition;
 mod status;
+mod writer;
 
+pub(crate) use self::writer::Writer;
 pub use self::{
-    child::{Child, Taking},
+    child::{Child, Placement, Taking},
     conditional::conditional_patch,
     deletes::{DeleteLimiter, Doomed},
     events::{EventQueue, PendingEvent},
@@ -26,5 +29,5 @@ pub use self::{
     limiter::WriteLimiter,
     ownership::{Detachment, Origin, Ownership, detach_patch},
     precondition::{Precondition, Tied, tie, tie_create},
-    status::{dropped_fields, status_patch},
+    status::{dropped_fields, own_status_patch, status_patch},
 };

@@ -19,7 +19,7 @@ const MAX_MANAGER_LENGTH: usize = 128;
 pub(super) struct Mark {
     pub owner: String,
     child: String,
-    /// The owner's UID, on a retained child, where it stands in for the owner reference.
+    /// The owner's UID, on a retained or a remote child, where it stands in for the owner reference.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uid: Option<String>,
     /// On a retained child, the field manager of the handler that asked to retain it.
@@ -45,10 +45,16 @@ pub(super) fn place(object: &ObjectRef) -> String {
     format!("{}/{}/{namespace}/{}", object.to_kind().group(), object.kind, object.name)
 }
 
+/// Whether no owner reference can reach from the child to the owner.
+pub(super) fn is_remote(owner: &ObjectRef, child: &ObjectRef) -> bool {
+    owner.namespace.is_some() && child.namespace != owner.namespace
+}
+
 impl Mark {
     pub fn text(owner: &ObjectRef, child: &ObjectRef, detachment: Option<Detachment>) -> String {
         let plain = Self { owner: place(owner), child: place(child), uid: None, handler: None, from: None };
         let mark = match detachment {
+            None if is_remote(owner, child) => Self { uid: Some(owner.uid.clone()), ..plain },
             None => plain,
             Some(Detachment::Retain { manager }) => {
                 Self { uid: Some(owner.uid.clone()), handler: Some(manager.to_owned()), ..plain }
@@ -64,13 +70,12 @@ impl Mark {
         (mark.child == place(&object.reference(kind))).then_some(mark)
     }
 
-    /// The kind and UID of the owner that retains the child. Like an owner reference, a mark cannot reach into another
-    /// namespace.
-    fn retainer(&self, child: &Object) -> Option<(Kind, Uid)> {
+    /// The kind and UID of the owner that the mark names in place of an owner reference, and whether that is remote.
+    fn named_owner(&self, child: &Object) -> Option<(Kind, Uid, bool)> {
         let [group, kind, namespace, _name] = self.owner.split('/').collect::<Vec<_>>()[..] else { return None };
         let is_near = namespace.is_empty() || Some(namespace) == child.meta.namespace.as_deref();
         // Kinds are compared without their version.
-        is_near.then_some((Kind::new(format!("{group}/any"), kind), Uid::of(self.uid.as_deref()?)))
+        Some((Kind::new(format!("{group}/any"), kind), Uid::of(self.uid.as_deref()?), !is_near))
     }
 }
 
@@ -90,6 +95,8 @@ pub enum Origin {
 pub struct Ownership {
     pub owner: Uid,
     pub origin: Origin,
+    /// It is cluster-scoped or in another namespace. That counts only for the kinds in a handler's `owns_anywhere`.
+    pub is_remote: bool,
     /// It has no owner reference, and stays when its owner is deleted.
     pub retained: bool,
     /// The field manager of the handler that retains it, if that handler still applies it.
@@ -105,24 +112,26 @@ impl Ownership {
     /// With the kind of the owner. `None` if the object is nobody's child.
     pub fn of(kind: &Kind, child: &Object) -> Option<(Kind, Self)> {
         let (mark, annotations) = (Mark::on(kind, child), &child.meta.annotations);
-        let (owner_kind, owner) = match child.controller() {
-            Some(controller) => (Kind::new(&controller.api_version, &controller.kind), Uid::of(&controller.uid)),
-            None => mark.as_ref()?.retainer(child)?,
+        let (owner_kind, owner, is_remote) = match child.controller() {
+            Some(controller) => (Kind::new(&controller.api_version, &controller.kind), Uid::of(&controller.uid), false),
+            None => mark.as_ref()?.named_owner(child)?,
         };
         let managers = annotations.iter().filter(|(name, _)| name.starts_with(names::APPLIED_PREFIX));
         let retained_by = mark.as_ref().and_then(|mark| mark.handler.as_deref()).filter(|manager| {
             manager.len() <= MAX_MANAGER_LENGTH && annotations.contains_key(&names::applied_by(manager))
         });
         let exemptions = [annotations, &child.meta.labels].map(|map| map.get(PRUNE_ANNOTATION));
+        let has_retainer = mark.as_ref().is_some_and(|mark| mark.handler.is_some());
         let ownership = Self {
             owner,
+            is_remote,
             retained_by: retained_by.map(Box::from),
             origin: match mark {
                 Some(_) => Origin::Marked,
                 None if annotations.contains_key(names::OWNED_BY) => Origin::Copied,
                 None => Origin::Unmarked,
             },
-            retained: child.controller().is_none(),
+            retained: if is_remote { has_retainer } else { child.controller().is_none() },
             protected: exemptions.into_iter().flatten().any(|value| value != "enabled"),
             terminating: child.is_deleting(),
             managers: managers.map(|(_, manager)| Digest::of([manager])).take(MAX_MANAGERS).collect(),

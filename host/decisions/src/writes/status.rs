@@ -1,6 +1,8 @@
 use serde_json::{Map, Value, json};
-use wopf_contract::{CallError, Path, StatusUpdate, conditions::Touched};
+use wopf_contract::{CallError, Path, StatusUpdate, conditions::Touched, status_replacement};
 use wopf_object::{Now, Object};
+
+use super::writer::Writer;
 
 fn status_of(object: &Object) -> Result<Value, CallError> {
     serde_json::from_str(object.field(&["status"]).unwrap_or("{}"))
@@ -22,6 +24,19 @@ pub fn status_patch(
     let mut after = before.clone();
     json_patch::merge(&mut after, &patch);
     Ok((after != before).then_some(patch))
+}
+
+/// The merge patch that makes `fields` the manager's part of the status, and removes the others that it has set.
+pub fn own_status_patch(
+    object: &Object,
+    fields: &Map<String, Value>,
+    manager: &str,
+) -> Result<Map<String, Value>, CallError> {
+    let mut owned = json!({});
+    for writer in Writer::all_of(object).iter().filter(|writer| writer.manager == manager) {
+        json_patch::merge(&mut owned, &writer.fields().parse().unwrap_or_default());
+    }
+    Ok(status_replacement(&status_of(object)?, fields, &owned["f:status"]))
 }
 
 /// The fields of a status patch that the server accepted and did not store.

@@ -27,6 +27,7 @@ impl Handlers {
         let reconcile = json!({
             "type": "reconcile",
             "owns": Vec::from_iter(rng.bool().then(|| kind(PART))),
+            "reads": Vec::from_iter(rng.bool().then(|| kind(SETTING))),
             "related": Vec::from_iter(rng.bool().then(|| json!({"kinds": [kind(SETTING)], "map": MAPPING}))),
         });
         let timer = json!({"type": "timer", "interval": YEAR, "fixedRate": rng.bool(), "initialDelay": rng.bool().then_some(300)});

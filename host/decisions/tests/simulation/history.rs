@@ -21,6 +21,8 @@ struct Past {
     last: BTreeMap<String, (u64, bool)>,
     /// The server's newest version when its reconcile last began.
     reconciled_at: usize,
+    /// The version of each Setting that its reconcile last read, or `None` for one that was absent.
+    read: BTreeMap<&'static str, Option<usize>>,
     /// Its resume handler has succeeded since the host started.
     resumed: bool,
     succeeded: BTreeSet<String>,
@@ -84,6 +86,10 @@ impl History {
         }
     }
 
+    pub fn read(&mut self, uid: &str, versions: BTreeMap<&'static str, Option<usize>>) {
+        self.of(uid).read = versions;
+    }
+
     pub fn host_wrote(&mut self, handlers: &Handlers, before: &Value, after: &Value) {
         let past = self.of(uid(before));
         past.unsaved &= before["metadata"]["annotations"] == after["metadata"]["annotations"];
@@ -142,10 +148,20 @@ impl History {
                 };
                 assert!(is_content, "{id} has not seen the final content of {}", object["metadata"]["name"]);
                 timers += usize::from(matches!(id, "reconcile" | "timer") && !failed(id));
+                // Its own write does not clear a failure.
+                for (name, read) in past.read.iter().filter(|_| !handler.reads.is_empty() && !failed(id)) {
+                    assert_eq!(
+                        *read,
+                        objects.named(SETTING, name).map(version),
+                        "{id} was not woken for Setting {name}"
+                    );
+                }
                 // A change to a child does not clear a failure, and one to a related object does.
                 let child = objects.named(PART, uid(object)).filter(|_| !handler.owns.is_empty() && !failed(id));
                 let names_it = |other: &&Value| other["kind"] == SETTING && object["metadata"]["name"] == names(other);
-                for other in objects.all().filter(|other| !handler.related.is_empty() && names_it(other)).chain(child) {
+                // One that the handler has written itself does not, if that run has failed.
+                let follows = !handler.related.is_empty() && (handler.reads.is_empty() || !failed(id));
+                for other in objects.all().filter(|other| follows && names_it(other)).chain(child) {
                     assert!(past.reconciled_at >= version(other), "{id} was not woken for {other}");
                 }
             }

@@ -5,14 +5,16 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wopf_contract::{Again, Due, HandlerType, Millis, ObjectRef, Outcome};
 use wopf_decisions::{
-    Budget, Call, Counts, DaemonId, Effect, Handover, HostPatch, Job, Lane, Report, Scheduler, Task, plan::Stage,
+    Budget, Call, Counts, DaemonId, Effect, Handover, HostPatch, Job, Lane, Report, Scheduler, Task, Written,
+    plan::Stage,
 };
-use wopf_object::{Digest, Object, Version};
+use wopf_object::{Object, Version};
 
 use crate::{
     fairness::Fairness,
     handlers::{MAPPING, WHEN, YEAR, when},
     objects::{PART, kind, kind_of, names},
+    reads::Reads,
     watch::Watch,
     world::World,
 };
@@ -25,6 +27,7 @@ pub struct Host {
     jobs: Vec<(Job, Option<Report>)>,
     stopped: Vec<DaemonId>,
     fairness: Fairness,
+    reads: Reads,
 }
 
 /// One of the things that can happen next.
@@ -33,6 +36,7 @@ enum Step {
     Advance { job: usize },
     Begin(Lane),
     Deliver { watch: usize },
+    AnswerRead,
 }
 
 fn decode(object: &Value, whole: bool) -> Object {
@@ -67,8 +71,8 @@ fn applies_to(patch: &HostPatch, object: &Value) -> bool {
 
 impl Host {
     pub fn start(world: &mut World, handover: Handover) -> Self {
-        // With no room, every body is read again.
-        let budget = Budget::alone(if world.rng.u8(..4) == 0 { 0 } else { 1 << 20 });
+        // With no room, every body is read again. With little, the cache drops bodies all the time.
+        let budget = Budget::alone([0, 4096, 1 << 20, 1 << 20][world.rng.usize(..4)]);
         let mut scheduler =
             Scheduler::new(world.handlers.0.clone(), budget.clone(), handover, world.rng.u64(..), world.now);
         let mut watches = Vec::new();
@@ -77,7 +81,15 @@ impl Host {
             watches.push(Watch::new(id, name, plan.watch_whole, &world.objects));
         }
         scheduler.tables_complete(world.now);
-        Self { scheduler, budget, watches, jobs: Vec::new(), stopped: Vec::new(), fairness: Fairness::default() }
+        Self {
+            scheduler,
+            budget,
+            watches,
+            jobs: Vec::new(),
+            stopped: Vec::new(),
+            fairness: Fairness::default(),
+            reads: Reads::default(),
+        }
     }
 
     pub fn relist(&mut self, world: &mut World) {
@@ -127,6 +139,7 @@ impl Host {
             Some(Step::Advance { job }) => self.advance(job, world),
             Some(Step::Begin(lane)) => self.begin(lane, world),
             Some(Step::Deliver { watch }) => self.deliver(watch, world),
+            Some(Step::AnswerRead) => self.reads.deliver(&mut self.scheduler, world),
         }
         self.after_input();
         self.scheduler.check_invariants();
@@ -144,6 +157,7 @@ impl Host {
         let mut steps: Vec<_> = (0..self.jobs.len()).filter(may_end).map(|job| Step::Advance { job }).collect();
         steps.extend(Lane::ALL.into_iter().filter(|lane| self.scheduler.has_work(*lane)).map(Step::Begin));
         steps.extend((0..self.watches.len()).filter(has_news).map(|watch| Step::Deliver { watch }));
+        steps.extend(self.reads.has_answer().then_some(Step::AnswerRead));
         steps
     }
 
@@ -259,7 +273,12 @@ impl Host {
             let part = json!({"metadata": {"ownerReferences": [owner]}, "spec": {"size": world.rng.u8(..2)}});
             let applied = decode(&world.objects.patch(PART, &object.uid, &part), false);
             world.trace(|| format!("  the handler applied its child, version {}", applied.meta.resource_version));
-            self.scheduler.note_child_applied(job.ticket.key, &kind(PART), &applied, Digest::of([part.to_string()]));
+            let (reference, written) =
+                (applied.reference(&kind(PART)), Written::Object { object: applied, is_servable: true });
+            self.scheduler.note_write(job.ticket.key, call.handler, &reference, &written, world.now);
+        }
+        if !handler.reads.is_empty() {
+            self.reads.run(&mut self.scheduler, (job.ticket.key, call.handler), &given(call), world);
         }
         let again = |millis| Outcome::Again(Again { due: Some(Due::After(Millis(millis))), on_change: false });
         let outcome = match () {

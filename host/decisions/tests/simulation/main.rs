@@ -9,6 +9,7 @@ mod handlers;
 mod history;
 mod host;
 mod objects;
+mod reads;
 mod watch;
 mod world;
 

@@ -14,7 +14,7 @@ pub const THING: &str = "Thing";
 pub const GADGET: &str = "Gadget";
 /// The child of a reconcile, which has its owner's UID for a name.
 pub const PART: &str = "Part";
-/// A mapping wakes the reconcile of the objects that it [`names`].
+/// A mapping wakes the reconcile of the objects that it [`names`]. A reconcile may also read and write Settings.
 pub const SETTING: &str = "Setting";
 
 pub fn kind(name: &str) -> Kind {
@@ -75,6 +75,21 @@ impl Objects {
 
     pub fn get(&self, object: &ObjectRef) -> Option<&Value> {
         self.named(&object.kind, &object.name).filter(|found| uid(found) == object.uid)
+    }
+
+    /// Whether a name has had this object, or none, at any time since the server's version was `since`.
+    pub fn was_at_or_after(&self, kind: &str, name: &str, object: Option<&Value>, since: usize) -> bool {
+        let mut states = vec![None];
+        for (position, event) in self.events.iter().enumerate().filter(|(_, event)| event.kind == kind) {
+            let stored: Value = event.text.parse().unwrap();
+            if stored["metadata"]["name"] == name {
+                if position < since {
+                    states.clear();
+                }
+                states.push(Some(stored).filter(|_| !event.is_last));
+            }
+        }
+        states.iter().any(|state| state.as_ref() == object)
     }
 
     /// Creates the object if there is none, and returns it as it was stored. A patch that changes nothing makes no version.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use wopf_decisions::TableId;
-use wopf_object::{Object, WatchEvent};
+use wopf_object::{Object, Version, WatchEvent};
 
 use crate::objects::{Objects, kind, kind_of};
 
@@ -31,7 +31,8 @@ impl Watch {
     pub fn relist(&mut self, objects: &Objects) {
         let items = objects.all().filter(|object| kind_of(object) == self.kind);
         let items = items.map(|object| WatchEvent::Listed(self.decode(&object.to_string()).into()));
-        self.listing = [WatchEvent::ListBegan].into_iter().chain(items).chain([WatchEvent::ListEnded]).collect();
+        let end = [WatchEvent::ListedAt(Version::of(&objects.events.len().to_string())), WatchEvent::ListEnded];
+        self.listing = [WatchEvent::ListBegan].into_iter().chain(items).chain(end).collect();
         self.position = objects.events.len();
     }
 

@@ -29,6 +29,10 @@ pub enum Part {
     Arguments,
     /// The answer to that.
     Reply,
+    /// The parts of that answer that are ready, while others are not.
+    Gathered,
+    /// The status that is to be written when it ends.
+    Report,
     /// The scans of indexes that it has begun.
     Scans,
     /// What has been set aside for it, and no other part has used yet.

@@ -97,6 +97,12 @@ impl Caller {
         self.plugin.scheduler.ask(move |scheduler, now| ask(scheduler, key, now)).await
     }
 
+    /// The same without a result, and without waiting.
+    pub fn tell(&self, tell: impl FnOnce(&mut Scheduler, Key, Now) + Send + 'static) {
+        let key = self.key();
+        self.plugin.scheduler.tell(move |scheduler, now| tell(scheduler, key, now));
+    }
+
     /// If this is a Secret, or a list of them, its values are hidden from now on.
     pub fn note_content(&self, kind: &Kind, json: &str) {
         if is_secret(kind) {

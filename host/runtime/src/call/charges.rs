@@ -20,7 +20,7 @@ const OBJECT_BYTES: usize = 640;
 /// Settles the call before, whose reply the guest has by now. Returns what is still to be paid before this one is answered.
 pub fn begin(tab: &Tab, call: &HostCall) -> Option<usize> {
     tab.release(Part::Reply);
-    let texts = call.texts().into_iter().flatten();
+    let texts = call.texts();
     let length: usize = texts.clone().map(str::len).sum();
     if length <= PREPAID {
         tab.release(Part::Arguments);
@@ -36,6 +36,7 @@ pub fn begin(tab: &Tab, call: &HostCall) -> Option<usize> {
 pub fn with_reply<'a>(tab: &'a Tab, answer: Answer<'a>) -> Answer<'a> {
     let end = |reply: HostResult<HostReply>| {
         tab.release(Part::Arguments);
+        tab.release(Part::Gathered);
         // The guest must grow to take a large reply, and that is where it waits.
         _ = tab.set(Part::Reply, beyond_prepaid(reply.as_ref().map_or(0, HostReply::bytes)));
         reply

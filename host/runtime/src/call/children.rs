@@ -1,262 +1,282 @@
-//! Applying the objects that the handler's object owns.
+//! Applying, creating and listing the objects that the handler's object owns.
 
-use wopf_contract::{ApplyOptions, CallError, ObjectRef, PatchType, Path};
+use std::sync::Arc;
+
+use wopf_contract::{ApplyOptions, CallError, Kind, ObjectRef, Request, Verb};
 use wopf_decisions::{
-    KnownChild,
-    plan::is_secret,
-    writes::{Child, Detachment, ManagedFields, Origin, Taking, detach_patch},
+    ChildStanding, Evidence,
+    plan::covers,
+    writes::{Child, Ownership, Placement},
 };
-use wopf_object::{Object, guard_is_off};
-use wopf_sandbox::HostResult;
+use wopf_object::{Digest, Object, Uid, Version, guard_is_off};
+use wopf_sandbox::{HostResult, Several};
 
 use super::{
+    batch,
     caller::{Caller, parse},
+    child_writes::{self, Reply},
     exchange,
     own_object::gone,
+    pending_write::may_have_taken_effect,
     prune::Pruning,
+    reads,
 };
 
-/// Conflicts in a row before the handler hears of one.
-const ATTEMPTS: u32 = 5;
+/// How often a generated name is made anew when it is taken.
+const NAME_ATTEMPTS: u32 = 8;
 
-/// What the next apply expects under the child's name.
 #[derive(Default)]
-struct Expected {
-    /// `None` for no object.
-    version: Option<String>,
-    /// Why an object that is not the owner's yet is taken.
-    adoption: Option<&'static str>,
+pub struct Children {
+    /// The call has listed its children. What it writes afterwards changes that list, and so must wake it.
+    has_listed: bool,
 }
 
-/// Sends nothing if the same content was applied before, and the child has not changed since.
-pub async fn apply(caller: &Caller, pruning: &mut Pruning, json: String, options: String) -> HostResult<()> {
-    let options: ApplyOptions = parse("options", &options)?;
+/// What the handler is told of an apply.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Feedback {
+    Nothing,
+    /// The child. Unless `wakes`, the write then has no news for the handler.
+    Child {
+        wakes: bool,
+    },
+}
+
+impl Children {
+    pub async fn apply(caller: &Caller, pruning: &mut Pruning, json: String, options: String) -> HostResult<()> {
+        let options: ApplyOptions = parse("options", &options)?;
+        let child = prepare(caller, pruning, json, &options).await?;
+        if options.keep {
+            return Ok(());
+        }
+        bring_up_to_date(caller, child, &options, Feedback::Nothing).await.map(drop)
+    }
+
+    /// Returns each child as it is on the server.
+    pub async fn ensure(
+        &self,
+        caller: &Caller,
+        pruning: &mut Pruning,
+        children: Vec<String>,
+        options: String,
+    ) -> HostResult<Several> {
+        let options: &ApplyOptions = &parse("options", &options)?;
+        batch::check_size(children.len()).inspect_err(|error| pruning.forbid(error.clone()))?;
+        let mut prepared: Vec<HostResult<Child>> = Vec::new();
+        for json in children {
+            let child = prepare(caller, pruning, json, options).await;
+            let is_earlier = |child: &Child| prepared.iter().flatten().any(|other| other.reference == child.reference);
+            let repeated = |child: Child| CallError::bad_call(format!("{} is applied twice", child.reference));
+            let child = child.and_then(|child| if is_earlier(&child) { Err(repeated(child)) } else { Ok(child) });
+            prepared.push(child);
+        }
+        let feedback = Feedback::Child { wakes: self.has_listed };
+        let ensure = |child: HostResult<Child>| async move {
+            let child = child?;
+            let kind = child.reference.to_kind();
+            let live = bring_up_to_date(caller, child, options, feedback).await?.unwrap_or_default();
+            batch::gather(caller, &kind, &live).await?;
+            Ok(Some(String::from(&*live)))
+        };
+        Ok(Several(batch::run(prepared, ensure).await))
+    }
+
+    /// Returns the child as the server has stored it.
+    pub async fn create(caller: &Caller, json: String) -> HostResult<String> {
+        caller.check_may_write()?;
+        let mut attempt = 1;
+        loop {
+            let (child, is_generated) = Child::parse_new(&json, &mut fastrand::Rng::new())?;
+            match create_once(caller, child).await {
+                Err(error) if error.is(CallError::ALREADY_EXISTS) && is_generated && attempt < NAME_ATTEMPTS => {
+                    attempt += 1;
+                }
+                created => return created.map(|created| String::from(&*created.text)),
+            }
+        }
+    }
+
+    pub async fn list(&mut self, caller: &Caller, kind: String) -> HostResult<Several> {
+        let kind: Kind = parse("kind", &kind)?;
+        caller.check_owns(&kind)?;
+        let owner = Uid::of(&caller.subject()?.reference.uid);
+        self.has_listed = true;
+        let mut names = caller.ask(move |scheduler, key, _| scheduler.possible_children(key, &kind)).await??;
+        for name in &mut names {
+            name.uid.clear();
+        }
+        names.sort();
+        names.dedup();
+        let mut children = Vec::new();
+        for child in batch::run(names, |name| read_if_owned(caller, owner, name)).await {
+            children.extend(child?.map(|text| Ok(Some(text))));
+        }
+        Ok(Several(children))
+    }
+}
+
+/// Reads a child's JSON, spares it from pruning, and gives it its namespace.
+async fn prepare(caller: &Caller, pruning: &mut Pruning, json: String, options: &ApplyOptions) -> HostResult<Child> {
     caller.check_may_write()?;
     let owner = &caller.subject()?.reference;
     let parsed = Child::parse(&json);
     drop(json);
     pruning.spare(parsed.as_ref().ok().map(|child| &child.reference), owner);
     let mut child = parsed?;
-    let kind = child.reference.to_kind();
-    caller.check_owns(&kind)?;
-    let namespaced = caller.plugin.api.cluster.resolve(&kind).await?.namespaced;
-    child.place(owner, namespaced)?;
+    let may_be_remote = covers(&caller.handler().owns_anywhere, &child.reference.to_kind());
+    if may_be_remote {
+        pruning.spare_wherever(&child.reference);
+    }
+    if options.anywhere && !may_be_remote {
+        let (handler, kind) = (&caller.handler().name, &child.reference.kind);
+        let message = format!("the handler {handler} does not declare owns_anywhere({kind})");
+        return Err(CallError::new(CallError::UNDECLARED, message));
+    }
+    place(caller, &mut child, options.anywhere || (options.keep && may_be_remote)).await?;
     // Only now is it known whether the namespace in the body counts.
     pruning.spare(Some(&child.reference), owner);
-    if options.keep {
-        return Ok(());
+    if options.anywhere {
+        let reference = child.reference.clone();
+        caller.ask(move |scheduler, _, _| scheduler.check_watched(&reference)).await??;
     }
-    let reference = child.reference.clone();
-    let known = caller.ask(move |scheduler, key, _| scheduler.body(key).map(|_| scheduler.child_of(key, &reference)));
-    let known = known.await?.map_err(|_| gone(caller))?;
-    let retained_by = known.as_ref().and_then(|known| known.ownership.retained_by.as_deref());
-    let content = child.attach(owner, &caller.field_manager(), retained_by, &options);
-    if known.as_ref().is_some_and(|known| known.content == Some(content)) && !guard_is_off("17a") {
-        return Ok(());
-    }
-    let applied = Box::pin(write_child(caller, &mut child, known, &options)).await?;
-    caller.ask(move |scheduler, key, _| scheduler.note_child_applied(key, &kind, &applied, content)).await
+    Ok(child)
 }
 
-/// Applies until the server takes it. Each kind of refusal has its own remedy, so this is no plain retry.
-async fn write_child(
-    caller: &Caller,
-    child: &mut Child,
-    known: Option<KnownChild>,
-    options: &ApplyOptions,
-) -> HostResult<Object> {
-    if !caller.plugin.api.may_block_deletion_of(&caller.subject()?.reference) {
-        child.stop_blocking();
-    }
-    let may_have_string_data =
-        |known: &KnownChild| known.ownership.origin == Origin::Unmarked && is_secret(&known.reference.to_kind());
-    let mut expected = match known {
-        Some(known) if known.ownership.terminating || may_have_string_data(&known) => {
-            examine(caller, child, options).await?
-        }
-        known => Expected { version: known.and_then(|known| known.version.text()), adoption: None },
-    };
-    let mut attempt = 1;
-    let mut has_cleared = false;
-    let mut adopts = false;
-    loop {
-        adopts |= expected.adoption.is_some();
-        let error = match send_child(caller, child, expected.version.as_deref(), adopts, options).await {
-            Ok(applied) => {
-                report_adoption(caller, &child.reference, expected.adoption.take());
-                match complete_apply(caller, child, applied, adopts, options).await {
-                    Ok(completed) => return Ok(completed),
-                    Err(error) => error,
-                }
-            }
-            Err(error) if error.is(CallError::INVALID) && expected.version.is_some() && !has_cleared => {
-                has_cleared = true;
-                expected.version = Some(clear_the_way(caller, child, &expected, error, options).await?);
-                continue;
-            }
-            Err(error) => error,
-        };
-        if error.is(CallError::CONFLICT) && attempt < ATTEMPTS {
-            attempt += 1;
-            expected = examine(caller, child, options).await?;
-        } else if error.is(CallError::FORBIDDEN)
-            && error.message.contains("blockOwnerDeletion")
-            && child.stop_blocking()
-        {
-            report_cannot_block(caller)?;
-        } else {
-            return Err(error);
-        }
-    }
+async fn place(caller: &Caller, child: &mut Child, anywhere: bool) -> HostResult<()> {
+    let kind = child.reference.to_kind();
+    caller.check_owns(&kind)?;
+    let resource = caller.plugin.api.cluster.resolve(&kind).await?;
+    let placement =
+        Placement { namespaced: resource.namespaced, has_status_subresource: resource.has_status(), anywhere };
+    child.place(&caller.subject()?.reference, placement)
 }
 
-async fn send_child(
+/// Sends nothing if the same content was applied before, and the child has not drifted from it.
+async fn bring_up_to_date(
     caller: &Caller,
-    child: &mut Child,
-    version: Option<&str>,
-    adopts: bool,
+    mut child: Child,
     options: &ApplyOptions,
-) -> HostResult<Object> {
-    let mut request = exchange::patch_of(caller, &child.reference, PatchType::Apply);
-    request.force = true;
-    request.metadata_only = !options.undo_kubectl;
-    request.managed_fields = options.undo_kubectl || adopts;
-    exchange::object(caller, &request, Some(child.body_for(version))).await
-}
-
-/// Deals with the fields that other managers hold, which an apply leaves as they are.
-async fn complete_apply(
-    caller: &Caller,
-    child: &Child,
-    mut live: Object,
-    adopts: bool,
-    options: &ApplyOptions,
-) -> HostResult<Object> {
+    feedback: Feedback,
+) -> HostResult<Option<Arc<str>>> {
     let (owner, manager) = (&caller.subject()?.reference, caller.field_manager());
-    let mut request = exchange::patch_of(caller, &child.reference, PatchType::Merge);
-    request.metadata_only = !options.undo_kubectl;
-    request.managed_fields = true;
-    if adopts && let Some(patch) = ManagedFields::of(&live).take_over_patch(&manager) {
-        live = exchange::object(caller, &request, Some(patch.to_string())).await?;
-    }
-    if options.retain && live.meta.owner_references.iter().any(|reference| reference.uid == owner.uid) {
-        let patch = detach_patch(&request.kind, &live, owner, Detachment::Retain { manager: &manager });
-        live = exchange::object(caller, &request, Some(patch.to_string())).await?;
-    }
-    Ok(undo_kubectl(caller, child, &live, options).await?.unwrap_or(live))
-}
+    let wants_body = feedback != Feedback::Nothing;
+    let (reference, manager_digest) = (child.reference.clone(), Digest::of([&manager]));
+    let standing =
+        caller.ask(move |scheduler, key, _| scheduler.child_standing(key, &reference, manager_digest, wants_body));
+    let mut standing = standing.await?.map_err(|_| gone(caller))?;
+    let retained_by = standing.as_ref().and_then(|standing| standing.known.ownership.retained_by.as_deref());
+    let content = child.attach(owner, &manager, retained_by, options);
 
-/// Reads what has the child's name now, and fails unless that may be written.
-async fn examine(caller: &Caller, child: &Child, options: &ApplyOptions) -> HostResult<Expected> {
-    let Some(existing) = exchange::inspect(caller, &child.reference, false).await? else {
-        return Ok(Expected::default());
-    };
-    let (owner, adopt) = (&caller.subject()?.reference, options.adopt);
-    let check = {
-        let (child, existing, owner) = (child.reference.clone(), existing.clone(), owner.clone());
-        caller.ask(move |scheduler, key, _| {
-            let taking = Taking::of(&child, &existing, &owner, adopt, |uid| scheduler.has_object(uid));
-            taking.inspect_err(|_| scheduler.note_name_conflict(key, &child.to_kind(), &existing))
-        })
-    };
-    let adoption = match check.await?? {
-        Taking::Own => None,
-        Taking::Marked => Some("it had no controller, and was marked as this object's child"),
-        Taking::Asked => Some("it had no controller, and the handler asked for it"),
-    };
-    // The child may have just been orphaned by the deletion of this very owner. To adopt it would delete it.
-    if adoption.is_some()
-        && caller.plugin.api.read(&caller.tab, owner, false).await?.is_none_or(|owner| owner.is_deleting())
+    let has_content =
+        |standing: &ChildStanding| standing.last_apply.as_ref().is_some_and(|last| last.content == content);
+    let is_new_content = !standing.as_ref().is_some_and(has_content);
+    if let Some(standing) = standing.as_mut().filter(|_| !is_new_content)
+        && is_unchanged(caller, &child, standing, options, wants_body).await?
     {
-        return Err(CallError::new(CallError::OBJECT_GONE, format!("{owner} is being deleted, and adopts nothing")));
+        return Ok(standing.body.take());
     }
-    let fields = ManagedFields::of(&existing);
-    let former_keys = fields.former_string_data(&caller.field_manager(), child);
-    let version = match former_keys.is_empty() {
-        true => existing.meta.resource_version,
-        false => claim(caller, child, fields, &former_keys).await?,
-    };
-    Ok(Expected { version: Some(version), adoption })
+
+    // Boxed, so that the common case above does not carry the room for a write.
+    Box::pin(async {
+        let expects_echo = is_new_content && feedback == Feedback::Child { wakes: false };
+        if expects_echo {
+            let handler = caller.handler().id;
+            caller.tell(move |scheduler, key, _| scheduler.expect_echo(key, handler, content));
+        }
+        let reply = if wants_body { Reply::Whole } else { Reply::Metadata };
+        let known = standing.map(|standing| standing.known);
+        let written = child_writes::write(caller, &mut child, known, options, reply).await;
+        if expects_echo && written.is_err() {
+            caller.tell(move |scheduler, key, _| scheduler.cancel_echo(key, content));
+        }
+        let applied = written?;
+        let evidence = Evidence::Applied { has_order: child.has_order() };
+        confirm(caller, applied.reference(&child.reference.to_kind()), applied.version(), content, evidence);
+        match reply {
+            Reply::Metadata => Ok(None),
+            Reply::Whole => as_served(caller, &child.reference, applied).await.map(Some),
+        }
+    })
+    .await
 }
 
-/// After the server has refused a child as invalid: deals with fields that are not the handler's and stand in the
-/// way. Returns the version to apply on, or the refusal if there are no such fields.
-async fn clear_the_way(
+/// For a child whose last apply had the same content. With `wants_body`, true also says that the standing has the body.
+async fn is_unchanged(
     caller: &Caller,
     child: &Child,
-    expected: &Expected,
-    refusal: CallError,
+    ChildStanding { known, last_apply, body }: &mut ChildStanding,
     options: &ApplyOptions,
-) -> HostResult<String> {
-    let live = exchange::inspect(caller, &child.reference, true).await?;
-    let Some(live) = live.filter(|live| Some(&live.meta.resource_version) == expected.version.as_ref()) else {
-        return Err(refusal);
+    wants_body: bool,
+) -> HostResult<bool> {
+    // The owner reference of a retained child is taken off by a second write, which a crash may have cut off.
+    let is_settled = !known.ownership.terminating && (known.ownership.retained || !options.retain);
+    let Some(last) = last_apply.as_ref().filter(|_| is_settled && !guard_is_off("17a")) else { return Ok(false) };
+    if wants_body && body.is_none() {
+        let is_known_version = |text: &Arc<str>| Object::from_text(text.clone(), true).version() == known.version;
+        *body = Box::pin(reads::child(caller, &known.reference)).await?.filter(is_known_version);
+        if body.is_none() {
+            return Ok(false);
+        }
+    }
+    if !child.is_unchanged(last, &caller.subject()?.reference, body.as_deref(), options) {
+        return Ok(false);
+    }
+    if let Evidence::Unchecked(_) = last.evidence {
+        let evidence = Evidence::Checked { has_order: child.has_order() };
+        confirm(caller, known.reference.clone(), known.version, last.content, evidence);
+    }
+    Ok(true)
+}
+
+fn confirm(caller: &Caller, child: ObjectRef, version: Version, content: Digest, evidence: Evidence) {
+    let manager = Digest::of([caller.field_manager()]);
+    caller.tell(move |scheduler, key, _| scheduler.confirm_child(key, (&child, version), manager, (content, evidence)));
+}
+
+/// The result of an apply as a GET would give it. After an adoption, it has too little or too much.
+async fn as_served(caller: &Caller, child: &ObjectRef, applied: Object) -> HostResult<Arc<str>> {
+    if applied.whole && applied.field(&["metadata", "managedFields"]).is_none() {
+        return Ok(applied.text);
+    }
+    let deleted = || CallError::new(CallError::CONFLICT, format!("{child} was deleted as soon as it was applied"));
+    reads::child(caller, child).await?.ok_or_else(deleted)
+}
+
+async fn create_once(caller: &Caller, mut child: Child) -> HostResult<Object> {
+    place(caller, &mut child, false).await?;
+    let (owner, reference) = (&caller.subject()?.reference, child.reference.clone());
+    caller.ask(|scheduler, key, _| scheduler.check_present(key)).await?.map_err(|_| gone(caller))?;
+    let mut request = Request::new(Verb::Create, reference.to_kind(), reference.namespace.as_deref(), None);
+    request.field_manager = Some(caller.field_manager());
+    child.attach_as_new(owner);
+
+    set_unconfirmed(caller, reference.clone(), true);
+    let created = loop {
+        if !caller.plugin.api.may_block_deletion_of(owner) {
+            child.stop_blocking();
+        }
+        match exchange::object(caller, &request, Some(child.text())).await {
+            Err(error) if child_writes::gives_up_blocking(caller, &mut child, &error)? => {}
+            created => break created,
+        }
     };
-    let fields = ManagedFields::of(&live);
-    let leftovers = fields.left_by_former_type(&refusal, child);
-    if !leftovers.is_empty() {
-        return claim(caller, child, fields, &leftovers).await;
+    if !created.as_ref().is_err_and(may_have_taken_effect) {
+        set_unconfirmed(caller, reference, false);
     }
-    // What kubectl wrote to an object that is not adopted yet is all of its content.
-    if expected.adoption.is_none()
-        && let Ok(Some(undone)) = undo_kubectl(caller, child, &live, options).await
-    {
-        return Ok(undone.meta.resource_version);
-    }
-    Err(refusal)
+    created
 }
 
-/// Makes the next apply remove these fields, and returns the child's new version.
-async fn claim(caller: &Caller, child: &Child, fields: ManagedFields, paths: &[Path]) -> HostResult<String> {
-    let patch = fields.claim_patch(&caller.field_manager(), paths);
-    let claimed = exchange::object(
-        caller,
-        &exchange::patch_of(caller, &child.reference, PatchType::Merge),
-        Some(patch.to_string()),
-    )
-    .await?;
-    Ok(claimed.meta.resource_version)
+fn set_unconfirmed(caller: &Caller, child: ObjectRef, is_unconfirmed: bool) {
+    caller.tell(move |scheduler, key, _| scheduler.set_child_unconfirmed(key, child, is_unconfirmed));
 }
 
-/// If the handler asked for it, removes what kubectl has added. `None` if there is nothing to remove.
-async fn undo_kubectl(
-    caller: &Caller,
-    child: &Child,
-    live: &Object,
-    options: &ApplyOptions,
-) -> HostResult<Option<Object>> {
-    let found = options.undo_kubectl.then(|| ManagedFields::of(live).undo_kubectl_patch()).flatten();
-    let Some((patch, pointers)) = found else { return Ok(None) };
-    let (child, pointers) = (&child.reference, pointers.join(", "));
-    let undone =
-        exchange::object(caller, &exchange::patch_of(caller, child, PatchType::Json), Some(patch.to_string())).await;
-    let undone = undone.map_err(|mut error| {
-        error.message = format!("cannot remove what kubectl added ({pointers}): {error}");
-        error
-    })?;
-    // The server puts a default straight back, which is no change.
-    if undone.version() != live.version() {
-        caller.inform("DriftRemoved", format!("removed what kubectl added to {child}: {pointers}"));
+/// The name may have passed to someone else's object since it was last known as a child's.
+async fn read_if_owned(caller: &Caller, owner: Uid, name: ObjectRef) -> HostResult<Option<String>> {
+    let kind = name.to_kind();
+    let Some(text) = reads::child(caller, &name).await? else { return Ok(None) };
+    let ownership = Ownership::of(&kind, &Object::from_text(text.clone(), true));
+    if ownership.is_none_or(|(_, ownership)| ownership.owner != owner) {
+        return Ok(None);
     }
-    Ok(Some(undone))
-}
-
-fn report_adoption(caller: &Caller, child: &ObjectRef, why: Option<&str>) {
-    if let Some(why) = why {
-        caller.inform("Adopted", format!("adopted {child}: {why}"));
-    }
-}
-
-fn report_cannot_block(caller: &Caller) -> HostResult<()> {
-    let owner = &caller.subject()?.reference;
-    caller.plugin.api.note_cannot_block_deletion_of(owner);
-    if caller.plugin.events.is_news(["CannotBlockOwnerDeletion", &owner.kind]) {
-        let message = format!(
-            "the plugin may not update the finalizers of a {}, so its children lack blockOwnerDeletion and a \
-             foreground deletion does not wait for them; apply the RBAC that `wopf manifests` prints, and restart it",
-            owner.kind
-        );
-        caller.warn("CannotBlockOwnerDeletion", &message);
-    }
-    Ok(())
+    batch::gather(caller, &kind, &text).await?;
+    Ok(Some(String::from(&*text)))
 }

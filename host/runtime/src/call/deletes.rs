@@ -3,22 +3,19 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use wopf_contract::{Event, ObjectRef, Request, Verb};
-use wopf_decisions::writes::Doomed;
+use wopf_contract::{CallError, Event, ObjectRef, Request};
+use wopf_decisions::{Written, writes::Doomed};
 use wopf_object::{Digest, Object, text};
 use wopf_sandbox::HostResult;
 
-use super::{caller::Caller, exchange};
+use super::{caller::Caller, exchange, pending_write::note_write};
 use crate::clock;
 
 const MAX_REASON: usize = 1024;
 /// Past this, a call's further deletes may each count as a round of a loop.
 const MAX_LINEAGES: usize = 1024;
-
-pub fn is_delete(request: &Request) -> bool {
-    let evicts = request.verb == Verb::Create && request.subresource.as_deref() == Some("eviction");
-    (request.verb == Verb::Delete || evicts) && !request.dry_run
-}
+/// A call that has found more objects absent cannot delete.
+const MAX_ABSENCES: usize = 1024;
 
 /// What a guest deletes.
 pub enum Target {
@@ -31,12 +28,42 @@ pub enum Target {
 pub struct Deletes {
     /// The lineages of which the call has deleted an object since it began or last waited.
     lineages: BTreeSet<Digest>,
+    /// The objects that the call has taken for absent on the word of the cache alone.
+    absences: BTreeSet<ObjectRef>,
+    /// There were too many of those to keep.
+    has_lost_absences: bool,
 }
 
 impl Deletes {
     /// After a daemon's wait, its deletes count as a new round.
     pub fn end_round(&mut self) {
         self.lineages.clear();
+        self.absences.clear();
+        self.has_lost_absences = false;
+    }
+
+    pub fn note_unconfirmed_absence(&mut self, object: ObjectRef) {
+        if self.absences.len() < MAX_ABSENCES {
+            self.absences.insert(object);
+        } else {
+            self.has_lost_absences |= !self.absences.contains(&object);
+        }
+    }
+
+    /// A watch may be late, so the server must confirm each absence before anything is deleted on its account.
+    pub async fn confirm_absences(&mut self, caller: &Caller) -> HostResult<()> {
+        if self.has_lost_absences {
+            let message = format!("a run that deletes may find {MAX_ABSENCES} objects absent from the cache");
+            return Err(CallError::new(CallError::QUOTA, message));
+        }
+        while let Some(object) = self.absences.first() {
+            if exchange::inspect(caller, object, false).await?.is_some() {
+                let message = format!("nothing is deleted, since {object} was read as absent and does exist");
+                return Err(CallError::new(CallError::CONFLICT, message));
+            }
+            self.absences.pop_first();
+        }
+        Ok(())
     }
 
     pub async fn delete_for_guest(
@@ -69,6 +96,7 @@ impl Deletes {
         body: Option<String>,
         known: Option<Doomed>,
     ) -> HostResult<(String, ObjectRef)> {
+        Box::pin(self.confirm_absences(caller)).await?;
         let namespaced = caller.plugin.api.cluster.resolve(&request.kind).await?.namespaced;
         let (name, uid) = (request.name.as_deref().unwrap_or_default(), request.if_uid.as_deref().unwrap_or_default());
         let mut target = ObjectRef::new(&request.kind, request.namespace.as_deref().filter(|_| namespaced), name, uid);
@@ -87,9 +115,7 @@ impl Deletes {
         }
         let doomed = known.or(object.map(|object| Doomed::of(&request.kind, &object)));
         let doomed = doomed.unwrap_or_else(|| Doomed::named(&target));
-        if let Some(uid) = doomed.uid {
-            exchange::note_write(caller, &request.kind, uid, None).await;
-        }
+        note_write(caller, target.clone(), doomed.uid.map_or(Written::Unknown, Written::Deleted));
         if doomed.lineage != expected.lineage {
             // Only the reply has shown what makes such objects, so the wait comes before the handler's next delete.
             self.pace(caller, &doomed, &target).await;

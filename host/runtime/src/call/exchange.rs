@@ -1,38 +1,66 @@
-//! Sends the requests of a call, and notes what each shows: the values of Secrets, the server's warnings, and writes to
-//! related objects.
+//! Sends the requests of a call, and notes what each shows: the values of Secrets, the server's warnings, and what a
+//! write has done, which the cache must know.
 
-use wopf_contract::{CallError, Event, Kind, ObjectRef, PatchType, Request, Verb};
-use wopf_decisions::plan::covers;
-use wopf_object::{Object, Uid, Version};
+use wopf_cluster::Cluster;
+use wopf_contract::{CallError, Event, ObjectRef, PatchType, Request, Verb};
+use wopf_object::Object;
 use wopf_sandbox::HostResult;
 
-use super::caller::Caller;
+use super::{caller::Caller, pending_write::PendingWrite};
 
 /// Sends a request whose reply is the object.
 pub async fn object(caller: &Caller, request: &Request, body: Option<String>) -> HostResult<Object> {
     let (cluster, warnings) = caller.plugin.api.cluster.collecting_warnings();
     caller.note_content(&request.kind, body.as_deref().unwrap_or_default());
+    let mut pending = PendingWrite::begin(caller, request, body.as_deref()).await?;
     let reply = caller.plugin.api.object_through(&caller.tab, &cluster, request, body).await;
     caller.note_content(&request.kind, reply.as_ref().map_or("", |object| &object.text));
     report_warnings(caller, request, warnings.take());
-    let object = reply?;
-    if !request.verb.reads() && !request.dry_run {
-        note_write(caller, &request.kind, object.uid(), Some(object.version())).await;
+    match &reply {
+        Ok(object) => pending.answered(request, object),
+        Err(error) => pending.failed(error),
     }
-    Ok(object)
+    reply
 }
 
 /// Sends a list, a delete or a request to a subresource.
 pub async fn text(caller: &Caller, request: &Request, body: Option<String>) -> HostResult<String> {
     let (cluster, warnings) = caller.plugin.api.cluster.collecting_warnings();
     let (api, tab) = (&caller.plugin.api, &caller.tab);
+    let mut pending = PendingWrite::begin(caller, request, body.as_deref()).await?;
     let reply = match request.verb {
         Verb::List => Box::pin(api.page(tab, &cluster, request)).await,
         _ => api.send(tab, &cluster, request, |cluster| async move { cluster.request(request, body).await }).await,
     };
     caller.note_content(&request.kind, reply.as_deref().unwrap_or_default());
     report_warnings(caller, request, warnings.take());
+    match &reply {
+        Ok(_) if is_delete(request) => pending.leave_to_sender(),
+        // The reply of a subresource is no version of the object.
+        Ok(_) => {}
+        Err(error) => pending.failed(error),
+    }
     reply
+}
+
+/// Whether it deletes or evicts an object.
+pub fn is_delete(request: &Request) -> bool {
+    let evicts = request.verb == Verb::Create && request.subresource.as_deref() == Some("eviction");
+    (request.verb == Verb::Delete || evicts) && !request.dry_run
+}
+
+/// One page of a list, and the token for the next.
+pub async fn page(caller: &Caller, request: &Request) -> HostResult<(Vec<Object>, Option<String>)> {
+    let api = &caller.plugin.api;
+    let read = |cluster: Cluster| async move {
+        let mut page = cluster.page(request).await?;
+        let mut objects = Vec::new();
+        while let Some(object) = page.next().await? {
+            objects.push(object);
+        }
+        Ok((objects, Some(page.end()?.r#continue).filter(|token| !token.is_empty())))
+    };
+    api.send(&caller.tab, &api.cluster, request, read).await
 }
 
 /// Another object as it is now, with its `managedFields`. `None` if there is none of that name.
@@ -53,14 +81,6 @@ pub fn patch_of(caller: &Caller, object: &ObjectRef, patch_type: PatchType) -> R
     request.field_manager = Some(caller.field_manager());
     request.metadata_only = true;
     request
-}
-
-/// Tells the scheduler of the handler's own write to a related object, so that this does not end its backoff. A delete has no version.
-pub async fn note_write(caller: &Caller, kind: &Kind, uid: Uid, version: Option<Version>) {
-    if covers(&caller.handler().related, kind) {
-        let handler = caller.handler().id;
-        _ = caller.ask(move |scheduler, key, _| scheduler.note_related_write(key, handler, uid, version)).await;
-    }
 }
 
 /// Each warning is logged once, and shown once in each namespace, as an Event on the handler's object.

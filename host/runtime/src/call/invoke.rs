@@ -6,7 +6,7 @@ use tokio::{
     sync::{oneshot, watch},
     time::{Instant, sleep, timeout},
 };
-use wopf_contract::Outcome;
+use wopf_contract::{CallError, Outcome};
 use wopf_decisions::Call;
 use wopf_object::{Version, guard_is_off, text};
 use wopf_sandbox::{Entry, Fault, Reply};
@@ -15,6 +15,8 @@ use super::{
     Signal, Subject,
     caller::{Access, Caller},
     session::Session,
+    status::{self, Ending},
+    sweep,
     waits::Waits,
 };
 use crate::{Plugin, account::Permit, metrics::Stats};
@@ -47,9 +49,12 @@ pub struct Ran {
 
 impl Invocation {
     pub async fn run_handler(self: Box<Self>) -> Ran {
+        if self.plugin.plan.handler(self.call.handler).is_sweep {
+            return Box::pin(self.run_sweep()).await;
+        }
         let (reply, mut session) = self.enter(None).await;
         let reply = reply.and_then(Reply::into_outcome);
-        let faulted = reply.is_err();
+        let (faulted, was_stopped) = (reply.is_err(), matches!(reply, Err(Fault::Grace(_))));
         let mut outcome = reply.unwrap_or_else(|fault| Outcome::retry(fault.to_string()));
         if let Outcome::Done | Outcome::Again(_) = outcome
             && let Err(error) = session.prune_if_asked().await
@@ -59,7 +64,33 @@ impl Invocation {
         if let Outcome::Retry { message, .. } | Outcome::Failed(message) = &mut outcome {
             *message = presentable(&session, std::mem::take(message));
         }
+        let ending = match (faulted, was_stopped) {
+            (_, true) => Ending::Undecided,
+            (true, false) => Ending::Crashed(&outcome),
+            (false, false) => Ending::Returned(&outcome),
+        };
+        if let Err(error) = session.write_report(ending).await
+            && !error.is(CallError::OBJECT_GONE)
+        {
+            // Even a failure that is permanent is retried, or the status would never tell of it.
+            let failure = match &outcome {
+                Outcome::Retry { message, .. } | Outcome::Failed(message) => format!("{message}; "),
+                Outcome::Done | Outcome::Again(_) => String::new(),
+            };
+            outcome = Outcome::retry(presentable(&session, failure + &status::not_written(&error)));
+        }
         Ran { outcome, seen: session.seen(), faulted }
+    }
+
+    /// The host does this handler's work itself, and needs no instance for it.
+    async fn run_sweep(self: Box<Self>) -> Ran {
+        let Self { plugin, call, subject, permit, .. } = *self;
+        let caller = Caller::new(plugin, permit.tab.clone(), call.handler, subject, Access::ReadWrite);
+        let outcome = match sweep::sweep(&caller).await {
+            Ok(()) => Outcome::Done,
+            Err(error) => Outcome::retry(text::shorten(&format!("cannot delete its children: {error}"), MAX_MESSAGE)),
+        };
+        Ran { outcome, seen: call.body.map(|body| body.version()).unwrap_or_default(), faulted: false }
     }
 
     /// Calls an index, mapping or `when` function. Returns its JSON, or its error.

@@ -3,8 +3,10 @@
 //! `invoke` runs the instance. `session` has each `HostCall` paid for through `charges`, and routes it to a capability.
 //! Each of the other files is one capability: it owns the state that it needs, and is given the `Caller`.
 
+mod batch;
 mod caller;
 mod charges;
+mod child_writes;
 mod children;
 mod deletes;
 mod events;
@@ -14,12 +16,15 @@ mod indexes;
 mod invoke;
 mod memo;
 mod own_object;
+mod pending_write;
 mod prune;
+mod reads;
 mod requests;
 mod session;
 mod standalone;
 mod status;
 mod store;
+mod sweep;
 mod waits;
 
 pub use self::standalone::{Query, query};

@@ -54,6 +54,19 @@ impl Pruning {
         }
     }
 
+    /// The same for a child that may be remote. It is spared in the namespace that it names, and in none.
+    pub fn spare_wherever(&mut self, child: &ObjectRef) {
+        if self.spared.len() <= MAX_SPARED {
+            self.spared.insert(identity(child, child.namespace.as_deref()));
+            self.spared.insert(identity(child, None));
+        }
+    }
+
+    /// For when it is not known which children the handler wants.
+    pub fn forbid(&mut self, why: CallError) {
+        self.doubt = Some(why);
+    }
+
     fn spares(&self, child: &ObjectRef) -> bool {
         self.spared.contains(&identity(child, child.namespace.as_deref()))
     }
@@ -104,6 +117,7 @@ impl Pruning {
         let heir: Option<ObjectRef> = heir.map(|heir| parse("heir", &heir)).transpose()?;
         caller.check_may_write()?;
         self.spare(Some(&child), &caller.subject()?.reference);
+        self.spare_wherever(&child);
         caller.check_owns(&child.to_kind())?;
         let retries = ConstantBuilder::new().with_delay(Duration::ZERO).with_max_times(CONFLICT_RETRIES);
         (|| detach_once(caller, &child, heir.as_ref())).retry(retries).when(|error| error.is(CallError::CONFLICT)).await
@@ -132,8 +146,10 @@ impl Pruning {
 /// After a conflict, the evidence is gathered anew.
 async fn prune_child(caller: &Caller, deletes: &mut Deletes, known: KnownChild) -> HostResult<()> {
     let child = known.reference;
-    // The delete names the version that the evidence is from. A child without a mark needs more than the watch has.
-    let mut evidence = (known.ownership.origin != Origin::Unmarked).then_some((known.ownership, known.version));
+    // The delete names the version that the evidence is from. A child without a mark needs more than the watch has,
+    // and so does one that nothing but its mark ties to the owner.
+    let is_enough = known.ownership.origin != Origin::Unmarked && !known.ownership.is_remote;
+    let mut evidence = is_enough.then_some((known.ownership, known.version));
     let mut attempt = 1;
     loop {
         let (ownership, version) = match evidence.take() {
@@ -196,6 +212,7 @@ async fn withdraw(
     ownership: &Ownership,
     version: Version,
 ) -> HostResult<()> {
+    deletes.confirm_absences(caller).await?;
     forget_applied(caller, child).await?;
     if ownership.is_shared() {
         let metadata = json!({"name": child.name, "uid": child.uid, "resourceVersion": version.text()});
@@ -206,6 +223,7 @@ async fn withdraw(
     }
     let owner = caller.subject()?.reference.clone();
     let mut request = Request::about(Verb::Delete, child);
+    caller.plugin.plan.permissions.check(&request)?;
     request.if_uid = Some(child.uid.clone());
     request.if_version = version.text();
     deletes.delete(caller, &request, None, Some(Doomed::child(child, version, &owner.uid))).await?;

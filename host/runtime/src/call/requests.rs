@@ -8,7 +8,7 @@ use wopf_sandbox::HostResult;
 
 use super::{
     caller::{Caller, Subject, parse},
-    deletes::{Deletes, Target, is_delete},
+    deletes::{Deletes, Target},
     exchange,
     own_object::{Need, OwnObject},
 };
@@ -42,7 +42,7 @@ pub async fn send(
             _ => {}
         }
     }
-    if is_delete(&request) {
+    if exchange::is_delete(&request) {
         let target = match subject {
             Some(_) => Target::Own(own.body().map(|body| Doomed::of(&request.kind, &body.parse()))),
             None => Target::Other,

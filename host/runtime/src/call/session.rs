@@ -5,19 +5,20 @@ use std::time::Duration;
 use wopf_contract::{CallError, Cause};
 use wopf_decisions::Call;
 use wopf_object::Version;
-use wopf_sandbox::{Answer, Host, HostCall, HostReply, HostResult, PendingResponse, system};
+use wopf_sandbox::{Answer, Host, HostCall, HostReply, HostResult, PendingResponse, Several, system};
 
 use super::{
     caller::{Caller, parse},
-    charges, children,
+    charges,
+    children::Children,
     deletes::Deletes,
     events,
     indexes::{self, Scans},
     memo,
     own_object::OwnObject,
     prune::Pruning,
-    requests,
-    status::Status,
+    reads, requests,
+    status::{Ending, Status},
     store::{self, Steps},
     waits::{Until, Waits},
 };
@@ -39,6 +40,7 @@ struct Capabilities {
     own: OwnObject,
     status: Status,
     steps: Steps,
+    children: Children,
     pruning: Pruning,
     deletes: Deletes,
     scans: Scans,
@@ -74,7 +76,7 @@ impl Host for Session {
 
 impl Capabilities {
     fn answer(&mut self, call: HostCall) -> Answer<'_> {
-        let Self { caller, cause, own, status, steps, pruning, deletes, scans, outbound, waits } = self;
+        let Self { caller, cause, own, status, steps, children, pruning, deletes, scans, outbound, waits } = self;
         let (caller, plugin) = (&*caller, &caller.plugin);
         match call {
             HostCall::Grow(bytes) => Answer::later(caller.tab.add(Part::Instance, bytes)),
@@ -102,19 +104,26 @@ impl Capabilities {
 
             HostCall::Request { request, body } => later(caller, requests::send(caller, own, deletes, request, body)),
             HostCall::EmitEvent(event) => Answer::now(events::emit(caller, &event)),
+            HostCall::ReadCached(all) => later_each(caller, reads::read_all(caller, deletes, cause.attempt, all)),
+            HostCall::ReportStatus(report) => Answer::now(status.report(caller, &report)),
             HostCall::Latest => later(caller, latest(caller, own, waits.is_some())),
             HostCall::UpdateStatus(update) => later(caller, status.update(caller, own, update)),
-            HostCall::ApplyOwned { child, options } => later(caller, children::apply(caller, pruning, child, options)),
+            HostCall::ApplyOwned { child, options } => later(caller, Children::apply(caller, pruning, child, options)),
+            HostCall::EnsureOwned { children: all, options } => {
+                later_each(caller, children.ensure(caller, pruning, all, options))
+            }
+            HostCall::CreateOwned(child) => later(caller, Children::create(caller, child)),
+            HostCall::ListOwned(kind) => later(caller, children.list(caller, kind)),
             HostCall::PruneOwned => Answer::now(pruning.ask(caller)),
             HostCall::Leftovers => later(caller, pruning.leftovers(caller)),
             HostCall::PruneNow => later(caller, pruning.prune(caller, deletes)),
             HostCall::DetachOwned { child, heir } => later(caller, pruning.detach(caller, child, heir)),
             HostCall::Sleep(duration) => {
-                let wait = wait(caller, outbound, own, deletes, waits, Some(duration), Until::Stop);
+                let wait = wait(caller, outbound, own, status, deletes, waits, (Some(duration), Until::Stop));
                 Answer::later(async { wait.await.map(drop) })
             }
             HostCall::WaitForChange(timeout) => {
-                Answer::later(wait(caller, outbound, own, deletes, waits, timeout, Until::StopOrChange))
+                Answer::later(wait(caller, outbound, own, status, deletes, waits, (timeout, Until::StopOrChange)))
             }
             HostCall::MemoGet { scope, key } => later(caller, memo::get(caller, scope, key)),
             HostCall::MemoSet { scope, key, expect, value, expiry } => {
@@ -137,6 +146,7 @@ impl Session {
             own: OwnObject::new(call.input, call.body),
             status: Status::default(),
             steps: Steps::new(&caller, &call.cause, call.begin),
+            children: Children::default(),
             pruning: Pruning::default(),
             deletes: Deletes::default(),
             scans: Scans::default(),
@@ -167,6 +177,16 @@ impl Session {
         [Part::Instance, Part::Occupied].into_iter().for_each(|part| caller.tab.release(part));
         Box::pin(pruning.prune(caller, deletes)).await
     }
+
+    /// After any run.
+    pub async fn write_report(&mut self, ending: Ending<'_>) -> HostResult<()> {
+        let Capabilities { caller, status, own, .. } = &mut self.capabilities;
+        if !status.has_work(caller) {
+            return Ok(());
+        }
+        [Part::Instance, Part::Occupied].into_iter().for_each(|part| caller.tab.release(part));
+        Box::pin(status.write_report(caller, own, ending)).await
+    }
 }
 
 /// Guests put errors into statuses and logs, so the values of Secrets are hidden before a guest sees one.
@@ -176,6 +196,12 @@ fn later<'a>(
 ) -> Answer<'a> {
     let result = Box::pin(result);
     Answer::later(async { result.await.map_err(|error| caller.hide_secrets_in_error(error)) })
+}
+
+/// The same for a call that has a result for each of its items.
+fn later_each<'a>(caller: &'a Caller, results: impl Future<Output = HostResult<Several>> + Send + 'a) -> Answer<'a> {
+    let hide = |result: HostResult<_>| result.map_err(|error| caller.hide_secrets_in_error(error));
+    later(caller, async move { Ok(Several(results.await?.0.into_iter().map(hide).collect())) })
 }
 
 /// A daemon accounts for what it reads. Other handlers were given one version, and run again for a later one whether
@@ -192,13 +218,17 @@ async fn wait(
     caller: &Caller,
     outbound: &mut Outbound,
     own: &mut OwnObject,
+    status: &mut Status,
     deletes: &mut Deletes,
     waits: &mut Option<Waits>,
-    timeout: Option<Duration>,
-    until: Until,
+    (timeout, until): (Option<Duration>, Until),
 ) -> HostResult<bool> {
     let refusal = || CallError::bad_call("only a daemon can wait; other handlers return, and ask to run again");
     let waits = waits.as_mut().ok_or_else(refusal)?;
+    if status.has_work(caller) {
+        let written = Box::pin(status.write_report(caller, own, Ending::Undecided)).await;
+        written.map_err(|error| caller.hide_secrets_in_error(error))?;
+    }
     waits.weigh(caller, caller.tab.bytes_of(Part::Instance));
     [Part::Input, Part::SetAside].into_iter().for_each(|part| caller.tab.release(part));
     outbound.close_idle();

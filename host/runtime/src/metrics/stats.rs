@@ -54,7 +54,7 @@ struct Requests {
 
 impl Stats {
     pub fn new(plan: &Plan, account: Arc<Account>) -> Self {
-        let ids = plan.manifest.handlers.iter().map(|handler| handler.id.clone());
+        let ids = plan.handler_names().map(str::to_owned);
         Self {
             account,
             ready: Gauge::default(),

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use tokio::sync::{Notify, mpsc};
-use wopf_cluster::{Resource, WatchKey};
+use wopf_cluster::{Detail, Resource, WatchKey};
 use wopf_contract::{CallError, Kind};
 use wopf_object::WatchEvent;
 
@@ -46,7 +46,7 @@ pub async fn follow_kinds(plugin: Arc<Plugin>, found: mpsc::Sender<Discovered>) 
 async fn watch_crds(plugin: &Plugin, changed: &Notify) {
     let (sender, mut events) = mpsc::channel(16);
     let kind = Kind::new("apiextensions.k8s.io/v1", "CustomResourceDefinition");
-    let key = WatchKey { kind, namespace: None, cluster_scoped: true, whole: false };
+    let key = WatchKey { kind, namespace: None, cluster_scoped: true, detail: Detail::Metadata };
     let _subscription = plugin.api.cluster.watch(key, sender);
     while let Some((_, event)) = events.recv().await {
         if matches!(

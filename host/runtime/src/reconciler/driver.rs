@@ -36,7 +36,7 @@ pub struct Driver {
 
     // The inputs.
     events: mpsc::Receiver<Tagged>,
-    asks: mpsc::Receiver<Ask>,
+    asks: mpsc::UnboundedReceiver<Ask>,
     jobs: JoinSet<Finished>,
     stopping: watch::Receiver<bool>,
 }
@@ -87,7 +87,10 @@ impl Driver {
                 () = async { sleep(timer.unwrap_or_default()).await }, if timer.is_some() => {
                     self.scheduler.handle_timeout(clock::now());
                 }
-                Some(ask) = self.asks.recv() => ask(&mut self.scheduler, clock::now()),
+                Some(ask) = self.asks.recv() => {
+                    ask(&mut self.scheduler, clock::now());
+                    self.answer_asks();
+                }
                 Some(kinds) = discovered.recv(), if is_running => {
                     self.watches.follow(kinds, &mut self.scheduler, clock::now());
                 }
@@ -117,6 +120,15 @@ impl Driver {
         self.watches.note(table, event);
     }
 
+    /// Answers those that wait now.
+    fn answer_asks(&mut self) {
+        for _ in 0..self.asks.len() {
+            if let Ok(ask) = self.asks.try_recv() {
+                ask(&mut self.scheduler, clock::now());
+            }
+        }
+    }
+
     fn start_job(&mut self, lane: Lane, permit: Permit) {
         let Some(job) = self.scheduler.poll_job(lane, clock::now()) else { return };
         self.plugin.stats.queue_wait.observe(f64::from(job.ticket.waited) / 1000.0);
@@ -141,6 +153,8 @@ impl Driver {
     }
 
     fn handle_result(&mut self, Finished { ticket, report, run }: Finished) {
+        // What the job has told without waiting belongs to its run.
+        self.answer_asks();
         if let Some(id) = run.as_ref().and_then(|run| run.daemon) {
             self.daemons.remove(&id);
         }

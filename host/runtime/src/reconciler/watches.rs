@@ -6,7 +6,7 @@ use std::{
 };
 
 use tokio::sync::{mpsc, watch};
-use wopf_cluster::{Subscriber, Subscription, Tagged, WatchKey};
+use wopf_cluster::{Detail, Subscriber, Subscription, Tagged, WatchKey};
 use wopf_contract::Kind;
 use wopf_decisions::{
     Scheduler, TableId,
@@ -225,8 +225,12 @@ impl Watches {
         }
         for (position, namespace) in namespaces.into_iter().enumerate() {
             let Some((id, plan)) = scheduler.add_table(kind, namespace.as_deref()) else { return };
-            let key =
-                WatchKey { kind: kind.clone(), namespace, cluster_scoped: position == 0, whole: plan.watch_whole };
+            let detail = match (plan.watch_whole, plan.list_whole) {
+                (true, _) => Detail::Whole,
+                (false, true) => Detail::WholeInLists,
+                (false, false) => Detail::Metadata,
+            };
+            let key = WatchKey { kind: kind.clone(), namespace, cluster_scoped: position == 0, detail };
             self.tables.insert(id, WatchedTable { key, plan, watch: Watch::InLine });
         }
     }

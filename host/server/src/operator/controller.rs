@@ -9,7 +9,7 @@ use tokio::{
     sync::{mpsc, watch},
     task::JoinHandle,
 };
-use wopf_cluster::{Tagged, WatchKey};
+use wopf_cluster::{Detail, Tagged, WatchKey};
 use wopf_contract::Kind;
 use wopf_object::{Object, WatchEvent};
 
@@ -44,16 +44,16 @@ impl Source for Controller {
     }
 
     async fn run(&mut self) {
-        let watch = |kind: Kind, whole, sender: mpsc::Sender<Tagged>| {
-            let key = WatchKey { kind, namespace: Some(self.namespace.clone()), cluster_scoped: true, whole };
+        let watch = |kind: Kind, detail, sender: mpsc::Sender<Tagged>| {
+            let key = WatchKey { kind, namespace: Some(self.namespace.clone()), cluster_scoped: true, detail };
             self.replica.cluster.watch(key, sender)
         };
         let (to_operators, mut operators) = mpsc::channel(16);
         let (to_inputs, mut inputs) = mpsc::channel(16);
         let _subscriptions = [
-            watch(kind(), true, to_operators),
-            watch(Kind::new("v1", "Secret"), false, to_inputs.clone()),
-            watch(Kind::new("v1", "ServiceAccount"), false, to_inputs),
+            watch(kind(), Detail::Whole, to_operators),
+            watch(Kind::new("v1", "Secret"), Detail::Metadata, to_inputs.clone()),
+            watch(Kind::new("v1", "ServiceAccount"), Detail::Metadata, to_inputs),
         ];
         loop {
             tokio::select! {
@@ -93,6 +93,7 @@ impl Controller {
             }
             WatchEvent::Added(operator) | WatchEvent::Changed(operator) => self.pass_to_task(operator),
             WatchEvent::Deleted(operator) => self.retire(|name| *name == operator.meta.name),
+            WatchEvent::ListedAt(_) => {}
             WatchEvent::ListEnded => {
                 self.retire(|name| !self.listed.contains(name));
                 self.not_listed.send_replace(None);

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
-use wopf_cluster::{Cluster, WatchKey};
+use wopf_cluster::{Cluster, Detail, WatchKey};
 use wopf_contract::{CallError, Kind, ObjectRef, PatchType, Request, Verb};
 use wopf_loader::files;
 use wopf_object::{Digest, WatchEvent, text};
@@ -100,7 +100,7 @@ pub async fn show_statuses(cluster: &Cluster, mut plugins: watch::Receiver<Vec<L
             Some((_, event)) = receiver.recv() => event,
             Ok(()) = plugins.changed() => {
                 for kind in custom_kinds(&plugins.borrow()) {
-                    let key = WatchKey { kind: kind.clone(), namespace: namespace.cloned(), cluster_scoped: true, whole: true };
+                    let key = WatchKey { kind: kind.clone(), namespace: namespace.cloned(), cluster_scoped: true, detail: Detail::Whole };
                     watched.entry(kind).or_insert_with(|| cluster.watch(key, sender.clone()));
                 }
                 continue;
