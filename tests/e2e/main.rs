@@ -4,6 +4,7 @@
 mod account;
 mod audit;
 mod authors;
+mod cached_reads;
 mod certs;
 mod changes;
 mod children;
@@ -33,17 +34,20 @@ mod overload;
 mod ownership;
 mod plugins;
 mod reconcile;
+mod remote_children;
 mod reports;
 mod requests;
 mod retries;
 mod serve;
 mod standby;
 mod state;
+mod status_reports;
 mod sync;
 mod sync_safety;
 mod texts;
 mod timers;
 mod ttl;
+mod unchanged_children;
 mod watches;
 mod workflow;
 mod writes;
@@ -85,6 +89,17 @@ fn owning(scene: &Scene, kinds: &[&str]) -> Launch {
     let kinds = kinds.iter().filter_map(|kind| kind.rsplit_once('/'));
     let owns: Vec<_> = kinds.map(|(api_version, kind)| json!({"apiVersion": api_version, "kind": kind})).collect();
     scene.wopf().probe_with(json!({"enable": ["reconcile"], "set": {"reconcile": {"owns": owns}}}))
+}
+
+/// The plugin `usual` with its handler of that name, whose manifest entry gets these fields.
+fn usual(scene: &Scene, fields: Value) -> Launch {
+    scene.wopf().plugin_as("usual", "usual", json!({"set": {"usual": fields}}))
+}
+
+/// The paths of the single objects that were read through the proxy.
+fn gets(proxy: &Server) -> Vec<String> {
+    let paths = proxy.requests("GET /namespaces/").into_iter().map(|request| request.path);
+    paths.filter(|path| !path.contains('?')).collect()
 }
 
 /// A whole manifest of this kind and name.
