@@ -41,7 +41,7 @@ fn they_are_mended_pruned_and_deleted_with_their_owner_even_while_the_host_is_do
     away.await_field(CONFIG_MAP, "x", "/data/key", "1");
     home.patch(THING, "a", scripted("usual", json!([role, near, sites.abroad("x"), "prune"])));
     away.await_gone(CONFIG_MAP, "y");
-    host.settle();
+    home.await_event("Pruned", "/y");
     assert!(home.get(ROLE, &home.namespace).is_object());
     host.terminate();
 
@@ -61,7 +61,7 @@ fn they_stay_when_their_owner_is_deleted_with_orphan() {
     sites.away.await_present(CONFIG_MAP, "x");
     sites.home.kubectl(&["delete", "things.probe.wopf.dev", "a", "--cascade=orphan", "--wait=false"]);
     sites.home.await_gone(THING, "a");
-    host.settle();
+    host.terminate();
     assert_eq!(sites.away.names(CONFIG_MAP), ["x"]);
 }
 

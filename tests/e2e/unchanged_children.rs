@@ -64,11 +64,17 @@ fn mends_only_drift(scene: &Scene, launch: Launch, script: impl Fn(Vec<Value>) -
         ("untouched", json!([])),
     ];
     let all = drifts.iter().chain(&harmless);
-    scene.create(THING, "a", script(all.clone().map(|(name, _)| web(name)).collect()));
+    // The controller then answers each edit with one write.
+    let paused = |name| merged([web(name), json!({"spec": {"paused": true}})]);
+    let await_controller = || {
+        for (name, _) in drifts.iter().chain(&harmless) {
+            let generation = scene.await_present(DEPLOYMENT, name)["metadata"]["generation"].take();
+            scene.await_field(DEPLOYMENT, name, "/status/observedGeneration", generation);
+        }
+    };
+    scene.create(THING, "a", script(all.clone().map(|(name, _)| paused(name)).collect()));
     let host = launch.start();
-    for (name, _) in all.clone() {
-        scene.await_field(DEPLOYMENT, name, "/status/conditions/1/status", "True");
-    }
+    await_controller();
     host.settle();
     host.terminate();
 
@@ -76,11 +82,10 @@ fn mends_only_drift(scene: &Scene, launch: Launch, script: impl Fn(Vec<Value>) -
     for (name, patch) in all {
         scene.kubectl(&["patch", "deployment", name, "--type=json", "--patch", &patch.to_string()]);
     }
+    await_controller();
     let proxy = Server::proxy();
     launch.through(&proxy).start().settle();
-    let mut applied = applies(&proxy);
-    // An apply is sent again if the Deployment controller's write came first.
-    applied.dedup();
+    let applied = applies(&proxy);
     assert_eq!(applied, drifts.each_ref().map(|(name, _)| *name));
     for (name, _) in drifts {
         assert_eq!(scene.get(DEPLOYMENT, name)["spec"], before, "{name}");

@@ -10,6 +10,7 @@ mod backpressure;
 mod body;
 mod budget;
 mod cache;
+mod call_scope;
 mod children;
 mod corrections;
 mod deadline;
@@ -39,7 +40,8 @@ pub use self::{
     body::Body,
     budget::Budget,
     cache::{Lookup, ReadTicket, Written},
-    children::{Evidence, KnownChild, LastApply},
+    call_scope::{CallScope, ChildStanding},
+    children::KnownChild,
     handover::Handover,
     index::{Among, Scan},
     job::{Call, Effect, HostPatch, Job, Report, Task, Ticket, Verdict},
@@ -47,6 +49,6 @@ pub use self::{
     memo::{Memo, MemoOwner},
     pool::{Fraction, Pool, Reach, Share, UNLIMITED},
     queue::{Class, Lane, LineId, Waiting},
-    scheduler::{ChildStanding, Counts, Gone, Scheduler},
+    scheduler::{Counts, Gone, Scheduler},
     secrets::Secrets,
 };

@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use wopf_contract::{Kind, ObjectRef};
 use wopf_object::{Digest, Object, Uid, Version, guard_is_off};
 
-pub use self::stamps::Evidence;
 use self::stamps::{FieldSets, Stamp};
 use crate::{
     Key, TableId,
@@ -16,7 +15,7 @@ use crate::{
     plan::{HandlerId, HandlerPlan, Plan, covers},
     size::in_tree,
     tables::{Table, Tables},
-    writes::Ownership,
+    writes::{Evidence, LastApply, Ownership},
 };
 
 /// Past this, an owner learns that a name is free only when it next tries.
@@ -63,15 +62,6 @@ pub struct KnownChild {
     pub reference: ObjectRef,
     pub version: Version,
     pub ownership: Ownership,
-}
-
-/// One handler's last apply to a child.
-#[derive(Clone, Debug)]
-pub struct LastApply {
-    /// The digest of what was applied.
-    pub content: Digest,
-    pub evidence: Evidence,
-    pub has_kubectl_fields: bool,
 }
 
 /// Why an owner's handlers should run. The scheduler passes it on to the owner's record.

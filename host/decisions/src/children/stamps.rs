@@ -10,7 +10,10 @@ use std::{
 
 use wopf_object::{Digest, Object};
 
-use crate::{names, writes::Writer};
+use crate::{
+    names,
+    writes::{Evidence, Writer},
+};
 
 /// For all field sets that await their check. A child whose set does not fit is applied again.
 const MAX_FIELD_SET_BYTES: usize = 4 * 1024 * 1024;
@@ -24,18 +27,6 @@ pub(super) struct Stamp {
     /// Of the manager's field set.
     fields: Digest,
     pub evidence: Evidence,
-}
-
-/// What shows that a child has not drifted from the content of a [`Stamp`].
-#[derive(Clone, Debug)]
-pub enum Evidence {
-    /// This version is the very result of the apply.
-    Applied { has_order: bool },
-    /// It was checked or applied, and nothing that has changed since concerns the handler's fields. With `has_order`,
-    /// the content has a list whose order could have changed.
-    Checked { has_order: bool },
-    /// The manager's field set, to be compared with the content. [`names::OWNER_UID`] stands for the owner's UID.
-    Unchecked(Arc<str>),
 }
 
 /// Most children of a handler have the same field set, so they share one copy while they await their check.

@@ -1,8 +1,6 @@
 //! The scheduler of one plugin. It routes each input to the components, which decide, and carries their answers
 //! from one record to another.
 
-mod caching;
-mod calls;
 #[cfg(test)]
 mod tests;
 
@@ -11,24 +9,24 @@ use std::{
     sync::Arc,
 };
 
-use wopf_contract::Kind;
-use wopf_object::{Now, Object, WatchEvent, guard_is_off};
+use wopf_contract::{CallError, Kind};
+use wopf_object::{Now, Object, Uid, WatchEvent, guard_is_off};
 
-pub use self::calls::ChildStanding;
 use crate::{
     Body, Budget, Effect, Handover, Job, Key, Memo, Report, TableId, Ticket, Verdict, backpressure,
-    cache::Cache,
+    cache::{Cache, Name},
+    call_scope::{CallScope, interest_in},
     children::{Children, OwnerWake},
     corrections::{AfterRun, Corrections, Remedy},
-    dependencies::Dependencies,
-    index::Indexes,
+    dependencies::{Dependencies, Reader},
+    index::{self, Among, Indexes, Scan},
     job::Effects,
-    key::FullName,
-    plan::{HandlerId, HandlerPlan, KindPlan, Plan, Stage, covers},
+    key::{FullName, RelatedChange},
+    plan::{HandlerId, HandlerPlan, KindPlan, Plan, Stage, Trigger, covers},
     queue::{Lane, Queue, Turn, Waiting},
     record::{
-        Filtering, MappedWake, Record, RecordUpdate, RecordView, Records, Slot, assess, finish, invariants, observe,
-        requeue, start, transitions, when,
+        Filtering, MappedWake, Phase, Record, RecordUpdate, RecordView, Records, Slot, assess, finish, invariants,
+        observe, requeue, start, transitions, when,
     },
     report::{Owners, Standing, Survey, explain, survey},
     stages,
@@ -262,6 +260,48 @@ impl Scheduler {
     /// Backpressure for a list: true while more of its objects would only wait, and take memory while they do.
     pub fn should_pause_list(&self) -> bool {
         backpressure::should_pause_list(self.stage, &self.queue, &self.budget, self.cache.body_bytes())
+    }
+}
+
+/// What a running call asks or tells. `key` is that of the call's object.
+impl Scheduler {
+    /// For all that concerns other objects.
+    pub fn scope(&mut self, key: Key, now: Now) -> CallScope<'_> {
+        let Self { plan, tables, records, children, cache, dependencies, corrections, .. } = self;
+        CallScope { key, now, plan, tables, records, children, cache, dependencies, corrections }
+    }
+
+    /// The object's latest body, if it is held.
+    pub fn body(&mut self, key: Key) -> Result<Option<Body>, Gone> {
+        let held = self.records.get_present(key).ok_or(Gone)?.body().cloned();
+        Ok(held.or_else(|| self.cached_body(key)))
+    }
+
+    pub fn check_present(&self, key: Key) -> Result<(), Gone> {
+        self.records.get_present(key).map(drop).ok_or(Gone)
+    }
+
+    /// Whether one of the plugin's objects has this UID.
+    pub fn has_object(&self, uid: Uid) -> bool {
+        self.tables.possible_keys(uid).any(|key| self.records.get_present(key).is_some())
+    }
+
+    pub fn memo(&mut self) -> &mut Memo {
+        &mut self.memo
+    }
+
+    /// Finds entries of an index. One that has not seen every object gives an error.
+    pub fn look_up(&self, name: &str, among: &Among) -> Result<Scan, CallError> {
+        let index =
+            self.plan.handlers().find(|handler| matches!(handler.trigger, Trigger::Index) && handler.name == name);
+        let index = index.ok_or_else(|| CallError::bad_call(format!("the plugin has no index {name:?}")))?;
+        index::check_complete(index, self.stage, &self.tables)?;
+        Ok(self.indexes.scan(index.id, among))
+    }
+
+    /// The next entries of a lookup as JSON, with commas between them.
+    pub fn next_page(&self, scan: &mut Scan) -> Result<String, CallError> {
+        scan.next_page(|key| Some(self.records.get(key)?.reference(key, &self.tables.plan(key.table).kind)))
     }
 }
 
@@ -536,6 +576,83 @@ impl Scheduler {
             for key in if concerns_objects { self.records.keys() } else { vec![Key::PLUGIN] } {
                 self.update(key, now, |update| when::ask_again(update, Filtering::WhenPostponed));
             }
+        }
+    }
+}
+
+/// Routing between the watches, the cache, and those who have read from it.
+impl Scheduler {
+    fn cache_present(&mut self, key: Key, object: &Object, now: Now) {
+        let (name, table) = (Name::of(key.table, object), self.tables.get(key.table));
+        if !table.plan().is_read && !self.children.is_child(key) {
+            return self.cache.handle_unfollowed(name, object);
+        }
+        let interest = interest_in(key, name, &self.plan, &self.tables, &self.children, &self.dependencies);
+        if self.cache.handle_present(name, object, interest, table, now) {
+            self.wake_readers(name, RelatedChange { uid: key.uid, version: Some(object.version()) }, now);
+        }
+    }
+
+    fn uncache(&mut self, table: TableId, last: &Object, now: Now) {
+        if self.tables.plan(table).is_cached() {
+            let name = Name::of(table, last);
+            self.cache.handle_gone(name, last);
+            self.wake_readers(name, RelatedChange { uid: last.uid(), version: None }, now);
+        }
+    }
+
+    fn cache_list_end(&mut self, id: TableId, now: Now) {
+        if !self.tables.plan(id).is_cached() {
+            return;
+        }
+        // A live read may have shown a reader what the watch never reported, and what the list no longer has.
+        let mut unsure = self.dependencies.readers_in(id);
+        unsure.retain(|(name, _)| !self.cache.is_as_watched(*name));
+        for (name, uid) in self.cache.handle_list_end(id, self.tables.get(id)) {
+            self.wake_readers(name, RelatedChange { uid, version: None }, now);
+        }
+        for (_, reader) in unsure {
+            self.wake_reader(reader, Remedy::Certain, now);
+        }
+    }
+
+    fn wake_readers(&mut self, name: Name, change: RelatedChange, now: Now) {
+        for reader in self.dependencies.readers_of(name).collect::<Vec<_>>() {
+            self.wake_reader(reader, Remedy::ChangeOfRead(change), now);
+        }
+    }
+
+    fn wake_reader(&mut self, (key, reader): Reader, remedy: Remedy, now: Now) {
+        let is_reader = |handler: &HandlerPlan| handler.id == reader;
+        self.wake(key, is_reader, now);
+        self.correct(key, is_reader, remedy, now);
+    }
+}
+
+/// The handlers' own objects. A record holds a body only around its runs. In between, the cache keeps the bodies of
+/// those that a child or another object can wake.
+impl Scheduler {
+    fn cache_body(&mut self, key: Key, body: &Body, now: Now) {
+        let Some(record) = self.records.get_present(key) else { return };
+        let can_run = |slot: &Slot| !matches!(slot.phase(), Phase::Off | Phase::Done);
+        let can_be_woken = self.children.has_any(key.uid) || self.dependencies.has_any(key);
+        if can_be_woken && record.slots().iter().any(can_run) {
+            self.cache.keep_own(Name::new(key.table, record.name()), body, self.tables.get(key.table), now);
+        } else {
+            self.forget_cached_body(key);
+        }
+    }
+
+    /// The body of the record's version, if the record has dropped it and the cache has not.
+    fn cached_body(&mut self, key: Key) -> Option<Body> {
+        let record = self.records.get_present(key).filter(|record| record.body().is_none() && !record.is_stale())?;
+        let object = self.cache.own(Name::new(key.table, record.name()), record.version())?;
+        Some(Body::charge(&self.budget, &object))
+    }
+
+    fn forget_cached_body(&mut self, key: Key) {
+        if let Some(record) = self.records.get(key).filter(|_| self.cache.body_bytes() > 0) {
+            self.cache.forget_own(Name::new(key.table, record.name()));
         }
     }
 }

@@ -7,9 +7,10 @@ use wopf_object::{Digest, Object, Uid, guard_is_off};
 
 use super::{
     drift,
+    last_apply::{Evidence, LastApply},
     ownership::{Detachment, Mark, is_remote, place},
 };
-use crate::{Evidence, LastApply, names, plan::is_secret};
+use crate::{names, plan::is_secret};
 
 /// A generated name is spelled as the server's are: it has no vowels, and fits a label.
 const SUFFIX_LETTERS: &[u8] = b"bcdfghjklmnpqrstvwxz2456789";

@@ -13,6 +13,7 @@ mod deletes;
 mod drift;
 mod events;
 mod fields;
+mod last_apply;
 mod limiter;
 mod ownership;
 mod precondition;
@@ -26,6 +27,7 @@ pub use self::{
     deletes::{DeleteLimiter, Doomed},
     events::{EventQueue, PendingEvent},
     fields::ManagedFields,
+    last_apply::{Evidence, LastApply},
     limiter::WriteLimiter,
     ownership::{Detachment, Origin, Ownership, detach_patch},
     precondition::{Precondition, Tied, tie, tie_create},

@@ -275,7 +275,7 @@ impl Host {
             world.trace(|| format!("  the handler applied its child, version {}", applied.meta.resource_version));
             let (reference, written) =
                 (applied.reference(&kind(PART)), Written::Object { object: applied, is_servable: true });
-            self.scheduler.note_write(job.ticket.key, call.handler, &reference, &written, world.now);
+            self.scheduler.scope(job.ticket.key, world.now).note_write(call.handler, &reference, &written);
         }
         if !handler.reads.is_empty() {
             self.reads.run(&mut self.scheduler, (job.ticket.key, call.handler), &given(call), world);

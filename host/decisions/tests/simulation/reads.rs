@@ -43,7 +43,7 @@ impl Reads {
     pub fn deliver(&mut self, scheduler: &mut Scheduler, world: &mut World) {
         let Answer { key, ticket, setting, found } = self.answers.swap_remove(world.rng.usize(..self.answers.len()));
         world.trace(|| format!("  the read of {setting} is answered"));
-        scheduler.note_read(key, ticket, &setting, found.as_ref(), world.now);
+        scheduler.scope(key, world.now).note_read(ticket, &setting, found.as_ref());
     }
 
     /// What a handler does: it may write a Setting, reads the one that its object names, and then the one that that names.
@@ -68,14 +68,14 @@ impl Reads {
         world: &World,
     ) -> Option<Value> {
         let setting = reference(name);
-        let lookup = scheduler.read(key, Some(handler), &setting).unwrap();
+        let lookup = scheduler.scope(key, world.now).read(Some(handler), &setting).unwrap();
         world.trace(|| format!("  the handler reads {setting}: {lookup:?}"));
         let found = match lookup {
             Lookup::Hit(text) => Some(text.parse().unwrap()),
             Lookup::Absent => None,
             Lookup::Miss => {
                 let found = world.objects.named(SETTING, name).cloned();
-                let ticket = scheduler.read_ticket();
+                let ticket = scheduler.scope(key, world.now).read_ticket();
                 self.answers.push(Answer { key, ticket, setting, found: found.as_ref().map(decode) });
                 found
             }
@@ -101,7 +101,7 @@ impl Reads {
             true => Written::Deleted(Uid::of(uid(&stored))),
             false => Written::Object { object: decode(&stored), is_servable: world.rng.bool() },
         };
-        scheduler.note_write(key, handler, &reference(name), &written, world.now);
+        scheduler.scope(key, world.now).note_write(handler, &reference(name), &written);
         self.written.insert(name.to_owned(), version(&stored));
     }
 }

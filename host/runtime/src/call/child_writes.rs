@@ -123,9 +123,9 @@ async fn examine(caller: &Caller, child: &Child, options: &ApplyOptions) -> Host
     let (owner, adopt) = (&caller.subject()?.reference, options.adopt);
     let check = {
         let (child, existing, owner) = (child.reference.clone(), existing.clone(), owner.clone());
-        caller.ask(move |scheduler, key, _| {
+        caller.ask(move |scheduler, key, now| {
             let taking = Taking::of(&child, &existing, &owner, adopt, |uid| scheduler.has_object(uid));
-            taking.inspect_err(|_| scheduler.note_name_conflict(key, &child.to_kind(), &existing))
+            taking.inspect_err(|_| scheduler.scope(key, now).note_name_conflict(&child.to_kind(), &existing))
         })
     };
     let adoption = match check.await?? {

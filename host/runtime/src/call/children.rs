@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use wopf_contract::{ApplyOptions, CallError, Kind, ObjectRef, Request, Verb};
 use wopf_decisions::{
-    ChildStanding, Evidence,
+    ChildStanding,
     plan::covers,
-    writes::{Child, Ownership, Placement},
+    writes::{Child, Evidence, Ownership, Placement},
 };
 use wopf_object::{Digest, Object, Uid, Version, guard_is_off};
 use wopf_sandbox::{HostResult, Several};
@@ -100,7 +100,8 @@ impl Children {
         caller.check_owns(&kind)?;
         let owner = Uid::of(&caller.subject()?.reference.uid);
         self.has_listed = true;
-        let mut names = caller.ask(move |scheduler, key, _| scheduler.possible_children(key, &kind)).await??;
+        let mut names =
+            caller.ask(move |scheduler, key, now| scheduler.scope(key, now).possible_children(&kind)).await??;
         for name in &mut names {
             name.uid.clear();
         }
@@ -136,7 +137,7 @@ async fn prepare(caller: &Caller, pruning: &mut Pruning, json: String, options: 
     pruning.spare(Some(&child.reference), owner);
     if options.anywhere {
         let reference = child.reference.clone();
-        caller.ask(move |scheduler, _, _| scheduler.check_watched(&reference)).await??;
+        caller.ask(move |scheduler, key, now| scheduler.scope(key, now).check_watched(&reference)).await??;
     }
     Ok(child)
 }
@@ -160,8 +161,11 @@ async fn bring_up_to_date(
     let (owner, manager) = (&caller.subject()?.reference, caller.field_manager());
     let wants_body = feedback != Feedback::Nothing;
     let (reference, manager_digest) = (child.reference.clone(), Digest::of([&manager]));
-    let standing =
-        caller.ask(move |scheduler, key, _| scheduler.child_standing(key, &reference, manager_digest, wants_body));
+    let standing = caller.ask(move |scheduler, key, now| {
+        scheduler
+            .check_present(key)
+            .map(|()| scheduler.scope(key, now).child_standing(&reference, manager_digest, wants_body))
+    });
     let mut standing = standing.await?.map_err(|_| gone(caller))?;
     let retained_by = standing.as_ref().and_then(|standing| standing.known.ownership.retained_by.as_deref());
     let content = child.attach(owner, &manager, retained_by, options);
@@ -180,13 +184,13 @@ async fn bring_up_to_date(
         let expects_echo = is_new_content && feedback == Feedback::Child { wakes: false };
         if expects_echo {
             let handler = caller.handler().id;
-            caller.tell(move |scheduler, key, _| scheduler.expect_echo(key, handler, content));
+            caller.tell(move |scheduler, key, now| scheduler.scope(key, now).expect_echo(handler, content));
         }
         let reply = if wants_body { Reply::Whole } else { Reply::Metadata };
         let known = standing.map(|standing| standing.known);
         let written = child_writes::write(caller, &mut child, known, options, reply).await;
         if expects_echo && written.is_err() {
-            caller.tell(move |scheduler, key, _| scheduler.cancel_echo(key, content));
+            caller.tell(move |scheduler, key, now| scheduler.scope(key, now).cancel_echo(content));
         }
         let applied = written?;
         let evidence = Evidence::Applied { has_order: child.has_order() };
@@ -229,7 +233,9 @@ async fn is_unchanged(
 
 fn confirm(caller: &Caller, child: ObjectRef, version: Version, content: Digest, evidence: Evidence) {
     let manager = Digest::of([caller.field_manager()]);
-    caller.tell(move |scheduler, key, _| scheduler.confirm_child(key, (&child, version), manager, (content, evidence)));
+    caller.tell(move |scheduler, key, now| {
+        scheduler.scope(key, now).confirm_child((&child, version), manager, (content, evidence))
+    });
 }
 
 /// The result of an apply as a GET would give it. After an adoption, it has too little or too much.
@@ -266,7 +272,7 @@ async fn create_once(caller: &Caller, mut child: Child) -> HostResult<Object> {
 }
 
 fn set_unconfirmed(caller: &Caller, child: ObjectRef, is_unconfirmed: bool) {
-    caller.tell(move |scheduler, key, _| scheduler.set_child_unconfirmed(key, child, is_unconfirmed));
+    caller.tell(move |scheduler, key, now| scheduler.scope(key, now).set_child_unconfirmed(child, is_unconfirmed));
 }
 
 /// The name may have passed to someone else's object since it was last known as a child's.

@@ -67,7 +67,7 @@ impl Drop for PendingWrite<'_> {
 pub fn note_write(caller: &Caller, object: ObjectRef, written: Written) {
     if caller.plugin.plan.follows_writes_to(&object.to_kind()) {
         let handler = caller.handler().id;
-        caller.tell(move |scheduler, key, now| scheduler.note_write(key, handler, &object, &written, now));
+        caller.tell(move |scheduler, key, now| scheduler.scope(key, now).note_write(handler, &object, &written));
     }
 }
 

@@ -130,10 +130,10 @@ impl Pruning {
             return Err(doubt.clone());
         }
         let manager = caller.field_manager();
-        let applied = caller.ask(move |scheduler, key, _| {
+        let applied = caller.ask(move |scheduler, key, now| {
             let is_applied =
                 |child: &KnownChild| child.ownership.was_applied_by(&manager) && !child.ownership.terminating;
-            scheduler.children_of(key).filter(is_applied).collect::<Vec<_>>()
+            scheduler.scope(key, now).children().filter(is_applied).collect::<Vec<_>>()
         });
         let mut children = applied.await?;
         children.retain(|child| {
@@ -235,7 +235,7 @@ async fn withdraw(
 
 async fn forget_applied(caller: &Caller, child: &ObjectRef) -> HostResult<()> {
     let child = child.clone();
-    caller.ask(move |scheduler, key, _| scheduler.note_child_withdrawn(key, &child)).await
+    caller.ask(move |scheduler, key, now| scheduler.scope(key, now).note_child_withdrawn(&child)).await
 }
 
 async fn detach_once(caller: &Caller, child: &ObjectRef, heir: Option<&ObjectRef>) -> HostResult<()> {

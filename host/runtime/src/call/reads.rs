@@ -49,8 +49,11 @@ async fn read(caller: &Caller, attempt: u32, read: String) -> HostResult<Found> 
     let reader = caller.check_may_write().is_ok().then_some(caller.handler().id);
     let lookup = {
         let object = object.clone();
-        caller.ask(move |scheduler, key, _| {
-            scheduler.read(key, reader, &object).map(|lookup| (lookup, scheduler.read_ticket()))
+        caller.ask(move |scheduler, key, now| {
+            scheduler
+                .scope(key, now)
+                .read(reader, &object)
+                .map(|lookup| (lookup, scheduler.scope(key, now).read_ticket()))
         })
     };
     let text = match lookup.await?? {
@@ -95,7 +98,9 @@ fn check_declared(caller: &Caller, kind: &Kind) -> HostResult<()> {
 pub async fn child(caller: &Caller, child: &ObjectRef) -> HostResult<Option<Arc<str>>> {
     let lookup = {
         let child = child.clone();
-        caller.ask(move |scheduler, key, _| (scheduler.read(key, None, &child), scheduler.read_ticket()))
+        caller.ask(move |scheduler, key, now| {
+            (scheduler.scope(key, now).read(None, &child), scheduler.scope(key, now).read_ticket())
+        })
     };
     match lookup.await? {
         (Ok(Lookup::Hit(text)), _) => Ok(Some(text)),
@@ -110,6 +115,6 @@ async fn fetch(caller: &Caller, ticket: ReadTicket, object: &ObjectRef) -> HostR
         found => Some(found?),
     };
     let (object, text) = (object.clone(), found.as_ref().map(|found| found.text.clone()));
-    caller.tell(move |scheduler, key, now| scheduler.note_read(key, ticket, &object, found.as_ref(), now));
+    caller.tell(move |scheduler, key, now| scheduler.scope(key, now).note_read(ticket, &object, found.as_ref()));
     Ok(text)
 }

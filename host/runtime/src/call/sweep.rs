@@ -31,7 +31,7 @@ pub async fn sweep(caller: &Caller) -> HostResult<()> {
 async fn sweep_kind(caller: &Caller, deletes: &mut Deletes, kind: &Kind) -> HostResult<()> {
     let mut found = list_labelled(caller, kind).await?;
     // Someone may have removed the label. The mark is what counts.
-    let known = caller.ask(|scheduler, key, _| scheduler.children_of(key).collect::<Vec<_>>()).await?;
+    let known = caller.ask(|scheduler, key, now| scheduler.scope(key, now).children().collect::<Vec<_>>()).await?;
     for child in known.iter().filter(|child| child.ownership.is_remote && kind.covers(&child.reference.to_kind())) {
         if found.iter().all(|listed| listed.meta.uid != child.reference.uid) {
             found.extend(exchange::inspect(caller, &child.reference, false).await?);
