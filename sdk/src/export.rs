@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use wopf_contract::{Handler, HandlerType, Manifest, Millis, Related, Target};
 
 use crate::{
-    Context, Error, Next, Result,
+    Context, Error, Next, Result, TypedIndex,
     bindings::exports::wopf::plugin::handlers as wit,
     error::Retry,
     host,
@@ -127,6 +127,19 @@ pub fn referrers(index: &str, cx: &Context) -> Result<String> {
     Ok(serde_json::to_string(&near.collect::<Vec<_>>())?)
 }
 
+/// What an index handler returns.
+pub trait Entries {
+    type Value;
+}
+
+impl<V> Entries for Result<Vec<(String, V)>> {
+    type Value = V;
+}
+
+pub fn typed_index<'a, V>(cx: &'a Context, id: &'static str) -> TypedIndex<'a, V> {
+    TypedIndex::new(cx.index(id))
+}
+
 pub fn entries<V: Serialize>(entries: Result<Vec<(String, V)>>) -> Result<String> {
     Ok(serde_json::to_string(&entries?)?)
 }
@@ -152,7 +165,7 @@ fn entry<P: Plugin>(id: &str) -> Result<&'static Entry> {
         .ok_or_else(|| Error::permanent(format_args!("the plugin has no handler {id}")))
 }
 
-fn manifest<P: Plugin>(config: &str) -> Result<String> {
+pub(crate) fn manifest<P: Plugin>(config: &str) -> Result<Manifest> {
     let mut manifest = Manifest::new(&<P as Plugin>::name(), "");
     P::HANDLERS.iter().for_each(|entry| (entry.describe)(&mut manifest));
     P::describe(config, &mut manifest)?;
@@ -161,11 +174,11 @@ fn manifest<P: Plugin>(config: &str) -> Result<String> {
             return Err(Error::msg(format_args!("the handler {} takes any object, and names no kinds", handler.id)));
         }
     }
-    Ok(serde_json::to_string(&manifest)?)
+    Ok(manifest)
 }
 
 /// Runs a handler, and tells the host the reason of its error.
-fn handle<P: Plugin>(id: &str) -> Result<Next> {
+pub(crate) fn handle<P: Plugin>(id: &str) -> Result<Next> {
     let result = (entry::<P>(id)?.handle)(&Context::new());
     // The constant keeps `report-status` out of the imports of other plugins, which so still run on a host without it.
     if P::MAY_HAVE_CONDITION
@@ -175,6 +188,11 @@ fn handle<P: Plugin>(id: &str) -> Result<Next> {
         _ = report::failure_reason(reason);
     }
     result
+}
+
+pub(crate) fn query<P: Plugin>(function: &str) -> Result<String> {
+    let (id, position) = split(function);
+    (entry::<P>(id)?.query)(position, &Context::new())
 }
 
 fn outcome(result: Result<Next>) -> wit::Outcome {
@@ -213,7 +231,7 @@ impl<P: Plugin> wit::Guest for P {
 
     fn manifest(config: String) -> Result<String, String> {
         host::connect();
-        manifest::<P>(&config).map_err(|error| error.message)
+        manifest::<P>(&config).and_then(|manifest| Ok(serde_json::to_string(&manifest)?)).map_err(|error| error.message)
     }
 
     fn handle(handler: String) -> wit::Outcome {
@@ -223,7 +241,6 @@ impl<P: Plugin> wit::Guest for P {
 
     fn query(function: String) -> Result<String, String> {
         host::connect();
-        let (id, position) = split(&function);
-        entry::<P>(id).and_then(|entry| (entry.query)(position, &Context::new())).map_err(|error| error.message)
+        query::<P>(&function).map_err(|error| error.message)
     }
 }

@@ -10,12 +10,13 @@
 //!
 //! #[wopf::reconcile(owns(ConfigMap))]
 //! fn greet(greeting: Greeting, cx: &Context) -> Result<()> {
-//!     cx.apply_owned(&json!({
+//!     cx.ensure(&json!({
 //!         "apiVersion": "v1",
 //!         "kind": "ConfigMap",
 //!         "metadata": {"name": greeting.name_any()},
 //!         "data": {"text": format!("Hello, {}!", greeting.spec.whom)},
-//!     }))
+//!     }))?;
+//!     Ok(())
 //! }
 //!
 //! wopf::plugin! { handlers: [greet], crds: [Greeting] }
@@ -31,8 +32,11 @@ mod api;
 pub mod bindings;
 mod cached;
 mod child;
+mod condition_list;
 mod conditions;
 mod context;
+#[cfg(feature = "cron")]
+mod cron;
 mod error;
 mod export;
 #[cfg(not(target_arch = "wasm32"))]
@@ -44,8 +48,10 @@ mod memory;
 mod next;
 mod report;
 mod response;
+mod schema;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
+mod time_zone;
 
 pub use jiff;
 pub use k8s_openapi;
@@ -63,16 +69,20 @@ pub use wopf_macros::{
     update,
 };
 
+#[cfg(feature = "cron")]
+pub use self::cron::Cron;
 pub use self::{
     api::{Api, List},
     cached::{Cached, Lookup, Lookups},
     child::Child,
+    condition_list::ConditionList,
     conditions::Conditions,
     context::Context,
     error::{Error, Result, ResultExt, WithReason},
     input::{Last, Metadata, Object, kind_of},
-    memory::{Index, Memo, Store},
+    memory::{Index, Memo, Store, TypedIndex},
     next::Next,
+    time_zone::time_zone,
 };
 
 /// What a plugin declares. `plugin! { manifest: function }` lets a function change it to fit the config.
@@ -135,5 +145,5 @@ pub fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 /// For the macros. It may change in any version.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::{bindings, export::*, input::decode};
+    pub use crate::{bindings, export::*, input::decode, schema::*};
 }

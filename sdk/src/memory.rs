@@ -155,6 +155,51 @@ impl<'a> Index<'a> {
     }
 }
 
+/// An [`Index`] whose values have the type that its handler returns. For an index handler `by_image`, it is
+/// `by_image::index(cx)`.
+///
+/// ```
+/// # use wopf::{k8s_openapi::api::core::v1::Pod, prelude::*, testing::Test};
+/// #[wopf::index]
+/// fn by_node(pod: Pod) -> Result<Vec<(String, i32)>> {
+///     let spec = pod.spec.unwrap_or_default();
+///     Ok(Vec::from_iter(spec.node_name.map(|node| (node, spec.priority.unwrap_or(0)))))
+/// }
+///
+/// # let test = Test::of_plugin();
+/// # let cx = &test.indexed("by_node", "node-1", json!({"metadata": {"name": "a"}}), 7).cx();
+/// let highest_priority = by_node::index(cx).get("node-1")?.iter().map(|entry| entry.value).max();
+/// # assert_eq!(highest_priority, Some(7));
+/// # Ok::<(), Error>(())
+/// ```
+pub struct TypedIndex<'a, V> {
+    index: Index<'a>,
+    value: PhantomData<V>,
+}
+
+impl<'a, V> TypedIndex<'a, V> {
+    pub(crate) fn new(index: Index<'a>) -> Self {
+        Self { index, value: PhantomData }
+    }
+}
+
+impl<'a, V: DeserializeOwned> TypedIndex<'a, V> {
+    /// The entries under one key.
+    pub fn get(&self, key: &str) -> Result<Vec<IndexEntry<V>>> {
+        self.index.get(key)
+    }
+
+    /// All entries, by key.
+    pub fn scan(&self) -> Result<Vec<IndexEntry<V>>> {
+        self.index.scan()
+    }
+
+    /// The same entries a page at a time, as [`Index::entries`] reads them.
+    pub fn entries(&self) -> impl Iterator<Item = Result<IndexEntry<V>>> + use<'a, V> {
+        self.index.entries()
+    }
+}
+
 /// How far a scan has come.
 enum Position {
     Start,

@@ -131,7 +131,7 @@ fn remove_copies(source: Object, cx: &Context) -> Result<Next> {
 #[wopf::reconcile(kinds(ConfigMap, Secret), labels = "examples.wopf.dev/mirrored-from", metadata_only)]
 fn remove_orphan(copy: Object, cx: &Context) -> Result<()> {
     let from = copy.label(copies::FROM).unwrap_or_default();
-    let is_watched = !cx.index("sources").get::<()>(&source_key(&copy, from))?.is_empty();
+    let is_watched = !sources::index(cx).get(&source_key(&copy, from))?.is_empty();
     if is_watched || from.is_empty() || Some(from) == copy.namespace() {
         return Ok(());
     }
@@ -176,8 +176,8 @@ fn by_target(source: Object) -> Result<Vec<(String, String)>> {
 }
 
 fn sources_that_list(namespace: &Metadata<Namespace>, cx: &Context) -> Result<Vec<Target>> {
-    let (index, name) = (cx.index("by_target"), namespace.name_any());
-    let mut entries = index.get::<String>(ANY)?;
+    let (index, name) = (by_target::index(cx), namespace.name_any());
+    let mut entries = index.get(ANY)?;
     entries.retain(|entry| wildmatch::WildMatch::new(&entry.value).matches(&name));
     entries.extend(index.get(&name)?);
     Ok(entries.into_iter().map(|entry| entry.object.into()).collect())

@@ -1,8 +1,8 @@
 //! A handler stays a plain function. Beside it stands a type of the same name, by which `plugin!` finds it.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
-use syn::{FnArg, ItemFn, Type, ext::IdentExt, parse::Parser, spanned::Spanned};
+use syn::{FnArg, ItemFn, ReturnType, Type, ext::IdentExt, parse::Parser, spanned::Spanned};
 use wopf_contract::HandlerType;
 
 use crate::{at, options::Options};
@@ -42,11 +42,14 @@ fn define(r#type: HandlerType, tokens: TokenStream, function: &ItemFn) -> syn::R
         _ => (quote_spanned!(at(&signature.output)=> ::wopf::__private::Ending::end(#call)), None),
     };
     let (statements, queries, indexes) = (&options.statements, &options.queries, &options.indexes);
+    let index_handle = (r#type == HandlerType::Index).then(|| index_handle(function));
     let positions = 0..queries.len();
     Ok(quote! {
         #[doc(hidden)]
         #[allow(non_camel_case_types)]
         #visibility struct #name {}
+
+        #index_handle
 
         #[allow(unused_mut, unused_variables)]
         impl ::wopf::__private::Definition for #name {
@@ -74,6 +77,32 @@ fn define(r#type: HandlerType, tokens: TokenStream, function: &ItemFn) -> syn::R
                 }
             }
         }
+    })
+}
+
+/// `by_image::index(cx)`. There is none if the return type has an `impl Trait`, since that cannot be named again.
+fn index_handle(function: &ItemFn) -> Option<TokenStream> {
+    let ReturnType::Type(_, output) = &function.sig.output else { return None };
+    if has_impl_trait(quote!(#output)) {
+        return None;
+    }
+    let (name, visibility) = (&function.sig.ident, &function.vis);
+    Some(quote! {
+        impl #name {
+            /// The entries of this index.
+            #[allow(dead_code)]
+            #visibility fn index(cx: &::wopf::Context) -> ::wopf::TypedIndex<'_, <#output as ::wopf::__private::Entries>::Value> {
+                ::wopf::__private::typed_index(cx, <Self as ::wopf::__private::Definition>::ID)
+            }
+        }
+    })
+}
+
+fn has_impl_trait(tokens: TokenStream) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Group(group) => has_impl_trait(group.stream()),
+        TokenTree::Ident(word) => word == "impl",
+        _ => false,
     })
 }
 

@@ -1,5 +1,6 @@
 //! The macros of wopf-sdk. Use them through that crate, which documents their options.
 
+mod cel;
 mod data;
 mod handler;
 mod options;
@@ -35,7 +36,7 @@ handlers! {
     resume => Resume,
     /// Runs on watch events, which may coalesce. It is not retried.
     event => Event,
-    /// Maps an object to keys and values that other handlers can look up.
+    /// Maps an object to keys and values that other handlers can look up, as in `by_image::index(cx).get(key)`.
     index => Index,
     /// Runs when the plugin starts. No other handler runs until it has succeeded.
     startup => Startup,
@@ -44,12 +45,18 @@ handlers! {
 }
 
 /// Makes a struct the spec of a custom resource. It takes the options of kube's `CustomResource` derive.
+///
+/// `validation = "..."` among them is a CEL rule for the whole object. The struct and its fields take `#[x_kube(...)]` as
+/// with `data`.
 #[proc_macro_attribute]
 pub fn resource(options: TokenStream, item: TokenStream) -> TokenStream {
     expand(data::resource(options.into(), item.into()))
 }
 
 /// Makes a struct or an enum part of a custom resource or a config: JSON in camelCase, with a schema.
+///
+/// On the type or on a field, `#[x_kube(validation = "self >= 0")]` adds a CEL rule to the schema. As in kube, the value may
+/// also be a rule with a message: `Rule::new("self >= 0").message("must not be negative")`. `merge_strategy` works too.
 #[proc_macro_attribute]
 pub fn data(options: TokenStream, item: TokenStream) -> TokenStream {
     expand(data::data(options.into(), item.into(), false))

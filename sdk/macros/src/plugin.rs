@@ -59,7 +59,7 @@ pub fn expand(Plugin { name, handlers, crds, config, manifest, takes_over }: Plu
     // The underscores keep the parameters from hiding a function that is called `manifest` or `config`.
     let adjust = manifest.map(|function| quote!(#function(__config, __manifest)?;));
     quote! {
-        #[doc(hidden)]
+        /// The plugin, for `wopf::testing::TestHost`.
         pub struct WopfPlugin;
 
         impl ::wopf::__private::Plugin for WopfPlugin {

@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use wopf_contract::CallError;
 
-use super::{recorded::HttpRequest, world::World};
+use super::{
+    recorded::HttpRequest,
+    world::{Address, World},
+};
 use crate::{bindings::wopf::plugin::types::Error, response::Response};
 
 thread_local!(static CURRENT: RefCell<Option<Rc<RefCell<World>>>> = const { RefCell::new(None) });
@@ -21,7 +24,15 @@ fn with<T>(call: impl FnOnce(&mut World) -> T) -> T {
 }
 
 fn answer<T>(call: impl FnOnce(&mut World) -> Result<T, CallError>) -> Result<T, Error> {
-    with(call).map_err(|CallError { reason, message, status, .. }| Error { reason, message, status })
+    with(|world| {
+        let result = call(world);
+        if let (Err(error), Some(call)) = (&result, &mut world.call)
+            && error.is(CallError::UNDECLARED)
+        {
+            call.undeclared.push(error.message.clone());
+        }
+        result.map_err(|CallError { reason, message, status, .. }| Error { reason, message, status })
+    })
 }
 
 fn batch<T>(
@@ -50,7 +61,11 @@ pub mod context {
     use wopf_contract::{MetricType, Sample};
 
     use super::*;
-    pub use crate::bindings::wopf::plugin::context::{Level, abort, log, take_object};
+    pub use crate::bindings::wopf::plugin::context::{Level, abort, log};
+
+    pub fn take_object() -> Option<String> {
+        with(|world| world.input.take().map(|object| object.to_string()))
+    }
 
     pub fn config() -> String {
         with(|world| world.config.to_string())
@@ -99,14 +114,11 @@ pub mod object {
     }
 
     pub fn apply_owned(child: &str, options: &str) -> Result<(), Error> {
-        if parse::<wopf_contract::ApplyOptions>(options).keep {
-            return Ok(());
-        }
-        answer(|world| world.write().map(|()| world.applied.push(parse(child))))
+        answer(|world| world.apply_owned(parse(child), &parse(options)).map(drop))
     }
 
     pub fn ensure_owned(children: &[String], options: &str) -> Result<Vec<Result<String, Error>>, Error> {
-        batch(children, |world, child| Ok(world.ensure(parse(child), &parse(options))?.to_string()))
+        batch(children, |world, child| Ok(world.apply_owned(parse(child), &parse(options))?.to_string()))
     }
 
     pub fn create_owned(child: &str) -> Result<String, Error> {
@@ -124,20 +136,19 @@ pub mod object {
     }
 
     pub fn prune_owned() -> Result<(), Error> {
-        with(|world| world.pruned = true);
-        Ok(())
+        answer(World::ask_to_prune)
     }
 
     pub fn leftovers() -> Result<String, Error> {
-        answer(|world| Ok(serde_json::json!(world.leftovers).to_string()))
+        answer(|world| Ok(serde_json::json!(world.leftovers()).to_string()))
     }
 
     pub fn prune_now() -> Result<(), Error> {
-        answer(World::write).and_then(|()| prune_owned())
+        answer(World::prune_now)
     }
 
     pub fn detach_owned(child: &str, heir: Option<&str>) -> Result<(), Error> {
-        answer(|world| world.write().map(|()| world.detached.push((parse(child), heir.map(parse)))))
+        answer(|world| world.detach_owned(parse(child), heir.map(parse)))
     }
 }
 
@@ -145,11 +156,13 @@ pub mod waits {
     use super::*;
 
     pub fn sleep(milliseconds: u64) -> Result<(), Error> {
+        answer(|world| world.flush_report(None))?;
         with(|world| world.now = world.now.saturating_add(Duration::from_millis(milliseconds)).unwrap());
         Ok(())
     }
 
     pub fn wait_for_change(timeout: Option<u64>) -> Result<bool, Error> {
+        answer(|world| world.flush_report(None))?;
         match (with(|world| world.changes.pop_front().map(|changed| world.put(changed))), timeout) {
             (Some(()), _) => Ok(true),
             (None, Some(timeout)) => sleep(timeout).map(|()| false),
@@ -162,15 +175,22 @@ pub mod memory {
     use super::*;
     pub use crate::bindings::wopf::plugin::memory::{Expect, MemoScope};
 
+    /// All places but the plugin's memo belong to one object.
+    fn address(place: &'static str, key: &str) -> Address {
+        (place, with(|world| world.cause.object.clone()).filter(|_| place != "plugin"), key.to_owned())
+    }
+
     fn get(place: &'static str, key: &str) -> Result<Option<String>, Error> {
-        let found = with(|world| world.memory.get(&(place, key.to_owned())).cloned());
+        let address = address(place, key);
+        let found = with(|world| world.memory.get(&address).cloned());
         Ok(found.filter(|(_, end)| end.is_none_or(|end| now() < end)).map(|(value, _)| value))
     }
 
     fn set(place: &'static str, key: &str, value: Option<&str>, end: Option<Timestamp>) {
+        let address = address(place, key);
         with(|world| match value {
-            Some(value) => world.memory.insert((place, key.to_owned()), (value.to_owned(), end)),
-            None => world.memory.remove(&(place, key.to_owned())),
+            Some(value) => world.memory.insert(address, (value.to_owned(), end)),
+            None => world.memory.remove(&address),
         });
     }
 

@@ -1,11 +1,18 @@
-//! The host's stand-in outside WebAssembly. [`Test`](crate::testing::Test) is its public face.
+//! The host's stand-in outside WebAssembly. [`Test`](crate::testing::Test) and
+//! [`TestHost`](crate::testing::TestHost) are its public faces.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
+mod call;
 pub mod calls;
+mod children;
 mod recorded;
+mod server;
+mod status;
 mod world;
 
 pub use self::{
+    call::Call,
+    children::as_leftover,
     recorded::{HttpRequest, Write},
     world::World,
 };

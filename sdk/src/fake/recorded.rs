@@ -3,7 +3,7 @@
 use serde_json::Value;
 use wopf_contract::Request;
 
-/// A write through [`Context::api`](crate::Context::api).
+/// A write to the API server.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Write {

@@ -1,19 +1,25 @@
 //! What a unit test has given, scripted and recorded.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use jiff::Timestamp;
 use json_patch::merge;
 use serde_json::{Value, json};
 use wopf_contract::{
-    ApplyOptions, CallError, Cause, Change, Event, IndexEntry, Kind, Leftover, ObjectRef, Read, Request, Selector,
-    StatusReport, StatusUpdate, Verb, conditions::Touched,
+    CallError, Cause, Change, Event, IndexEntry, Leftover, Manifest, ObjectRef, Read, Request, Selector, Verb,
+    conditions::Touched,
 };
 
-use super::recorded::{HttpRequest, Write};
+use super::{
+    call::Call,
+    recorded::{HttpRequest, Write},
+};
 use crate::{Object, response::Response};
 
 const START: Timestamp = Timestamp::constant(1_893_456_000, 0);
+
+/// Where a value is kept: the place, such as `store`, the object that it belongs to, and its key.
+pub type Address = (&'static str, Option<ObjectRef>, String);
 
 #[derive(Default)]
 pub struct World {
@@ -26,7 +32,7 @@ pub struct World {
     pub replies: VecDeque<Response>,
     pub changes: VecDeque<Value>,
     /// The memos, the store and the steps, each value with its end.
-    pub memory: BTreeMap<(&'static str, String), (String, Option<Timestamp>)>,
+    pub memory: BTreeMap<Address, (String, Option<Timestamp>)>,
     pub applied: Vec<Object>,
     pub pruned: bool,
     pub leftovers: Vec<Leftover>,
@@ -37,6 +43,29 @@ pub struct World {
     pub events: Vec<Event>,
     pub requests: Vec<HttpRequest>,
     pub metrics: BTreeMap<(String, BTreeMap<String, String>), f64>,
+    /// What `set_status` last set, as `managedFields` spell it, by the object's UID and the handler's id.
+    pub status_fields: BTreeMap<(String, String), Value>,
+
+    // The rest is for a `TestHost`, and stays empty in a `Test`.
+    pub manifest: Option<Manifest>,
+    pub call: Option<Call>,
+    /// The object that the handler is yet to take.
+    pub input: Option<Value>,
+    /// The latest resourceVersion.
+    pub revision: u64,
+    /// The body of the last apply, by the object's UID and the field manager.
+    pub last_applied: BTreeMap<(String, String), Value>,
+    /// By the child's UID.
+    pub marks: BTreeMap<String, Marks>,
+}
+
+/// What the host records on a child that it has applied.
+#[derive(Default)]
+pub struct Marks {
+    /// The owner's UID.
+    pub owner: String,
+    /// The ids of the handlers that apply it.
+    pub handlers: BTreeSet<String>,
 }
 
 impl World {
@@ -63,6 +92,10 @@ impl World {
     }
 
     pub fn put(&mut self, object: Value) {
+        if self.manifest.is_some() {
+            self.give(object);
+            return;
+        }
         let object = self.complete(object);
         self.objects.retain(|old| {
             (old.kind(), old.namespace(), old.name()) != (object.kind(), object.namespace(), object.name())
@@ -77,52 +110,46 @@ impl World {
 
     pub fn own(&mut self) -> Result<&mut Object, CallError> {
         let own = self.objects.iter_mut().find(|object| Some(&object.reference()) == self.cause.object.as_ref());
-        own.ok_or_else(|| CallError::bad_call("a handler of the plugin as a whole has no object"))
+        own.ok_or_else(|| match &self.cause.object {
+            Some(object) if self.call.is_some() => CallError::new(CallError::OBJECT_GONE, format!("{object} is gone")),
+            _ => CallError::bad_call("a handler of the plugin as a whole has no object"),
+        })
+    }
+
+    /// Empty in a `Test`.
+    pub fn handler_id(&self) -> &str {
+        self.call.as_ref().map_or("", |call| &call.handler.id)
+    }
+
+    /// Clears what was scripted for one run. A change that `is_done` loses its steps too.
+    pub fn forget_cause(&mut self, is_done: bool) {
+        let fresh = Self::new().cause;
+        self.cause.reason = fresh.reason;
+        self.cause.attempt = fresh.attempt;
+        self.cause.change = fresh.change;
+        if is_done {
+            self.memory.retain(|(place, object, _), _| *place != "steps" || *object != self.cause.object);
+        }
     }
 
     pub fn write(&mut self) -> Result<(), CallError> {
         self.failures.pop_front().map_or(Ok(()), Err)
     }
 
-    pub fn update_status(&mut self, update: StatusUpdate) -> Result<(), CallError> {
-        self.write()?;
-        let own = self.own()?.clone();
-        let generation = own["metadata"]["generation"].as_i64();
-        let patch = self.conditions.patch(&own["status"], &update, generation, &self.now.to_string());
-        merge(self.own()?, &json!({"status": patch}));
-        Ok(())
-    }
-
-    pub fn report_status(&mut self, report: StatusReport) -> Result<(), CallError> {
-        let mut update = StatusUpdate::default();
-        update.patch = report.fields.unwrap_or_default();
-        self.update_status(update)
-    }
-
-    pub fn read_cached(&mut self, read: &Read) -> Result<Option<Value>, CallError> {
-        let request = Request::new(Verb::Get, read.kind.clone(), read.namespace.as_deref(), Some(&read.name));
-        Ok(self.request(request, Value::Null).ok())
-    }
-
-    pub fn ensure(&mut self, child: Object, _: &ApplyOptions) -> Result<Object, CallError> {
-        self.create_owned(child)
-    }
-
-    pub fn create_owned(&mut self, child: Object) -> Result<Object, CallError> {
-        self.write()?;
-        self.applied.push(child.clone());
-        let mut live = self.complete(child.0);
-        live["metadata"]["ownerReferences"] = json!([self.own()?.reference()]);
-        Ok(live)
-    }
-
-    pub fn owned(&mut self, kind: &Kind) -> Result<Vec<Object>, CallError> {
-        let owner = self.own()?.uid().to_owned();
-        let is_child = |object: &&Object| object["metadata"]["ownerReferences"][0]["uid"] == owner;
-        Ok(self.objects.iter().filter(|object| kind.covers(&object.kind())).filter(is_child).cloned().collect())
+    pub fn read_cached(&mut self, read: &Read) -> Result<Option<&Object>, CallError> {
+        if let Some(call) = &self.call {
+            call.may_read(&read.kind)?;
+        }
+        Ok(self.find(&read.kind, read.namespace.as_deref(), &read.name))
     }
 
     pub fn request(&mut self, request: Request, body: Value) -> Result<Value, CallError> {
+        if let Some(call) = &self.call {
+            call.permissions.check(&request)?;
+            if !request.verb.reads() {
+                return Ok(self.send(request, body)?.0);
+            }
+        }
         let labels =
             Selector::of_keys(request.label_selector.as_deref().unwrap_or_default()).map_err(CallError::bad_call)?;
         let fields =

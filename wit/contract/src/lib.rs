@@ -8,6 +8,8 @@
 mod call;
 mod cause;
 pub mod conditions;
+#[cfg(feature = "cron")]
+mod cron;
 pub mod duration;
 mod error;
 mod handler;
@@ -28,6 +30,8 @@ pub use call::{
     Outcome, PRUNE_ANNOTATION, Sample, StatusUpdate, Target, UNDELIMITED,
 };
 pub use cause::{Cause, Change, FieldChange, FieldValue, Reason};
+#[cfg(feature = "cron")]
+pub use cron::Cron;
 pub use duration::Millis;
 pub use error::CallError;
 pub use handler::{Filter, Handler, HandlerType, Related, Retry};

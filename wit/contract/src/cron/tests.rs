@@ -2,11 +2,7 @@ use super::*;
 
 /// The next runs after a time, in Unix milliseconds.
 fn runs(schedule: &Cron, from: i64) -> impl Iterator<Item = i64> {
-    let next = |wall: &i64| {
-        let now = Now { monotonic: 0, wall: *wall };
-        Some(wall + schedule.next(now, 0)?.remaining(now) as i64)
-    };
-    std::iter::successors(Some(from), next).skip(1)
+    std::iter::successors(schedule.next_after(from), |run| schedule.next_after(*run))
 }
 
 fn next_three(cron: &str, zone: Option<&str>, from: &str, format: &str) -> Vec<String> {

@@ -2,10 +2,8 @@
 
 use croner::parser::{CronParser, FixedTimeRule};
 use jiff::{Timestamp, tz::TimeZone};
-use wopf_contract::duration;
-use wopf_object::Now;
 
-use crate::deadline::Deadline;
+use crate::{Millis, duration};
 
 const WEEKDAYS: [&str; 7] = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
 const MAX_LENGTH: usize = 1024;
@@ -13,14 +11,19 @@ const MAX_LENGTH: usize = 1024;
 const WEEKDAY: usize = 5;
 const YEAR: usize = 6;
 
+/// A schedule as a CronJob takes it, or one of six fields with seconds first. Timers and plugins share this grammar.
 #[derive(Clone, Debug)]
-pub(crate) enum Cron {
+pub struct Cron(Schedule);
+
+#[derive(Clone, Debug)]
+enum Schedule {
     Calendar(Box<croner::Cron>, TimeZone),
     /// `@every 1h`, in milliseconds.
     Every(u64),
 }
 
 impl Cron {
+    /// The time zone is an IANA name; UTC by default. The error is a sentence for whoever wrote the schedule.
     pub fn parse(text: &str, time_zone: Option<&str>) -> Result<Self, String> {
         let invalid = |why: String| format!("{text:?} is not a cron schedule such as \"30 4 * * MON\": {why}");
         if text.len() > MAX_LENGTH {
@@ -37,7 +40,8 @@ impl Cron {
         };
         if let Some(period) = schedule.strip_prefix("@every ") {
             // A CronJob counts whole seconds, and at least one.
-            return Ok(Self::Every(duration::parse(period.trim()).map_err(invalid)?.as_secs().max(1) * 1000));
+            let seconds = duration::parse(period.trim()).map_err(invalid)?.as_secs().max(1);
+            return Ok(Self(Schedule::Every(seconds * 1000)));
         }
         let fields = fields(schedule);
         // Seven fields are Quartz's form: Sunday is 1, and the day of the month and of the week must both hold.
@@ -48,17 +52,24 @@ impl Cron {
             .dom_and_dow(is_quartz)
             .fixed_time_rule(FixedTimeRule::NoWildcard);
         let cron = parser.build().parse(&fields.join(" ")).map_err(|error| invalid(error.to_string()))?;
-        Ok(Self::Calendar(Box::new(cron), zone))
+        Ok(Self(Schedule::Calendar(Box::new(cron), zone)))
     }
 
-    /// The first run that lies more than `delay` milliseconds ahead. `None` if there is none, as on the 30th of February.
-    pub fn next(&self, now: Now, delay: u64) -> Option<Deadline> {
-        match self {
-            Self::Every(period) => Some(Deadline::after(now, period.saturating_add(delay))),
-            Self::Calendar(cron, zone) => {
-                let from = Timestamp::from_second(now.wall.saturating_add_unsigned(delay) / 1000).ok()?;
-                let next = cron.find_next_occurrence(&from.to_zoned_datetime(zone.clone()), false).ok()?;
-                Some(Deadline::at(next.timestamp().as_millisecond()))
+    /// The period of a schedule such as `@every 1h`, which does not follow the calendar.
+    pub fn period(&self) -> Option<Millis> {
+        match self.0 {
+            Schedule::Every(period) => Some(Millis(period)),
+            Schedule::Calendar(..) => None,
+        }
+    }
+
+    /// The first run after a time, both in Unix milliseconds. `None` if there is none, as on the 30th of February.
+    pub fn next_after(&self, time: i64) -> Option<i64> {
+        match &self.0 {
+            Schedule::Every(period) => time.checked_add_unsigned(*period),
+            Schedule::Calendar(cron, zone) => {
+                let from = Timestamp::from_second(time / 1000).ok()?.to_zoned_datetime(zone.clone());
+                Some(cron.find_next_occurrence(&from, false).ok()?.timestamp().as_millisecond())
             }
         }
     }
