@@ -8,17 +8,13 @@ use wopf::{
 };
 
 /// Compares each ConfigMap with its stored digest. One that has none yet is only recorded.
-#[wopf::reconcile(
-    labels = "restarter.example.com/enabled=true",
-    refers_to(ConfigMap, config_maps),
-    uses(Deployment(patch))
-)]
+#[wopf::reconcile(labels = "restarter.example.com/enabled=true", reads(ConfigMap), uses(Deployment(patch)))]
 fn restart(deployment: Deployment, cx: &Context) -> Result<()> {
     // The memo goes first: `kubectl rollout undo` rolls the store back, which would look like a change.
     let before: BTreeMap<String, String> = cx.memo().get("digests")?.or(cx.store().get("digests")?).unwrap_or_default();
     let mut now = BTreeMap::new();
     for name in config_maps(&deployment) {
-        let content = cx.api::<ConfigMap>().get(&name)?.map(|map| (map.data, map.binary_data));
+        let content = cx.get::<ConfigMap>(&name)?.map(|map| (map.data, map.binary_data));
         now.insert(name, wopf::digest(&content)?);
     }
     if now.iter().any(|(name, new)| before.get(name).is_some_and(|old| old != new)) {
