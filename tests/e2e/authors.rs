@@ -21,8 +21,11 @@ fn new_writes_a_project_that_needs_nothing_outside_itself() {
         .map(|package| text(&package["name"]))
         .collect();
     assert_eq!(local, ["my-operator", "wopf-contract", "wopf-macros", "wopf-sdk"]);
-    let source = fs::read_to_string(repository().join("examples/greeter/src/lib.rs")).unwrap();
-    assert_eq!(fs::read_to_string(project.join("src/lib.rs")).unwrap(), source.replace("greeter", "my-operator"));
+    let source = fs::read_to_string(repository().join("examples/webapp/src/lib.rs")).unwrap();
+    let written = |file: &str| fs::read_to_string(project.join(file)).unwrap();
+    assert_eq!(written("src/lib.rs"), source.replace("examples.wopf.dev", "my-operator.example.com"));
+    assert_contains(&written("samples/shop.yaml"), "apiVersion: my-operator.example.com/v1");
+    assert_contains(&written("README.md"), "wopf build . -o my-operator.wasm");
 
     for (name, why) in
         [("my-operator", "exists"), ("My_Operator", "a-z"), ("1st", "a letter"), ("wopf", "choose another")]

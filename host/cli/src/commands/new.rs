@@ -6,8 +6,10 @@ use wopf_decisions::names;
 use super::output;
 
 const TEMPLATE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/template.rs"));
-/// The name in the template.
-const EXAMPLE: &str = "greeter";
+/// The crate's name in the template.
+const EXAMPLE: &str = "webapp";
+/// The template's API group. Each project gets its own, so that the CRDs of two do not collide.
+const EXAMPLE_GROUP: &str = "examples.wopf.dev";
 /// Crates that a plugin's own name would hide.
 const TAKEN: [&str; 8] = ["wopf", "wopf-sdk", "wopf-macros", "wopf-contract", "std", "core", "alloc", "test"];
 
@@ -32,7 +34,8 @@ impl Arguments {
                 "vendor/wopf/Cargo.toml" => sdk_workspace(content),
                 "Cargo.lock" => (*content).to_owned(),
                 _ if file.starts_with("vendor/") => (*content).to_owned(),
-                _ => content.replace(EXAMPLE, name),
+                "Cargo.toml" | "README.md" => content.replace(EXAMPLE, name),
+                _ => content.replace(EXAMPLE_GROUP, &format!("{name}.example.com")),
             };
             let path = Path::new(name).join(file);
             let written = fs::create_dir_all(path.parent().unwrap_or(&path)).and_then(|()| fs::write(&path, content));
