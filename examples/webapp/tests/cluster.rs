@@ -14,9 +14,11 @@ fn an_app_follows_its_settings_and_its_deployment() {
     cluster.kubectl(&["delete", "service/shop", "--wait=false"]);
     cluster.wait_for("service/shop", |service| service["spec"]["clusterIP"] == "None");
 
-    // No Pod runs here, so the test reports them as ready.
+    // No Pods run here, so the test reports them as ready on the Deployment's ReplicaSet.
+    let sets = cluster.wait_for("replicasets", |sets| sets["items"][0].is_object());
+    let set = sets["items"][0]["metadata"]["name"].as_str().unwrap();
     let ready = r#"{"status": {"replicas": 2, "readyReplicas": 2}}"#;
-    cluster.kubectl(&["patch", "deployment/shop", "--subresource=status", "-p", ready]);
+    cluster.kubectl(&["patch", "replicaset", set, "--subresource=status", "-p", ready]);
     let app = cluster.wait_for("webapp/shop", |app| app["status"]["conditions"][0]["status"] == "True");
     assert_eq!(app["status"]["readyReplicas"], 2);
 }
