@@ -8,22 +8,12 @@ use wopf_contract::{CallError, Kind, PatchType, Request, Verb};
 use super::{recorded::Write, world::World};
 use crate::Object;
 
-/// The built-in kinds without a namespace.
-const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
-    CustomResourceDefinition DeviceClass FlowSchema IPAddress IngressClass MutatingWebhookConfiguration Namespace Node \
-    PersistentVolume PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass \
-    ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment \
-    VolumeAttributesClass";
-
 impl World {
     /// The namespace in which an object of this kind is, if a request names `asked`.
     pub fn namespace_for<'a>(&self, kind: &Kind, asked: Option<&'a str>) -> Option<&'a str> {
         let is_cluster_scoped = match self.manifest.as_ref().and_then(|manifest| manifest.crd_of(kind)) {
             Some(crd) => crd["spec"]["scope"] == "Cluster",
-            None => {
-                let is_built_in = !kind.group().contains('.') || kind.group().ends_with(".k8s.io");
-                is_built_in && CLUSTER_SCOPED.split_whitespace().any(|name| name == kind.kind)
-            }
+            None => wopf_contract::is_known_as_cluster_scoped(kind),
         };
         asked.filter(|name| !is_cluster_scoped && !name.is_empty())
     }

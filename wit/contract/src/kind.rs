@@ -2,6 +2,19 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// The built-in kinds without a namespace.
+const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
+    CustomResourceDefinition DeviceClass FlowSchema IPAddress IngressClass MutatingWebhookConfiguration Namespace Node \
+    PersistentVolume PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass \
+    ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment \
+    VolumeAttributesClass";
+
+/// Whether it is one of Kubernetes' own kinds that have no namespace. This is for when there is no server to ask.
+pub fn is_known_as_cluster_scoped(kind: &Kind) -> bool {
+    let is_built_in = !kind.group().contains('.') || kind.group().ends_with(".k8s.io");
+    is_built_in && CLUSTER_SCOPED.split_whitespace().any(|name| name == kind.kind)
+}
+
 /// A kind of Kubernetes object, in one API version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]

@@ -35,7 +35,7 @@ pub use cron::Cron;
 pub use duration::Millis;
 pub use error::CallError;
 pub use handler::{Filter, Handler, HandlerType, Related, Retry};
-pub use kind::{Kind, ObjectRef};
+pub use kind::{Kind, ObjectRef, is_known_as_cluster_scoped};
 pub use manifest::{AllKinds, MANIFEST_FORMAT, Manifest, Permission};
 pub use path::Path;
 pub use permissions::{Grant, Permissions};

@@ -6,16 +6,9 @@ use std::{
 };
 
 use serde_json::Value;
-use wopf_contract::{Kind, Manifest, Permissions};
+use wopf_contract::{Kind, Manifest, Permissions, is_known_as_cluster_scoped};
 
 use super::HandlerPlan;
-
-/// Built-in kinds without a namespace, for when the rules are bound in some namespaces only.
-const CLUSTER_SCOPED: &str = "APIService CSIDriver CSINode CertificateSigningRequest ClusterRole ClusterRoleBinding \
-    CustomResourceDefinition DeviceClass FlowSchema IPAddress IngressClass MutatingWebhookConfiguration Namespace Node \
-    PersistentVolume PriorityClass PriorityLevelConfiguration ResourceSlice RuntimeClass ServiceCIDR StorageClass \
-    ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding ValidatingWebhookConfiguration VolumeAttachment \
-    VolumeAttributesClass";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resource {
@@ -93,7 +86,7 @@ fn resources(manifest: &Manifest, kind: &Kind) -> Vec<Resource> {
         Some(spec) => {
             resource(spec["names"]["plural"].as_str().unwrap_or_default(), kind.group(), spec["scope"] == "Cluster")
         }
-        None => resource(&plural(&kind.kind), kind.group(), CLUSTER_SCOPED.split(' ').any(|name| name == kind.kind)),
+        None => resource(&plural(&kind.kind), kind.group(), is_known_as_cluster_scoped(kind)),
     }]
 }
 
