@@ -47,7 +47,7 @@ wopf::plugin! { handlers: [restart] }
 
 #[cfg(test)]
 mod tests {
-    use wopf::{serde_json::from_value, testing::Test};
+    use wopf::{serde_json::from_value, testing::TestHost};
 
     use super::*;
 
@@ -58,13 +58,17 @@ mod tests {
             "containers": [{"envFrom": [{"configMapRef": {"name": "c"}}]}],
             "initContainers": [{"env": [{"valueFrom": {"configMapKeyRef": {"name": "d"}}}]}],
         });
-        let web = json!({"metadata": {"name": "web"}, "spec": {"template": {"spec": pod}}});
-        let test = Test::of(from_value::<Deployment>(web).unwrap());
-        assert_eq!(Vec::from_iter(config_maps(&test.object())), ["a", "b", "c", "d"]);
-        restart(test.object(), &test.cx()).unwrap();
-        assert!(test.writes().is_empty());
-        test.given(from_value::<ConfigMap>(json!({"metadata": {"name": "d"}})).unwrap());
-        restart(test.object(), &test.cx()).unwrap();
-        assert_eq!(test.writes().len(), 1);
+        let metadata = json!({"name": "web", "labels": {"restarter.example.com/enabled": "true"}});
+        let web: Deployment = from_value(json!({"metadata": metadata, "spec": {"template": {"spec": pod}}})).unwrap();
+        assert_eq!(Vec::from_iter(config_maps(&web)), ["a", "b", "c", "d"]);
+
+        let host = TestHost::new(WopfPlugin);
+        host.given(web);
+        let run = host.run::<restart>("Deployment/web");
+        assert!(run.result.is_ok() && run.writes.is_empty());
+
+        host.given(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "d"}}));
+        let run = host.run::<restart>("Deployment/web");
+        assert!(run.result.is_ok() && run.writes.len() == 1);
     }
 }
