@@ -23,8 +23,8 @@
 //! # fn main() {}
 //! ```
 //!
-//! Each call runs in a fresh instance, so statics do not last; [`Context`] has what does. The handler reference,
-//! `docs/handlers.md` beside the SDK's folder, lists every handler type and option. [`testing`] tests a plugin.
+//! Each call runs in a fresh instance, so statics do not last; [`Context`] has what does. The manual is in `docs`, beside
+//! the SDK's folder: begin with `reconciling.md`, and find every option in `options.md`. [`testing`] tests a plugin.
 #![deny(missing_docs)]
 
 mod api;
