@@ -24,7 +24,10 @@ pub use self::{
     installation::{Installation, OPERATOR, kubectl, kubectl_apply},
     kopf::Kopf,
     launch::Launch,
-    programs::{cache, plugin, printed, python_tool, repository, scratch, target_directory, wopf},
+    programs::{
+        cache, plugin, prebuilt_wopf, printed, python_tool, repository, scratch, target_directory,
+        without_cargo_variables, wopf, wopf_binary,
+    },
     scene::{Scene, install_crd, plane},
     server::{Fault, Request, Rule, Server},
     tarpit::Tarpit,

@@ -22,6 +22,27 @@ pub fn target_directory() -> PathBuf {
     profile_directory().parent().unwrap().to_owned()
 }
 
+/// The host that `WOPF_BINARY` names, to be used as it is.
+pub fn prebuilt_wopf() -> Option<PathBuf> {
+    std::env::var_os("WOPF_BINARY").map(|file| std::path::absolute(file).unwrap())
+}
+
+/// The host under test.
+pub fn wopf_binary() -> PathBuf {
+    prebuilt_wopf().unwrap_or_else(|| profile_directory().join("wopf"))
+}
+
+/// For a command that runs cargo. `cargo run` and `cargo test` describe the running package in variables, and ring's
+/// build script watches some of them. A nested cargo that inherited them would rebuild ring and all that depends on it.
+pub fn without_cargo_variables(mut command: Command) -> Command {
+    for (name, _) in std::env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
 /// A program from a folder's `requirements.txt`, installed in a virtual environment of its own.
 pub fn python_tool(folder: &Path, name: &str) -> PathBuf {
     let environment = profile_directory().join(name);
@@ -48,27 +69,28 @@ fn isolated(mut command: Command) -> Command {
 }
 
 pub fn wopf() -> Command {
-    isolated(Command::new(profile_directory().join("wopf")))
+    isolated(Command::new(wopf_binary()))
 }
 
 pub(crate) fn guarded_wopf() -> Command {
-    isolated(Guarded::command(profile_directory().join("wopf")))
+    isolated(Guarded::command(wopf_binary()))
 }
 
 pub(crate) fn guarded_wopf_under(ulimit: &str) -> Command {
     let mut command = Guarded::command("sh");
-    command.args(["-c", &format!(r#"ulimit {ulimit} && exec "$0" "$@""#)]).arg(profile_directory().join("wopf"));
+    command.args(["-c", &format!(r#"ulimit {ulimit} && exec "$0" "$@""#)]).arg(wopf_binary());
     isolated(command)
 }
 
-/// Builds and compiles a plugin, once for the process. `name` is a folder of `plugins` or `tests/plugins`.
+/// Builds and compiles a plugin, once for the process. `name` is a folder of `plugins`, `examples` or `tests/plugins`.
 pub fn plugin(name: &str) -> PathBuf {
     static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
     let mut built = BUILT.lock().expect("an earlier build of a plugin failed");
     let build = || {
-        let mut folders = ["plugins", "tests/plugins"].into_iter().map(|folder| repository().join(folder).join(name));
+        let mut folders =
+            ["plugins", "examples", "tests/plugins"].into_iter().map(|folder| repository().join(folder).join(name));
         // Cargo may need the user's proxy.
-        let mut command = Command::new(profile_directory().join("wopf"));
+        let mut command = without_cargo_variables(Command::new(wopf_binary()));
         let output = command.arg("build").arg(folders.find(|folder| folder.exists()).unwrap()).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         let file = PathBuf::from(String::from_utf8(output.stdout).unwrap().trim_end());
