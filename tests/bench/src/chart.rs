@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-const COLOURS: [&str; 3] = ["#1f6fb2", "#d9822b", "#6b7280"];
+const COLOURS: [&str; 5] = ["#1f6fb2", "#d9822b", "#6b7280", "#2f9e6e", "#8e5bb5"];
 const PANEL: (f64, f64) = (300.0, 200.0);
 
 pub struct Panel {
@@ -50,9 +50,9 @@ pub fn over_time(panels: &[Panel]) -> String {
     document(3.0 * PANEL.0, panels.len().div_ceil(3) as f64 * PANEL.1, &body)
 }
 
-/// Three to a row, each on its own scale. A panel has a value for each of the first names.
-pub fn bars(names: &[&str], panels: &[(String, Vec<f64>)]) -> String {
-    const HEIGHT: f64 = 110.0;
+/// Three to a row, each on its own scale. A panel has a place for each name, and a bar where that holds a value.
+pub fn bars(names: &[&str], panels: &[(String, Vec<Option<f64>>)]) -> String {
+    const HEIGHT: f64 = 150.0;
     let mut body = String::new();
     for (position, (title, values)) in panels.iter().enumerate() {
         let (left, down) = ((position % 3) as f64 * PANEL.0, (position / 3) as f64 * HEIGHT);
@@ -60,11 +60,17 @@ pub fn bars(names: &[&str], panels: &[(String, Vec<f64>)]) -> String {
             body,
             "<g transform='translate({left} {down})'><text x='8' y='18' font-weight='bold' font-size='10'>{title}</text>"
         );
-        let top = values.iter().copied().fold(f64::MIN_POSITIVE, f64::max);
-        for (((value, name), colour), y) in values.iter().zip(names).zip(COLOURS).zip([42, 64, 86]) {
-            let (width, label) = (190.0 * value / top, crate::peers::number(*value));
-            _ = writeln!(body, "<text x='8' y='{y}'>{name}</text><text x='{:.0}' y='{y}'>{label}</text>", 62.0 + width);
-            _ = writeln!(body, "<rect x='58' y='{}' width='{width:.1}' height='16' fill='{colour}'/>", y - 12);
+        let top = values.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
+        let bars = values.iter().zip(names).zip(COLOURS);
+        let bars = bars.filter_map(|((value, name), colour)| Some(((*value)?, name, colour)));
+        for ((value, name, colour), y) in bars.zip((42..).step_by(22)) {
+            let (width, label) = (130.0 * value / top, crate::table::number(value));
+            _ = writeln!(
+                body,
+                "<text x='8' y='{y}'>{name}</text><text x='{:.0}' y='{y}'>{label}</text>",
+                122.0 + width
+            );
+            _ = writeln!(body, "<rect x='118' y='{}' width='{width:.1}' height='16' fill='{colour}'/>", y - 12);
         }
         body += "</g>\n";
     }

@@ -1,15 +1,22 @@
 //! `cargo run --release -p wopf-bench -- NAME`. docs/performance.md has each method. It fails if a target is missed.
 
+mod build;
 mod chaos;
 mod chart;
 mod cluster;
 mod neighbours;
+mod operator;
+mod options;
 mod overload;
 mod peers;
 mod soak;
+mod table;
 mod tour;
+mod webapps;
 
 use std::process::{Command, ExitCode};
+
+use wopf_test_kit::{prebuilt_wopf, target_directory};
 
 const MIB: f64 = 1048576.0;
 
@@ -18,6 +25,7 @@ fn main() -> ExitCode {
     let benchmark: fn(&[String]) -> bool = match arguments.first().map(String::as_str) {
         _ if cfg!(debug_assertions) => return usage(),
         Some("peers") => peers::run,
+        Some("webapps") => webapps::run,
         Some("soak") => soak::run,
         Some("cluster") => |_| cluster::run(),
         Some("overload") => |_| overload::run(),
@@ -25,24 +33,24 @@ fn main() -> ExitCode {
         Some("chaos") => chaos::run,
         Some("tour") => return tour::run(),
         Some("trial") => return peers::trial(&arguments[1..]),
+        Some("webapps-trial") => return webapps::trial(&arguments[1..]),
         _ => return usage(),
     };
-    build(&["--release", "--features", "bench"]);
-    if arguments[0] == "peers" {
-        link_as_in_the_image();
+    if prebuilt_wopf().is_none() {
+        build::host();
+        if ["peers", "webapps"].contains(&arguments[0].as_str()) {
+            build::link_as_in_the_image();
+        }
     }
     ExitCode::from(u8::from(!benchmark(&arguments[1..])))
 }
 
-fn build(arguments: &[&str]) {
-    let mut cargo = Command::new(env!("CARGO"));
-    assert!(cargo.arg("build").args(arguments).current_dir(wopf_test_kit::repository()).status().unwrap().success());
-}
-
-fn link_as_in_the_image() {
-    for script in ["tests/layout.py", "deploy/build-host"] {
-        assert!(Command::new(wopf_test_kit::repository().join(script)).status().unwrap().success(), "{script} failed");
-    }
+/// This program again, for a trial that needs a control plane of its own.
+fn child() -> Command {
+    // Not `current_exe`: the builds before a run may have replaced this program's file.
+    let mut command = Command::new(target_directory().join("release/wopf-bench"));
+    command.stderr(std::process::Stdio::inherit());
+    command
 }
 
 fn check(holds: bool, figure: String) -> bool {
@@ -53,12 +61,17 @@ fn check(holds: bool, figure: String) -> bool {
 fn usage() -> ExitCode {
     eprintln!(
         "usage: cargo run --release -p wopf-bench -- NAME
-  peers [backlog|growth|parked|daemons|latency|fifty|idle|dispatch|scale]...
+  peers [backlog|growth|parked|daemons|latency|fifty|idle|dispatch|scale]... [--runs N]
+        [--operators wopf,kube-rs,kube-rs-one-thread,controller-runtime,Kopf]
+  webapps [compare|large]... [--runs N] [--webapps N] [--large N] [--unrelated N] [--rest SECONDS]
+        [--operators wopf,kube-rs,kube-rs-tuned,controller-runtime,controller-runtime-tuned]
+        [--phases creation,label,status,restart]
   soak [ttl|certs|sync|leak|churn]...
   cluster
   overload
   neighbours [1Gi|256Mi [PART OF A MISDEED'S NAME]...]
-  chaos [MINUTES]"
+  chaos [MINUTES]
+If WOPF_BINARY names a host, that host is measured, and none is built."
     );
     ExitCode::FAILURE
 }

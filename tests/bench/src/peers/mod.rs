@@ -1,27 +1,27 @@
-//! wopf, a native kube-rs Controller and Kopf, on the same work. It prints the table of docs/performance.md.
+//! wopf, kube-rs, controller-runtime and Kopf, on the same Workflows. It prints the table of docs/performance.md.
 
-mod operator;
-mod table;
+mod operators;
 mod trials;
 
 use std::{
     fs,
-    process::{Command, ExitCode, Stdio},
+    process::{Command, ExitCode},
 };
 
 use wopf_test_kit::*;
 
-pub use self::table::number;
-use self::table::{Runs, Table, Target::*};
-use crate::{MIB, chart};
+use self::operators::{ALL, CONTROLLER_RUNTIME, KOPF, KUBE_RS, ONE_THREAD, WOPF};
+use crate::{
+    MIB, build, chart,
+    options::Options,
+    table::{Runs, Table, Target::*},
+};
 
-const ALL: [&str; 3] = ["wopf", "kube-rs", "Kopf"];
 const ROUNDS: usize = 3;
 
-type Part = fn(&mut Table);
+type Part = fn(&mut Table, &Options);
 
-pub fn run(chosen: &[String]) -> bool {
-    crate::build(&["--release", "--package", "kube-rs-peer"]);
+pub fn run(arguments: &[String]) -> bool {
     let parts: [(&str, Part); 9] = [
         ("backlog", backlog),
         ("growth", growth),
@@ -33,11 +33,17 @@ pub fn run(chosen: &[String]) -> bool {
         ("dispatch", dispatch),
         ("scale", scale),
     ];
-    let mut table = Table::new();
-    for (_, part) in parts.iter().filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|chosen| chosen == name)) {
-        part(&mut table);
+    let options = Options::parse(arguments, &parts.map(|(name, _)| name), &["runs", "operators"]);
+    let operators = options.list("operators", &ALL);
+    build::kube_rs_peers();
+    if operators.contains(&CONTROLLER_RUNTIME) {
+        build::controller_runtime_peer();
     }
-    if chosen.is_empty() {
+    let mut table = Table::new(&operators);
+    for (_, part) in parts.iter().filter(|(name, _)| options.has_part(name)) {
+        part(&mut table, &options);
+    }
+    if arguments.is_empty() {
         fs::write(repository().join("docs/peers.svg"), chart::bars(&ALL, &table.bars)).unwrap();
     }
     !table.missed
@@ -51,97 +57,100 @@ pub fn trial(arguments: &[String]) -> ExitCode {
         "sleeping" => trials::sleeping(number(1), number(2) as u64),
         "latency" => trials::latency(&arguments[1]),
         "fifty" => trials::fifty(&arguments[1]),
-        _ => trials::idle(),
+        _ => trials::idle(&arguments[1..]),
     };
     println!("{figures}");
     ExitCode::SUCCESS
 }
 
 fn in_child(trial: &str) -> Value {
-    // Not `current_exe`: the builds before a run may have replaced this program's file.
-    let mut command = Command::new(target_directory().join("release/wopf-bench"));
-    printed(command.arg("trial").args(trial.split(' ')).stderr(Stdio::inherit())).parse().unwrap()
+    printed(crate::child().arg("trial").args(trial.split(' '))).parse().unwrap()
 }
 
-/// The operators take turns, so that a change in the machine's speed meets them all.
-fn in_turns(operators: &[&str], rounds: usize, trial: &str) -> Vec<Runs> {
-    let mut all = vec![Vec::new(); operators.len()];
-    for (position, who) in (0..rounds).flat_map(|_| operators.iter().enumerate()) {
-        all[position].push(in_child(&trial.replace("WHO", who)));
+/// Those of the operators that the command line chose take turns, so that a change in the machine's speed meets them all.
+fn in_turns(options: &Options, operators: &[&'static str], rounds: usize, trial: &str) -> Runs {
+    let chosen = options.list("operators", &ALL);
+    let mut runs = Runs::new();
+    for _ in 0..options.number("runs", rounds) {
+        for who in operators.iter().filter(|who| chosen.contains(who)) {
+            let figures = in_child(&trial.replace("WHO", who));
+            eprintln!("{who}: {figures}");
+            runs.entry(who).or_default().push(figures);
+        }
     }
-    all
+    runs
 }
 
-fn runs_of(figures: &Value, operators: &[&str]) -> Vec<Runs> {
-    operators.iter().map(|who| figures[who].as_array().unwrap().clone()).collect()
+fn runs_of(figures: &Value) -> Runs {
+    ALL.into_iter().filter_map(|who| Some((who, figures[who].as_array()?.clone()))).collect()
 }
 
-fn backlog(table: &mut Table) {
+fn of_wopf(runs: Vec<Value>) -> Runs {
+    Runs::from([(WOPF, runs)])
+}
+
+fn backlog(table: &mut Table, options: &Options) {
     // More rounds, since CPU time varies the most.
-    let runs = in_turns(&["wopf", "kube-rs", "one-thread", "Kopf"], 5, "backlog WHO 5000 0");
-    table.work("Backlog of 5,000", [0, 1, 3].map(|who| runs[who].clone()).into());
-    table.row("resident when finished, MiB", "resident", &[Times(0.4, 1), AtMost(36.0)]).chart();
+    table.work("Backlog of 5,000", in_turns(options, &ALL, 5, "backlog WHO 5000 0"));
+    table.row("resident when finished, MiB", "resident", &[Times(0.4, &[KUBE_RS]), AtMost(36.0)]).chart();
     table.row("heap when finished, MiB", "heap", &[]);
-    table.row("peak resident, MiB", "peak", &[Times(0.8, 1)]).chart();
-    table.row("CPU per Workflow, ms", "cpu", &[Times(1.0, 1), Times(0.1, 2)]).chart();
-    table.row("wall time, s", "wall", &[Times(1.1, 1)]).chart();
+    table.row("peak resident, MiB", "peak", &[Times(0.8, &[KUBE_RS])]).chart();
+    let targets = [Times(1.0, &[KUBE_RS]), Times(1.1, &[ONE_THREAD]), Times(0.1, &[KOPF])];
+    table.row("CPU per Workflow, ms", "cpu", &targets).chart();
+    table.row("wall time, s", "wall", &[Times(1.1, &[KUBE_RS])]).chart();
     table.row("writes per Workflow", "writes", &[AtMost(1.0)]);
-    table.work("The same, kube-rs on one thread", [0, 2].map(|who| runs[who].clone()).into());
-    table.row("CPU per Workflow, ms", "cpu", &[]);
 }
 
-fn growth(table: &mut Table) {
-    let (small, large) = (in_child("backlog wopf 2000 0"), in_child("backlog wopf 20000 5"));
+fn growth(table: &mut Table, options: &Options) {
+    let small = in_child("backlog wopf 2000 0");
+    let large = in_child(&format!("backlog wopf 20000 {}", options.number("runs", 5)));
     let further = |key: &str| (large[key].as_f64().unwrap() - small[key].as_f64().unwrap()) * MIB / 18_000.0;
-    table.work("From 2,000 to 20,000", vec![vec![json!({"heap": further("heap"), "peak": further("peak")})]]);
+    table.work("From 2,000 to 20,000", of_wopf(vec![json!({"heap": further("heap"), "peak": further("peak")})]));
     table.row("heap per further Workflow, B", "heap", &[AtMost(256.0)]);
     table.row("peak per further Workflow, B", "peak", &[AtMost(256.0)]);
-    table.work("Restart on 20,000", runs_of(&large, &ALL[..2]));
-    table.row("time to ready, s", "ready", &[Times(1.0, 1)]);
+    table.work("Restart on 20,000", runs_of(&large));
+    table.row("time to ready, s", "ready", &[Times(1.0, &[KUBE_RS])]);
     table.row("writes", "writes", &[AtMost(0.0)]);
 }
 
-fn parked(table: &mut Table) {
-    table.work("20,000 parked", vec![vec![in_child("sleeping 20000 3600")]]);
+fn parked(table: &mut Table, options: &Options) {
+    table.work("20,000 parked", in_turns(options, &[WOPF], 1, "sleeping 20000 3600"));
     table.row("heap each, B", "each", &[AtMost(512.0)]);
 }
 
-fn daemons(table: &mut Table) {
-    table.work("2,000 live daemons", in_turns(&ALL[..1], ROUNDS, "sleeping 2000 30"));
+fn daemons(table: &mut Table, options: &Options) {
+    table.work("2,000 live daemons", in_turns(options, &[WOPF], ROUNDS, "sleeping 2000 30"));
     table.row("heap each, B", "each", &[AtMost(100_000.0)]);
     table.row("heap above idle afterwards, MiB", "left", &[AtMost(2.0)]);
 }
 
-fn latency(table: &mut Table) {
-    table.work("20 creations a second", in_turns(&ALL, ROUNDS, "latency WHO"));
-    table.row("creation to status, p50, ms", "p50", &[Times(1.15, 1)]);
-    table.row("creation to status, p99, ms", "p99", &[Times(1.15, 1)]);
+fn latency(table: &mut Table, options: &Options) {
+    let operators = [WOPF, KUBE_RS, CONTROLLER_RUNTIME, KOPF];
+    table.work("20 creations a second", in_turns(options, &operators, ROUNDS, "latency WHO"));
+    table.row("creation to status, p50, ms", "p50", &[Times(1.15, &[KUBE_RS])]);
+    table.row("creation to status, p99, ms", "p99", &[Times(1.15, &[KUBE_RS])]);
 }
 
-fn fifty(table: &mut Table) {
-    table.work("50 operators", in_turns(&ALL[..2], 1, "fifty WHO"));
-    table.row("proportional memory, MiB", "memory", &[Times(0.2, 1)]).chart();
+fn fifty(table: &mut Table, options: &Options) {
+    table.work("50 operators", in_turns(options, &[WOPF, KUBE_RS], 1, "fifty WHO"));
+    table.row("proportional memory, MiB", "memory", &[Times(0.2, &[KUBE_RS])]).chart();
 }
 
-fn idle(table: &mut Table) {
-    table.work("One idle operator", runs_of(&in_child("idle"), &ALL));
+fn idle(table: &mut Table, options: &Options) {
+    let copies = options.list("operators", &ALL).repeat(options.number("runs", ROUNDS));
+    table.work("One idle operator", runs_of(&in_child(&format!("idle {}", copies.join(" ")))));
     table.row("resident, MiB", "resident", &[]).chart();
     table.row("heap, MiB", "heap", &[]);
     table.row("CPU, % of a core", "cpu", &[AtMost(0.1)]);
     table.row("epoch ticks", "ticks", &[AtMost(0.0)]);
 }
 
-fn micro(arguments: &[&std::ffi::OsStr]) -> Vec<Runs> {
+fn micro(arguments: &[&std::ffi::OsStr]) -> Vec<Value> {
     let mut command = Command::new(target_directory().join("release/wopf-micro"));
-    vec![
-        printed(command.args(arguments).env("WOPF_CACHE_DIR", cache()))
-            .lines()
-            .map(|line| line.parse().unwrap())
-            .collect(),
-    ]
+    printed(command.args(arguments).env("WOPF_CACHE_DIR", cache())).lines().map(|line| line.parse().unwrap()).collect()
 }
 
-fn dispatch(table: &mut Table) {
+fn dispatch(table: &mut Table, _: &Options) {
     let (source, python) = (repository().join("examples/python"), scratch());
     let mut command = Command::new(python_tool(&source, "componentize-py"));
     command.args(["--wit-path", "../../wit", "--world", "plugin", "componentize", "app", "-o"]);
@@ -153,20 +162,16 @@ fn dispatch(table: &mut Table) {
         ("certs, issuing", plugin("certs"), "rotate", names, &[]),
         ("the Python example", python.path().join("words.wasm"), "count", json!({"data": {"text": input}}), &[]),
     ] {
-        table.work("Dispatch of 2 KB", micro(&[file.as_ref(), handler.as_ref(), content.to_string().as_ref()]));
+        table
+            .work("Dispatch of 2 KB", of_wopf(micro(&[file.as_ref(), handler.as_ref(), content.to_string().as_ref()])));
         table.row(&format!("{name}, µs"), "time", targets);
     }
 }
 
-fn scale(table: &mut Table) {
+fn scale(table: &mut Table, options: &Options) {
     for (name, count) in [("10,000", "10000"), ("100,000", "100000"), ("1,000,000", "1000000")] {
-        table.work(
-            &format!("Synthetic: {name} timers"),
-            (0..ROUNDS).fold(vec![vec![]], |mut all, _| {
-                all[0].extend(micro(&[count.as_ref()]).concat());
-                all
-            }),
-        );
+        let runs = (0..options.number("runs", ROUNDS)).flat_map(|_| micro(&[count.as_ref()]));
+        table.work(&format!("Synthetic: {name} timers"), of_wopf(runs.collect()));
         table.row("time per event, µs", "time", &[]);
         table.row("heap per object, B", "heap", &[]);
     }

@@ -10,8 +10,8 @@ use std::{
 
 use wopf_test_kit::*;
 
-use super::operator::{Operator, program};
-use crate::MIB;
+use super::operators::{program, start};
+use crate::{MIB, operator::Operator};
 
 const QUIET: Duration = Duration::from_secs(15);
 
@@ -48,7 +48,7 @@ fn await_writes(least: usize, quiet: Duration) -> Instant {
 
 /// Returns once the operator has worked, and lets the control plane calm down.
 fn warm(who: &str, scene: &Scene) -> Operator {
-    let operator = Operator::start(who);
+    let operator = start(who);
     scene.create(WORKFLOW, "first", workflow(json!([])));
     await_writes(1, QUIET);
     operator
@@ -57,7 +57,7 @@ fn warm(who: &str, scene: &Scene) -> Operator {
 pub fn backlog(who: &str, count: usize, restarts: usize) -> Value {
     let scene = Scene::for_plugin("workflow");
     create(&scene, count, &json!([]));
-    let operator = Operator::start(who);
+    let operator = start(who);
     let began = now_millis();
     let written = await_writes(count, QUIET) - operator.began;
     let mut figures = json!({
@@ -74,7 +74,7 @@ pub fn backlog(who: &str, count: usize, restarts: usize) -> Value {
     figures["wall"] = json!(if who == "Kopf" { written.as_secs_f64() } else { stamped as f64 / 1000.0 });
     for who in ["wopf", "kube-rs"].repeat(restarts) {
         let before = writes();
-        let mut operator = if who == "wopf" { Operator::host(&[program(who)], "info") } else { Operator::start(who) };
+        let mut operator = if who == "wopf" { Operator::host(&[program(who)], "info") } else { start(who) };
         let ready = operator.await_ready().as_secs_f64();
         thread::sleep(Duration::from_secs(1));
         let all = figures.as_object_mut().unwrap().entry(who).or_insert(json!([])).as_array_mut().unwrap();
@@ -155,11 +155,11 @@ pub fn fifty(who: &str) -> Value {
     json!({"memory": operators.iter().map(|operator| operator.mebibytes("Pss")).sum::<f64>()})
 }
 
-/// Three of each, side by side, with no Workflows.
-pub fn idle() -> Value {
+/// The operators side by side, with no Workflows. A name comes once for each copy.
+pub fn idle(operators: &[String]) -> Value {
     const MINUTE: f64 = 60.0;
     Scene::for_plugin("workflow");
-    let operators: Vec<_> = super::ALL.repeat(3).into_iter().map(|who| (who, Operator::start(who))).collect();
+    let operators: Vec<_> = operators.iter().map(|who| (who, start(who))).collect();
     thread::sleep(QUIET);
     let before: Vec<_> = operators.iter().map(|(_, operator)| operator.threads()).collect();
     thread::sleep(Duration::from_secs_f64(MINUTE));

@@ -1,4 +1,4 @@
-//! One of the three operators as a process, and what the operating system says of it.
+//! An operator as a process, and what the operating system says of it.
 
 use std::{
     ffi::OsString,
@@ -14,35 +14,23 @@ use wopf_test_kit::*;
 
 use crate::MIB;
 
+/// How much of its log a failed trial shows.
+const LAST_LINES: usize = 15;
+
 pub struct Operator {
     process: Guarded,
     pub began: Instant,
     directory: tempfile::TempDir,
 }
 
-/// The plugin, or the native program.
-pub fn program(who: &str) -> PathBuf {
-    if who == "wopf" { plugin("workflow") } else { target_directory().join("release/kube-rs-peer") }
-}
-
 impl Operator {
-    pub fn start(who: &str) -> Self {
-        match who {
-            "wopf" => Self::host(&[program(who)], "warn"),
-            "kube-rs" => Self::native(&program(who), &[]),
-            "one-thread" => Self::native(&program(who), &["--one-thread"]),
-            _ => {
-                let source = repository().join("tests/kopf");
-                let mut command = Guarded::command(python_tool(&source, "kopf"));
-                command.args(["run", "--standalone", "--quiet", "--all-namespaces"]).arg(source.join("workflow.py"));
-                Self::spawn(command)
-            }
-        }
+    pub fn host(plugins: &[PathBuf], log_level: &str) -> Self {
+        Self::host_at("127.0.0.1:0", plugins, log_level)
     }
 
-    pub fn host(plugins: &[PathBuf], log_level: &str) -> Self {
-        let mut command = Guarded::command(target_directory().join("release/wopf"));
-        command.args(["run", "--listen=127.0.0.1:0", "--log-level", log_level]).env("WOPF_CACHE_DIR", cache());
+    pub fn host_at(address: &str, plugins: &[PathBuf], log_level: &str) -> Self {
+        let mut command = Guarded::command(wopf_binary());
+        command.args(["run", "--listen", address, "--log-level", log_level]).env("WOPF_CACHE_DIR", cache());
         for (position, file) in plugins.iter().enumerate() {
             command.arg(OsString::from_iter([format!("p{position}=").as_ref(), file.as_os_str()]));
         }
@@ -55,7 +43,8 @@ impl Operator {
         Self::spawn(command)
     }
 
-    fn spawn(mut command: Command) -> Self {
+    /// The command must be from [`Guarded::command`].
+    pub fn spawn(mut command: Command) -> Self {
         let directory = scratch();
         command
             .env("KUBECONFIG", plane().kubeconfig())
@@ -65,9 +54,23 @@ impl Operator {
         Self { process: Guarded::spawn(command, &directory.path().join("log")).unwrap(), began, directory }
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.directory.path().join("log")).unwrap()
+    }
+
+    #[track_caller]
+    pub fn assert_running(&mut self) {
+        self.process.check().unwrap();
+    }
+
+    /// Waits for the log to say so.
     pub fn await_ready(&mut self) -> Duration {
-        while !fs::read_to_string(self.directory.path().join("log")).unwrap().contains("ready") {
-            self.process.check().unwrap();
+        while !self.log().contains("ready") {
+            self.assert_running();
             assert!(self.began.elapsed() < Duration::from_secs(60), "it does not become ready");
             thread::sleep(Duration::from_millis(3));
         }
@@ -102,6 +105,18 @@ impl Operator {
             }
         }
         (seconds, ticks)
+    }
+}
+
+impl Drop for Operator {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            for line in &lines[lines.len().saturating_sub(LAST_LINES)..] {
+                eprintln!("| {line:.700}");
+            }
+        }
     }
 }
 
