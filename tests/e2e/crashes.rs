@@ -76,7 +76,10 @@ fn steady(value: Value) -> Value {
     match value {
         Value::Object(fields) => {
             let kept = fields.into_iter().filter(|(name, _)| !VOLATILE.contains(&name.as_str()));
-            kept.map(|(name, value)| (name, steady(value))).collect()
+            // The digest of a child's content is salted with its owner's UID.
+            let is_salted = |name: &str| name.starts_with("content.wopf.dev/");
+            kept.map(|(name, value)| (name.clone(), if is_salted(&name) { Value::Null } else { steady(value) }))
+                .collect()
         }
         Value::Array(items) => items.into_iter().map(steady).collect(),
         Value::String(state) if state.contains(r#""format":1"#) => steady(state.parse().unwrap()),

@@ -38,10 +38,10 @@ fn certs_has_one_timer_for_each_certificate_however_often_it_is_patched() {
         ))
     });
     host.settle();
-    assert_eq!(
-        (HELD.map(|name| host.metric(name)), scene.list(SECRET), host.writes()),
-        ([5, 5, 0, 0], secrets, writes)
-    );
+    let [held @ .., cached] = HELD.map(|name| host.metric(name));
+    assert_eq!((held, scene.list(SECRET), host.writes()), ([5, 5, 0], secrets, writes));
+    // The cache has one body of each Certificate, for when its Secret wakes it.
+    assert!(cached < 5 * 1024, "{cached}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use wopf_contract::{CallError, Kind, ObjectRef};
-use wopf_object::{Digest, Now, Object, Uid, Version};
+use wopf_object::{Digest, Now, Object, Uid};
 
 use crate::{
     Key, KnownChild, Lookup, ReadTicket, TableId, Written,
@@ -154,20 +154,30 @@ impl CallScope<'_> {
         Some(ChildStanding { known, last_apply, body })
     }
 
-    /// This version of the child has the content that the manager applies, so that is not applied again.
-    pub fn confirm_child(
+    /// The manager has applied the content with this digest, so that is not applied again. `child` is the result.
+    pub fn note_child_applied(
         &mut self,
-        (child, version): (&ObjectRef, Version),
+        kind: &Kind,
+        child: &Object,
         manager: Digest,
-        apply: (Digest, Evidence),
+        content: Digest,
+        has_order: bool,
     ) {
-        if let Some(name) = self.name_of(child) {
+        if let Some(key) = self.tables.key_of(kind, child) {
+            self.children.note_applied(self.key.uid, key, child, manager, (content, has_order));
+        }
+    }
+
+    /// The same for a child that was checked, and has not drifted.
+    pub fn note_child_intact(&mut self, child: &KnownChild, manager: Digest, content: Digest, has_order: bool) {
+        if let Some(name) = self.name_of(&child.reference) {
+            let key = Key { table: name.table, uid: Uid::of(&child.reference.uid) };
             self.children.confirm(
                 self.key.uid,
-                Key { table: name.table, uid: Uid::of(&child.uid) },
-                version,
+                key,
+                child.version,
                 manager,
-                apply,
+                (content, Evidence::Checked { has_order }),
             );
         }
     }

@@ -131,7 +131,7 @@ fn value(meta: &ParseNestedMeta, name: &str) -> syn::Result<TokenStream> {
         "include_annotations" => strings(meta),
         "fixed_rate" | "once" | "finalizer" | "stateless" | "paths_only" | "optional" | "on_unmatch" | "no_delete"
         | "on_generation" => Ok(quote!(true)),
-        _ => Err(meta.error(format!("unknown option `{name}`; the handler reference lists them"))),
+        _ => Err(meta.error(format!("unknown option `{name}`; docs/options.md lists them"))),
     }
 }
 

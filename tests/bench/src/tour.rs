@@ -4,7 +4,8 @@ use std::{process::ExitCode, thread, time::Duration};
 
 use wopf_test_kit::*;
 
-const PLUGINS: [&str; 6] = ["audit", "certs", "mirror", "sync", "ttl", "workflow"];
+const PLUGINS: [&str; 7] = ["audit", "certs", "mirror", "sync", "ttl", "webapp", "workflow"];
+const WEB_APP: &str = "examples.wopf.dev/v1/WebApp";
 /// Over a page, and enough for a pool.
 const BACKLOG: usize = 700;
 /// Past the renewal of a watch, and the unloading of idle code.
@@ -46,6 +47,9 @@ fn work(scene: &Scene, web: &Server, host: &Host) {
         (STACK, json!({"spec": {"url": web.url("/"), "interval": "1s", "prune": true}})),
         (WORKFLOW, json!({"spec": {"steps": steps}})),
     ];
+    scene.create(CONFIG_MAP, "settings", json!({"data": {"key": "value"}}));
+    scene.create(WEB_APP, "shop", json!({"spec": {"image": "shop", "replicas": 0, "settings": "settings"}}));
+    scene.await_field(WEB_APP, "shop", "/status/conditions/0/status", "True");
     objects.iter().for_each(|(kind, object)| drop(scene.create(kind, "tour", object.clone())));
     scene.await_present(SECRET, "tls");
     scene.await_present(CONFIG_MAP, "synced");
@@ -57,6 +61,11 @@ fn work(scene: &Scene, web: &Server, host: &Host) {
     for (kind, _) in &objects {
         scene.delete(kind, "tour");
         scene.await_gone(kind, "tour");
+    }
+    scene.delete(WEB_APP, "shop");
+    scene.delete(CONFIG_MAP, "settings");
+    for kind in [CONFIG_MAP, DEPLOYMENT, "v1/Service"] {
+        scene.await_gone(kind, "shop");
     }
     ["/metrics", "/healthz", "/readyz"].iter().for_each(|path| assert_eq!(host.get(path).0, 200));
 }

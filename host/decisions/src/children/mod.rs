@@ -287,6 +287,27 @@ impl Children {
         }
     }
 
+    /// The manager has applied this content, and `child` is the result.
+    pub fn note_applied(
+        &mut self,
+        owner: Uid,
+        key: Key,
+        child: &Object,
+        manager: Digest,
+        (content, has_order): (Digest, bool),
+    ) {
+        let Some(entry) = self.by_owner.get(&(owner, key)) else { return };
+        let version = entry.version;
+        if version == child.version() {
+            return self.confirm(owner, key, version, manager, (content, Evidence::Applied { has_order }));
+        }
+        // The watch has overtaken the reply, as when a controller answers at once with a status.
+        let keeps_order = !has_order || child.meta.generation == Some(entry.generation);
+        if keeps_order && stamps::is_as_in(&entry.stamps, child, &owner.text(), manager, content) {
+            self.confirm(owner, key, version, manager, (content, Evidence::Checked { has_order }));
+        }
+    }
+
     /// Before a child is pruned or detached. Until the watch reports that, an apply of the same content would be skipped.
     pub fn forget_applied(&mut self, owner: Uid, child: Uid, tables: &Tables) {
         for key in tables.possible_keys(child) {

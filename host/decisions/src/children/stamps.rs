@@ -45,7 +45,7 @@ impl FieldSets {
         for writer in Writer::all_of(child).into_iter().filter(Writer::is_apply).take(MAX_STAMPS) {
             let annotation = child.meta.annotations.get(&names::content_of(&writer.manager));
             let Some(content) = annotation.and_then(|text| Digest::try_from(text.clone()).ok()) else { continue };
-            let field_set = writer.fields().replace(owner, names::OWNER_UID);
+            let field_set = shared_form(&writer, owner);
             let (manager, fields) = (Digest::of([&*writer.manager]), Digest::of([&field_set]));
             let same = before.iter().find(|old| (old.manager, old.content, old.fields) == (manager, content, fields));
             let evidence = match same.map(|same| &same.evidence) {
@@ -96,6 +96,17 @@ impl FieldSets {
         self.bytes = self.bytes + text.len() - replaced.map_or(0, |(_, bytes)| bytes);
         Some(set)
     }
+}
+
+fn shared_form(writer: &Writer, owner: &str) -> String {
+    writer.fields().replace(owner, names::OWNER_UID)
+}
+
+/// Whether the manager's stamp is still the one that the `earlier` version of the child had.
+pub(super) fn is_as_in(stamps: &[Stamp], earlier: &Object, owner: &str, manager: Digest, content: Digest) -> bool {
+    let is_own = |writer: &Writer| writer.is_apply() && Digest::of([&*writer.manager]) == manager;
+    let fields = Writer::all_of(earlier).into_iter().find(is_own).map(|own| Digest::of([shared_form(&own, owner)]));
+    stamps.iter().any(|stamp| (stamp.manager, stamp.content, Some(stamp.fields)) == (manager, content, fields))
 }
 
 /// Notes that the child is known to have this content, whatever its metadata shows.

@@ -8,7 +8,7 @@ use wopf_decisions::{
     plan::covers,
     writes::{Child, Evidence, Ownership, Placement},
 };
-use wopf_object::{Digest, Object, Uid, Version, guard_is_off};
+use wopf_object::{Digest, Object, Uid, guard_is_off};
 use wopf_sandbox::{HostResult, Several};
 
 use super::{
@@ -193,8 +193,10 @@ async fn bring_up_to_date(
             caller.tell(move |scheduler, key, now| scheduler.scope(key, now).cancel_echo(content));
         }
         let applied = written?;
-        let evidence = Evidence::Applied { has_order: child.has_order() };
-        confirm(caller, applied.reference(&child.reference.to_kind()), applied.version(), content, evidence);
+        let (kind, result, has_order) = (child.reference.to_kind(), applied.clone(), child.has_order());
+        caller.tell(move |scheduler, key, now| {
+            scheduler.scope(key, now).note_child_applied(&kind, &result, manager_digest, content, has_order);
+        });
         match reply {
             Reply::Metadata => Ok(None),
             Reply::Whole => as_served(caller, &child.reference, applied).await.map(Some),
@@ -225,17 +227,13 @@ async fn is_unchanged(
         return Ok(false);
     }
     if let Evidence::Unchecked(_) = last.evidence {
-        let evidence = Evidence::Checked { has_order: child.has_order() };
-        confirm(caller, known.reference.clone(), known.version, last.content, evidence);
+        let (known, content, has_order) = (known.clone(), last.content, child.has_order());
+        let manager = Digest::of([caller.field_manager()]);
+        caller.tell(move |scheduler, key, now| {
+            scheduler.scope(key, now).note_child_intact(&known, manager, content, has_order)
+        });
     }
     Ok(true)
-}
-
-fn confirm(caller: &Caller, child: ObjectRef, version: Version, content: Digest, evidence: Evidence) {
-    let manager = Digest::of([caller.field_manager()]);
-    caller.tell(move |scheduler, key, now| {
-        scheduler.scope(key, now).confirm_child((&child, version), manager, (content, evidence))
-    });
 }
 
 /// The result of an apply as a GET would give it. After an adoption, it has too little or too much.
