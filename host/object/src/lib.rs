@@ -7,6 +7,7 @@ mod digest;
 mod guard;
 mod identity;
 mod lock;
+mod members;
 mod object;
 mod rate;
 mod reported;
@@ -21,6 +22,7 @@ pub use self::{
     guard::guard_is_off,
     identity::{Uid, Version},
     lock::lock,
+    members::Members,
     object::{Meta, Object, OwnerRef},
     rate::{Delay, Rate, RateLimit},
     reported::Reported,

@@ -1,12 +1,22 @@
 //! An object as text, with only its metadata parsed. Content of any depth passes through unread.
 
-use std::{borrow::Cow, collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, LazyLock},
+};
 
+use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use wopf_contract::{Kind, ObjectRef};
 
-use crate::{Uid, Version, guard_is_off};
+use crate::{
+    Uid, Version, guard_is_off,
+    members::{Members, Name},
+};
+
+/// What an object's text usually takes beside the values of its members.
+const ROOM_FOR_NAMES: usize = 320;
 
 /// One version of a Kubernetes object.
 #[derive(Clone, Debug)]
@@ -47,41 +57,32 @@ pub struct OwnerRef {
     pub controller: bool,
 }
 
-#[derive(Serialize, Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl std::borrow::Borrow<str> for Name<'_> {
-    fn borrow(&self) -> &str {
-        &self.0
-    }
-}
-
-type Fields<'a> = BTreeMap<Name<'a>, &'a RawValue>;
-
 impl Object {
     /// Reads what the server sent. List items and metadata-only replies do not name their kind, so it is given.
     pub fn decode(kind: &Kind, raw: &str, whole: bool) -> serde_json::Result<Self> {
-        Self::decode_without(&["managedFields"], kind, raw, whole)
+        Self::from_members(kind, serde_json::from_str(raw)?, whole)
+    }
+
+    /// The same for an object that was read as part of a watch event.
+    pub fn from_members(kind: &Kind, mut members: Members, whole: bool) -> serde_json::Result<Self> {
+        let managed_fields = members.metadata.managed_fields.take();
+        Self::assemble(kind, members, &managed_fields.unwrap_or_default(), whole)
     }
 
     /// For the few requests that ask who wrote which field.
     pub fn decode_with_managed_fields(kind: &Kind, raw: &str, whole: bool) -> serde_json::Result<Self> {
-        Self::decode_without(&[], kind, raw, whole)
+        let members: Members = serde_json::from_str(raw)?;
+        let managed_fields = members.metadata.managed_fields.clone();
+        Self::assemble(kind, members, &managed_fields.unwrap_or_default(), whole)
     }
 
-    fn decode_without(unwanted: &[&str], kind: &Kind, raw: &str, whole: bool) -> serde_json::Result<Self> {
-        if guard_is_off("4") {
-            serde_json::from_str::<serde_json::Value>(raw)?;
-        }
-        let mut fields: Fields = serde_json::from_str(raw)?;
-        let mut metadata: Fields = serde_json::from_str(fields.remove("metadata").map_or("{}", RawValue::get))?;
-        let (writers, has_kubectl_fields) = metadata.get("managedFields").and_then(|all| writers_in(all)).unzip();
-        for name in unwanted {
-            metadata.remove(*name);
-        }
+    fn assemble(kind: &Kind, members: Members, managed_fields: &[&RawValue], whole: bool) -> serde_json::Result<Self> {
+        let Members { metadata, others: mut fields } = members;
+        let (writers, has_kubectl_fields) = writers_in(managed_fields).unzip();
         fields.retain(|name, _| whole && !matches!(&*name.0, "apiVersion" | "kind"));
 
-        let mut text = Vec::with_capacity(raw.len() + 64);
+        let values = fields.values().chain(metadata.others.values());
+        let mut text = Vec::with_capacity(values.map(|value| value.get().len()).sum::<usize>() + ROOM_FOR_NAMES);
         append(&mut text, "apiVersion", &kind.api_version, b'{')?;
         append(&mut text, "kind", &kind.kind, b',')?;
         let start = text.len() + r#","metadata":"#.len();
@@ -93,6 +94,9 @@ impl Object {
         }
         text.push(b'}');
         let text: Arc<str> = str::from_utf8(&text).map_err(serde::de::Error::custom)?.into();
+        if guard_is_off("4") {
+            serde_json::from_str::<serde_json::Value>(&text)?;
+        }
         let meta = serde_json::from_str(&text[start..end])?;
         Ok(Self { meta, text, whole, writers, has_kubectl_fields: has_kubectl_fields.unwrap_or_default() })
     }
@@ -152,15 +156,16 @@ impl Object {
 
 /// wopf's entries, and whether kubectl has one. A search for the start of a manager's name may find too much, and
 /// saves parsing the field sets.
-fn writers_in(managed_fields: &RawValue) -> Option<(Arc<str>, bool)> {
-    let names =
-        |text: &RawValue, manager: &str| memchr::memmem::find(text.get().as_bytes(), manager.as_bytes()).is_some();
-    if !names(managed_fields, "\"wopf/") {
+fn writers_in(managed_fields: &[&RawValue]) -> Option<(Arc<str>, bool)> {
+    static WOPF: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"wopf/"));
+    static KUBECTL: LazyLock<Finder> = LazyLock::new(|| Finder::new("\"kubectl"));
+    let names = |entry: &RawValue, manager: &Finder| manager.find(entry.get().as_bytes()).is_some();
+    let own: Vec<_> = managed_fields.iter().filter(|entry| names(entry, &WOPF)).map(|entry| entry.get()).collect();
+    if own.is_empty() {
         return None;
     }
-    let mut entries: Vec<&RawValue> = serde_json::from_str(managed_fields.get()).ok()?;
-    entries.retain(|entry| names(entry, "\"wopf/"));
-    Some((serde_json::to_string(&entries).ok()?.into(), names(managed_fields, "\"kubectl")))
+    let has_kubectl_fields = managed_fields.iter().any(|entry| names(entry, &KUBECTL));
+    Some((["[", &own.join(","), "]"].concat().into(), has_kubectl_fields))
 }
 
 fn append(text: &mut Vec<u8>, name: &str, value: &(impl Serialize + ?Sized), before: u8) -> serde_json::Result<()> {

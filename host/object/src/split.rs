@@ -2,6 +2,8 @@
 
 use std::string::FromUtf8Error;
 
+const MAX_RESERVED: usize = 64 * 1024;
+
 #[derive(Default)]
 pub struct Splitter {
     /// The brackets that are open around the objects to cut out.
@@ -12,6 +14,8 @@ pub struct Splitter {
     in_string: bool,
     escaped: bool,
     item: Vec<u8>,
+    /// The next object is probably about as long as the last.
+    last_length: usize,
     rest: Vec<u8>,
 }
 
@@ -33,6 +37,7 @@ impl Splitter {
             let structural = self.is_structural(byte);
             if structural && byte == b'{' && self.open == self.within {
                 self.depth = 1;
+                self.item.reserve(self.last_length.min(MAX_RESERVED) / 8 * 9);
                 self.item.push(byte);
             } else if !self.within.is_empty() {
                 self.keep(byte, structural);
@@ -54,7 +59,11 @@ impl Splitter {
         }
         self.item.extend(&input[..taken]);
         *input = &input[taken..];
-        (self.depth == 0).then(|| String::from_utf8(std::mem::take(&mut self.item))).transpose()
+        if self.depth > 0 {
+            return Ok(None);
+        }
+        self.last_length = self.item.len();
+        String::from_utf8(std::mem::take(&mut self.item)).map(Some)
     }
 
     /// The bytes that it holds, which the caller must bound.

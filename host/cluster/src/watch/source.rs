@@ -5,7 +5,7 @@ use std::{ops::RangeInclusive, sync::Arc, time::Duration};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use wopf_contract::{CallError, Kind, Request, Verb};
-use wopf_object::{Object, Version, WatchEvent};
+use wopf_object::{Members, Object, Version, WatchEvent};
 
 use crate::{
     api::Api,
@@ -48,9 +48,9 @@ pub(super) struct Source {
 }
 
 #[derive(Deserialize)]
-struct RawEvent<'a> {
+struct RawEvent<'a, Content> {
     r#type: &'a str,
-    object: &'a RawValue,
+    object: Content,
 }
 
 impl Source {
@@ -74,12 +74,13 @@ impl Source {
         position: &mut String,
     ) -> Result<Option<WatchEvent>, CallError> {
         let Some(text) = stream.next(self.api.client(), SILENCE).await? else { return Ok(None) };
-        let event: RawEvent = serde_json::from_str(&text).map_err(unreadable)?;
+        let event: RawEvent<Members> = serde_json::from_str(&text).map_err(unreadable)?;
         if event.r#type == "ERROR" {
-            return Err(refusal(http::StatusCode::INTERNAL_SERVER_ERROR, event.object.get()));
+            let status: RawEvent<&RawValue> = serde_json::from_str(&text).map_err(unreadable)?;
+            return Err(refusal(http::StatusCode::INTERNAL_SERVER_ERROR, status.object.get()));
         }
         let whole = self.key.detail == Detail::Whole;
-        let object = Object::decode(&self.key.kind, event.object.get(), whole).map_err(unreadable)?;
+        let object = Object::from_members(&self.key.kind, event.object, whole).map_err(unreadable)?;
         check_order(position, &object.meta.resource_version)?;
         position.clone_from(&object.meta.resource_version);
         Ok(Some(match event.r#type {
