@@ -1,6 +1,9 @@
 //! The one place at which a guest's requests reach its [`Host`].
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use http::{Request, Response};
 use http_body_util::BodyExt;
@@ -42,7 +45,10 @@ impl Door {
             Answer::Ready(reply) => return reply?.try_into(),
             Answer::Pending(pending) => pending,
         };
-        pending.await?.try_into()
+        let began = Instant::now();
+        let reply = pending.await;
+        self.pages.skip(began.elapsed());
+        reply?.try_into()
     }
 
     /// For the calls that a guest cannot wait for.

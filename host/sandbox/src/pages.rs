@@ -72,6 +72,11 @@ impl Pages {
         (self.addresses.get().is_some() && Instant::now() >= self.next_sample).then(|| self.sample())
     }
 
+    /// A guest writes nothing while it waits for the host, so that time does not bring the next sample nearer.
+    pub fn skip(&mut self, waited: Duration) {
+        self.next_sample += waited;
+    }
+
     pub fn sample(&mut self) -> usize {
         let began = Instant::now();
         let bytes = match (self.addresses.get(), &self.initial[..]) {
