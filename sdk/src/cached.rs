@@ -137,6 +137,7 @@ macro_rules! tuple_of_lookups {
     };
 }
 
+tuple_of_lookups!(A 0);
 tuple_of_lookups!(A 0, B 1);
 tuple_of_lookups!(A 0, B 1, C 2);
 tuple_of_lookups!(A 0, B 1, C 2, D 3);

@@ -1,6 +1,9 @@
 //! The forms in which a handler can take its object.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    fmt,
+    ops::{Deref, DerefMut},
+};
 
 use kube::Resource;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -61,6 +64,13 @@ impl Object {
     /// Its identity.
     pub fn reference(&self) -> ObjectRef {
         ObjectRef::new(&self.kind(), self.namespace(), self.name(), self.uid())
+    }
+}
+
+/// As JSON.
+impl fmt::Display for Object {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

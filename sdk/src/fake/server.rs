@@ -2,6 +2,7 @@
 //! defaults and no garbage collector, and a patch replaces a list as a whole.
 
 use json_patch::merge;
+use k8s_openapi::ByteString;
 use serde_json::{Map, Value, json};
 use wopf_contract::{CallError, Kind, PatchType, Request, Verb};
 
@@ -125,6 +126,9 @@ impl World {
     /// removed once it has no finalizers.
     pub fn store(&mut self, old: Option<&Object>, new: Object) -> Object {
         let mut new = Object(without_nulls(new.0));
+        if new.kind() == Kind::new("v1", "Secret") {
+            fold_string_data(&mut new);
+        }
         if let Some(old) = old {
             for field in ["namespace", "uid", "creationTimestamp", "generation", "resourceVersion"] {
                 merge(&mut new["metadata"], &json!({field: old["metadata"][field]}));
@@ -149,6 +153,13 @@ impl World {
             self.objects.sort_by(|one, other| (one.namespace(), one.name()).cmp(&(other.namespace(), other.name())));
         }
         new
+    }
+}
+
+fn fold_string_data(secret: &mut Value) {
+    let given = secret.as_object_mut().and_then(|fields| fields.remove("stringData")).unwrap_or_default();
+    for (key, text) in given.as_object().into_iter().flatten() {
+        secret["data"][key] = json!(ByteString(text.as_str().unwrap_or_default().into()));
     }
 }
 

@@ -92,9 +92,14 @@ impl TestHost {
         self
     }
 
-    /// Deletes an object. One that has finalizers stays, with a `deletionTimestamp`.
+    /// Deletes an object. One that has finalizers stays, with a `deletionTimestamp`. As on the host, a delete handler
+    /// gives its objects a finalizer, which holds them until the last such handler has succeeded.
     #[track_caller]
     pub fn delete(&self, object: &str) -> &Self {
+        let existing = self.existing(object);
+        if self.last_delete_handler(&existing).is_some() {
+            self.patch(object, self.with_finalizer(&existing, true));
+        }
         let request = Request::about(Verb::Delete, &self.existing(object).reference());
         self.world(|world| world.carry_out(&request, Value::Null)).unwrap();
         self
@@ -149,13 +154,18 @@ impl TestHost {
     /// Runs the handler `H` once for an object, which must pass its filter. The plugin's indexes are up to date.
     #[track_caller]
     pub fn run<H: Definition>(&self, object: &str) -> Run {
-        let (handler, object) = (self.handler(H::ID), self.existing(object));
+        let (handler, name, object) = (self.handler(H::ID), object, self.existing(object));
         self.fill_indexes();
         let is_unmatched = self.world(|world| world.cause.reason) == Some(Reason::Unmatched);
         if !is_unmatched && let Some(option) = self.first_miss(handler, &object) {
             panic!("the host would not run {} for {}, because of its `{option}`", handler.id, object.reference());
         }
-        self.run_for(handler, Some(&object))
+        let run = self.run_for(handler, Some(&object));
+        let is_last = self.last_delete_handler(&object).is_some_and(|last| last.id == handler.id);
+        if is_last && matches!(run.result, Ok(Next::Done)) && !self.get(name).is_null() {
+            self.patch(name, self.with_finalizer(&self.existing(name), false));
+        }
+        run
     }
 
     /// Runs the handler `H`, which is one of the plugin as a whole, once.
@@ -214,6 +224,20 @@ impl TestHost {
         let found = self.get(object);
         assert!(!found.is_null(), "there is no {object}");
         Object(found)
+    }
+
+    /// Of those that hold this object with the finalizer.
+    fn last_delete_handler(&self, object: &Object) -> Option<&Handler> {
+        let holds = |handler: &&Handler| handler.r#type == HandlerType::Delete && !handler.optional;
+        self.manifest.handlers.iter().filter(holds).rfind(|handler| self.first_miss(handler, object).is_none())
+    }
+
+    /// The patch that gives the object the plugin's finalizer, or takes it away.
+    fn with_finalizer(&self, object: &Object, is_held: bool) -> Value {
+        let own = json!(format!("wopf.dev/{}", self.manifest.name));
+        let others = object["metadata"]["finalizers"].as_array().into_iter().flatten().filter(|other| **other != own);
+        let all: Vec<_> = others.chain(is_held.then_some(&own)).collect();
+        json!({"metadata": {"finalizers": (!all.is_empty()).then_some(all)}})
     }
 
     #[track_caller]

@@ -3,6 +3,7 @@
 
 mod children;
 mod declarations;
+mod deletion;
 mod reads;
 mod requests;
 mod schemas;
