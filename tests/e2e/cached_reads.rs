@@ -95,6 +95,21 @@ fn nothing_is_pruned_because_the_cache_lacks_an_object_that_exists() {
 }
 
 #[test]
+fn a_run_that_creates_what_it_found_absent_can_prune() {
+    let scene = Scene::default();
+    let host = usual(&scene, json!({})).start();
+    scene.create(THING, "a", scripted("usual", json!([{"ensure": [child("old", "1")]}])));
+    scene.await_present(CONFIG_MAP, "old");
+    host.settle();
+
+    let script = json!([{"get": "new"}, {"ensure": [child("new", "1")]}, "prune"]);
+    scene.patch(THING, "a", scripted("usual", script));
+    scene.await_gone(CONFIG_MAP, "old");
+    host.settle();
+    assert!(!host.log().contains("was read as absent"), "{}", host.log());
+}
+
+#[test]
 fn a_change_that_only_a_relist_shows_wakes_the_reader() {
     let (scene, proxy) = (Scene::default(), Server::proxy());
     scene.create(CONFIG_MAP, "x", holding("1"));

@@ -7,6 +7,7 @@ mod authors;
 mod cached_reads;
 mod certs;
 mod changes;
+mod child_loops;
 mod children;
 mod commands;
 mod compatibility;

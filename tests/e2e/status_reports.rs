@@ -48,6 +48,46 @@ fn only_the_keys_that_the_handler_has_set_are_removed_also_after_a_restart() {
 }
 
 #[test]
+fn fields_that_the_schema_defaults_are_neither_removed_in_every_run_nor_taken_from_others() {
+    const DEFAULTED: &str = "probe.wopf.dev/v1/DefaultedThing";
+    let map = json!({"type": "object", "additionalProperties": {"type": "string"}, "default": {}});
+    let status = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true, "properties": {
+        "map": map, "phase": {"type": "string", "default": "New"},
+    }});
+    let schema = json!({"openAPIV3Schema": {"type": "object", "properties": {"status": status}}});
+    install_crd(DEFAULTED, json!({"subresources": {"status": {}}, "schema": schema}));
+    let (scene, proxy) = (Scene::default(), Server::proxy());
+    let kinds = json!([{"apiVersion": "probe.wopf.dev/v1", "kind": "DefaultedThing"}]);
+    let host = usual(&scene, json!({"kinds": kinds})).through(&proxy).start();
+    scene.create(DEFAULTED, "a", scripted("usual", json!([{"setStatus": {"own": 1}}])));
+    host.settle();
+    scene.patch(DEFAULTED, "a/status", json!({"status": {"map": {"theirs": "1"}}}));
+    host.settle();
+
+    let writes = proxy.requests("WRITE").len();
+    scene.patch(DEFAULTED, "a", labelled(json!({"new": "label"})));
+    assert_eq!(host.settled_runs("usual").len(), 3);
+    assert_eq!(proxy.requests("WRITE").len(), writes);
+    let status = scene.get(DEFAULTED, "a")["status"].take();
+    assert_eq!([&status["own"], &status["map"], &status["phase"]], [&json!(1), &json!({"theirs": "1"}), &json!("New")]);
+}
+
+#[test]
+fn a_child_that_someone_else_deletes_ends_the_backoff() {
+    let scene = Scene::default();
+    let host = usual(&scene, json!({})).start();
+    scene.create(THING, "a", scripted("usual", json!([{"ensure": [child("c", "1")]}, {"fail": "Told"}])));
+    assert_eq!(host.settled_runs("usual").len(), 1);
+    scene.delete(CONFIG_MAP, "c");
+    scene.await_present(CONFIG_MAP, "c");
+
+    let script = json!([{"ensure": [child("c", "1")]}, {"delete": "c"}, {"fail": "Told"}]);
+    scene.patch(THING, "a", scripted("usual", script));
+    scene.await_gone(CONFIG_MAP, "c");
+    assert_eq!(host.settled_runs("usual").len(), 3);
+}
+
+#[test]
 fn a_required_object_that_appears_ends_the_backoff() {
     let scene = Scene::default();
     let _host = usual(&scene, json!({"retry": {"backoff": 3_600_000, "maxBackoff": 3_600_000}})).start();

@@ -66,6 +66,7 @@ impl CallScope<'_> {
         if let Some(found) = found {
             self.note_possible_child(name.table, found);
         }
+        self.children.set_unconfirmed(self.key.uid, object.clone(), false);
     }
 
     /// The handler has written an object. Its later reads show that, and the change does not end its own backoff.
@@ -78,7 +79,12 @@ impl CallScope<'_> {
             Written::Deleted(uid) => Some(RelatedChange { uid: *uid, version: None }),
             Written::Unknown => None,
         };
-        if let Some(change) = change.filter(|_| covers(&plan.related, &kind) || covers(&plan.reads, &kind)) {
+        let could_correct = |change: &RelatedChange| {
+            covers(&plan.related, &kind)
+                || covers(&plan.reads, &kind)
+                || (change.version.is_none() && covers(&plan.owns, &kind))
+        };
+        if let Some(change) = change.filter(could_correct) {
             self.corrections.note_write(self.key, handler, change);
         }
 
@@ -226,8 +232,8 @@ pub(crate) fn interest_in(
 
 fn not_watched(object: &ObjectRef) -> CallError {
     let message = format!(
-        "{object} is outside the namespaces that the plugin watches, so its changes would go unseen; add its namespace \
-         to the plugin's"
+        "{object} is outside the namespaces that the plugin watches, so its changes would go unseen; have the plugin \
+         watch that namespace too"
     );
     CallError::new(CallError::UNDECLARED, message)
 }

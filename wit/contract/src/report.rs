@@ -97,7 +97,8 @@ fn replacement(stored: &Value, wanted: &Map<String, Value>, owned: &Value) -> Ma
     }
     for (name, value) in stored.as_object().into_iter().flatten() {
         if !patch.contains_key(name)
-            && let Some(removal) = owned.get(format!("f:{name}")).and_then(|owned| removal(value, owned))
+            && let Some(owned) = owned.get(format!("f:{name}"))
+            && let Some(removal) = removal(value, owned, wanted.contains_key(name))
         {
             patch.insert(name.clone(), removal);
         }
@@ -106,8 +107,11 @@ fn replacement(stored: &Value, wanted: &Map<String, Value>, owned: &Value) -> Ma
 }
 
 /// The patch that removes the handler's part of a value. `None` if all that is left of it is someone else's.
-fn removal(stored: &Value, owned: &Value) -> Option<Value> {
-    let Some(fields) = stored.as_object().filter(|_| *owned != Value::Object(Map::new())) else {
+///
+/// A map that is owned without its keys is either atomic, or was empty and has been filled by others. So it is removed
+/// whole only if the handler has set it to null.
+fn removal(stored: &Value, owned: &Value, is_set_to_null: bool) -> Option<Value> {
+    let Some(fields) = stored.as_object().filter(|_| !(is_set_to_null && *owned == Value::Object(Map::new()))) else {
         return Some(Value::Null);
     };
     let patch = replacement(stored, &Map::new(), owned);
@@ -148,6 +152,14 @@ mod tests {
             Value::from(status_replacement(&stored, wanted.as_object().unwrap(), &owned)),
             json!({"kept": 2, "gone": null, "map": {"a": 1, "b": null}, "shared": {"a": null}, "whole": null, "list": [{}]})
         );
+    }
+
+    #[test]
+    fn a_map_that_is_owned_without_its_keys_is_removed_only_by_null() {
+        let (stored, owned) = (json!({"map": {"theirs": 1}}), json!({"f:map": {}}));
+        assert!(status_replacement(&stored, &Map::new(), &owned).is_empty());
+        let wanted = json!({"map": null});
+        assert_eq!(Value::from(status_replacement(&stored, wanted.as_object().unwrap(), &owned)), wanted);
     }
 
     #[test]

@@ -70,6 +70,8 @@ pub(crate) enum OwnerWake {
     ChildChanged(Uid),
     /// The same, but this handler made the change and has seen its result.
     Echo(Uid, HandlerId),
+    /// The child with the second UID was deleted. That is the usual remedy for an apply that is refused.
+    ChildGone(Uid, Uid),
     /// A name that it was refused may be free now, so it tries again even if it is backing off.
     NameFreed(Uid),
 }
@@ -124,7 +126,7 @@ impl Children {
 
     pub fn handle_gone(&mut self, key: Key) -> Vec<OwnerWake> {
         let mut wakes = self.free_name(key);
-        wakes.extend(self.remove(key).map(OwnerWake::ChildChanged));
+        wakes.extend(self.remove(key).map(|owner| OwnerWake::ChildGone(owner, key.uid)));
         wakes
     }
 

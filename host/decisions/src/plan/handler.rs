@@ -35,6 +35,8 @@ pub struct HandlerPlan {
     pub owns: Vec<Kind>,
     /// Those among them whose objects may be cluster-scoped or in another namespace.
     pub owns_anywhere: Vec<Kind>,
+    /// It may prune only the kinds in `owns_anywhere`.
+    pub no_delete: bool,
     /// The kinds that it reads from the cache.
     pub reads: Vec<Kind>,
     /// The type of the condition that stands for its last run.
@@ -83,6 +85,7 @@ impl HandlerPlan {
             kinds: handler.kinds.clone(),
             owns: handler.owns.iter().chain(&handler.owns_anywhere).cloned().collect(),
             owns_anywhere: handler.owns_anywhere.clone(),
+            no_delete: handler.no_delete,
             reads: handler.reads.clone(),
             condition: handler.condition.clone(),
             is_sweep: false,
@@ -134,6 +137,11 @@ impl HandlerPlan {
 
     pub(super) fn watched_kinds(&self) -> impl Iterator<Item = &Kind> {
         self.kinds.iter().chain(&self.owns).chain(&self.watches).chain(&self.reads)
+    }
+
+    /// Whether running it once more is harmless.
+    pub fn is_reconcile(&self) -> bool {
+        matches!(self.trigger, Trigger::Reconcile { .. })
     }
 
     pub(crate) fn is_daemon(&self) -> bool {

@@ -509,15 +509,21 @@ impl Scheduler {
             let child = self.tables.plan(table).clone();
             let owns = |handler: &HandlerPlan| covers(&handler.owns, &child.kind);
             let (owner, writer) = match wake {
-                OwnerWake::ChildChanged(owner) | OwnerWake::NameFreed(owner) => (owner, None),
+                OwnerWake::ChildChanged(owner) | OwnerWake::ChildGone(owner, _) | OwnerWake::NameFreed(owner) => {
+                    (owner, None)
+                }
                 OwnerWake::Echo(owner, writer) => (owner, Some(writer)),
             };
             let is_woken =
                 |handler: &HandlerPlan| handler.rules.follows_children && owns(handler) && Some(handler.id) != writer;
             for key in self.tables.possible_keys(owner) {
                 self.wake(key, is_woken, now);
-                if let OwnerWake::NameFreed(_) = wake {
-                    self.correct(key, owns, Remedy::Certain, now);
+                match wake {
+                    OwnerWake::NameFreed(_) => self.correct(key, owns, Remedy::Certain, now),
+                    OwnerWake::ChildGone(_, uid) => {
+                        self.correct(key, is_woken, Remedy::Change(RelatedChange { uid, version: None }), now);
+                    }
+                    OwnerWake::ChildChanged(_) | OwnerWake::Echo(..) => {}
                 }
             }
         }

@@ -9,6 +9,7 @@
 
 mod child;
 mod conditional;
+mod defaults;
 mod deletes;
 mod drift;
 mod events;
@@ -24,6 +25,7 @@ pub(crate) use self::writer::Writer;
 pub use self::{
     child::{Child, Placement, Taking},
     conditional::conditional_patch,
+    defaults::StatusDefaults,
     deletes::{DeleteLimiter, Doomed},
     events::{EventQueue, PendingEvent},
     fields::ManagedFields,
@@ -31,5 +33,5 @@ pub use self::{
     limiter::WriteLimiter,
     ownership::{Detachment, Origin, Ownership, detach_patch},
     precondition::{Precondition, Tied, tie, tie_create},
-    status::{dropped_fields, own_status_patch, status_patch},
+    status::{dropped_fields, own_status_patch, status_of, status_patch},
 };

@@ -1,10 +1,10 @@
 use serde_json::{Map, Value, json};
-use wopf_contract::{CallError, Path, StatusUpdate, conditions::Touched, status_replacement};
+use wopf_contract::{CallError, Kind, Path, StatusUpdate, conditions::Touched, status_replacement};
 use wopf_object::{Now, Object};
 
-use super::writer::Writer;
+use super::{StatusDefaults, writer::Writer};
 
-fn status_of(object: &Object) -> Result<Value, CallError> {
+pub fn status_of(object: &Object) -> Result<Value, CallError> {
     serde_json::from_str(object.field(&["status"]).unwrap_or("{}"))
         .map_err(|error| CallError::bad_call(format!("the object's status cannot be read: {error}")))
 }
@@ -28,15 +28,20 @@ pub fn status_patch(
 
 /// The merge patch that makes `fields` the manager's part of the status, and removes the others that it has set.
 pub fn own_status_patch(
+    kind: &Kind,
     object: &Object,
     fields: &Map<String, Value>,
     manager: &str,
+    defaults: &StatusDefaults,
 ) -> Result<Map<String, Value>, CallError> {
     let mut owned = json!({});
     for writer in Writer::all_of(object).iter().filter(|writer| writer.manager == manager) {
         json_patch::merge(&mut owned, &writer.fields().parse().unwrap_or_default());
     }
-    Ok(status_replacement(&status_of(object)?, fields, &owned["f:status"]))
+    let status = status_of(object)?;
+    let mut patch = status_replacement(&status, fields, &owned["f:status"]);
+    defaults.spare(kind, &mut patch, &status);
+    Ok(patch)
 }
 
 /// The fields of a status patch that the server accepted and did not store.
@@ -64,7 +69,7 @@ fn find_dropped(patch: &Map<String, Value>, stored: &Value, path: &Path, dropped
 
 #[cfg(test)]
 mod tests {
-    use wopf_contract::{Condition, Kind};
+    use wopf_contract::Condition;
 
     use super::*;
 

@@ -159,7 +159,7 @@ impl History {
                 // A change to a child does not clear a failure, and one to a related object does.
                 let child = objects.named(PART, uid(object)).filter(|_| !handler.owns.is_empty() && !failed(id));
                 let names_it = |other: &&Value| other["kind"] == SETTING && object["metadata"]["name"] == names(other);
-                // One that the handler has written itself does not, if that run has failed.
+                // But a handler that reads also writes Settings, and its own write does not clear its failure.
                 let follows = !handler.related.is_empty() && (handler.reads.is_empty() || !failed(id));
                 for other in objects.all().filter(|other| follows && names_it(other)).chain(child) {
                     assert!(past.reconciled_at >= version(other), "{id} was not woken for {other}");

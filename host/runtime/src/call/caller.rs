@@ -1,6 +1,6 @@
 //! Who makes a call, and for which object.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::de::DeserializeOwned;
 use wopf_contract::{CallError, Event, Kind, ObjectRef};
@@ -11,6 +11,7 @@ use wopf_decisions::{
 use wopf_object::{Now, lock};
 use wopf_sandbox::HostResult;
 
+use super::absences::Absences;
 use crate::{Plugin, account::Tab};
 
 /// The object that a handler runs for.
@@ -38,6 +39,7 @@ pub struct Caller {
     access: Access,
     /// The values of the Secrets that the call has read or written.
     secrets: Mutex<Secrets>,
+    absences: Mutex<Absences>,
 }
 
 impl Caller {
@@ -48,7 +50,7 @@ impl Caller {
         subject: Option<Subject>,
         access: Access,
     ) -> Self {
-        Self { plugin, tab, handler, subject, access, secrets: Mutex::default() }
+        Self { plugin, tab, handler, subject, access, secrets: Mutex::default(), absences: Mutex::default() }
     }
 
     pub fn handler(&self) -> &HandlerPlan {
@@ -101,6 +103,10 @@ impl Caller {
     pub fn tell(&self, tell: impl FnOnce(&mut Scheduler, Key, Now) + Send + 'static) {
         let key = self.key();
         self.plugin.scheduler.tell(move |scheduler, now| tell(scheduler, key, now));
+    }
+
+    pub fn absences(&self) -> MutexGuard<'_, Absences> {
+        lock(&self.absences)
     }
 
     /// If this is a Secret, or a list of them, its values are hidden from now on.

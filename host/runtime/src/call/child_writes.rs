@@ -90,7 +90,11 @@ async fn send_child(
     request.force = true;
     request.metadata_only = reply == Reply::Metadata && !options.undo_kubectl;
     request.managed_fields = options.undo_kubectl || adopts;
-    exchange::object(caller, &request, Some(child.body_for(version))).await
+    let applied = exchange::object(caller, &request, Some(child.body_for(version))).await?;
+    if version.is_none() {
+        caller.absences().confirm(&child.reference);
+    }
+    Ok(applied)
 }
 
 /// Deals with the fields that other managers hold, which an apply leaves as they are.

@@ -29,6 +29,8 @@ const NAME_ATTEMPTS: u32 = 8;
 pub struct Children {
     /// The call has listed its children. What it writes afterwards changes that list, and so must wake it.
     has_listed: bool,
+    /// The call has created a child with a generated name. However many it creates, they count as one round of a loop.
+    has_generated: bool,
 }
 
 /// What the handler is told of an apply.
@@ -81,16 +83,29 @@ impl Children {
     }
 
     /// Returns the child as the server has stored it.
-    pub async fn create(caller: &Caller, json: String) -> HostResult<String> {
+    pub async fn create(&mut self, caller: &Caller, json: String) -> HostResult<String> {
         caller.check_may_write()?;
+        let owner = &caller.subject()?.reference;
+        let makers = Digest::of([&owner.uid, &caller.handler().name]);
         let mut attempt = 1;
         loop {
             let (child, is_generated) = Child::parse_new(&json, &mut fastrand::Rng::new())?;
+            let begins_round = is_generated && !self.has_generated;
+            if begins_round {
+                caller.plugin.api.pace_generated(owner, makers).await;
+            }
             match create_once(caller, child).await {
                 Err(error) if error.is(CallError::ALREADY_EXISTS) && is_generated && attempt < NAME_ATTEMPTS => {
                     attempt += 1;
                 }
-                created => return created.map(|created| String::from(&*created.text)),
+                Err(error) => return Err(error),
+                Ok(created) => {
+                    if begins_round {
+                        caller.plugin.api.count_generated(makers, created.version());
+                        self.has_generated = true;
+                    }
+                    return Ok(String::from(&*created.text));
+                }
             }
         }
     }

@@ -1,6 +1,6 @@
 //! Every delete and eviction that a call makes passes here. A loop is slowed, and each leaves a log line and an Event.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::Value;
 use wopf_contract::{CallError, Event, ObjectRef, Request};
@@ -14,8 +14,6 @@ use crate::clock;
 const MAX_REASON: usize = 1024;
 /// Past this, a call's further deletes may each count as a round of a loop.
 const MAX_LINEAGES: usize = 1024;
-/// A call that has found more objects absent cannot delete.
-const MAX_ABSENCES: usize = 1024;
 
 /// What a guest deletes.
 pub enum Target {
@@ -28,42 +26,48 @@ pub enum Target {
 pub struct Deletes {
     /// The lineages of which the call has deleted an object since it began or last waited.
     lineages: BTreeSet<Digest>,
-    /// The objects that the call has taken for absent on the word of the cache alone.
-    absences: BTreeSet<ObjectRef>,
-    /// There were too many of those to keep.
-    has_lost_absences: bool,
+    slowed_prunes: SlowedPrunes,
+}
+
+/// What becomes of a prune that would go on with a loop.
+#[derive(Clone, Copy, Default)]
+enum SlowedPrunes {
+    #[default]
+    Wait,
+    /// It is left to a later run, since the handler may want the child again by then. With the longest delay so far.
+    ArePostponed(Option<Duration>),
 }
 
 impl Deletes {
     /// After a daemon's wait, its deletes count as a new round.
     pub fn end_round(&mut self) {
         self.lineages.clear();
-        self.absences.clear();
-        self.has_lost_absences = false;
     }
 
-    pub fn note_unconfirmed_absence(&mut self, object: ObjectRef) {
-        if self.absences.len() < MAX_ABSENCES {
-            self.absences.insert(object);
-        } else {
-            self.has_lost_absences |= !self.absences.contains(&object);
-        }
+    pub fn postpone_slowed_prunes(&mut self) {
+        self.slowed_prunes = SlowedPrunes::ArePostponed(None);
     }
 
-    /// A watch may be late, so the server must confirm each absence before anything is deleted on its account.
-    pub async fn confirm_absences(&mut self, caller: &Caller) -> HostResult<()> {
-        if self.has_lost_absences {
-            let message = format!("a run that deletes may find {MAX_ABSENCES} objects absent from the cache");
-            return Err(CallError::new(CallError::QUOTA, message));
+    /// Whether this child is left to a later run.
+    pub fn postpones(&mut self, caller: &Caller, doomed: &Doomed, child: &ObjectRef) -> bool {
+        let SlowedPrunes::ArePostponed(longest) = &mut self.slowed_prunes else { return false };
+        if self.lineages.contains(&doomed.lineage) {
+            return false;
         }
-        while let Some(object) = self.absences.first() {
-            if exchange::inspect(caller, object, false).await?.is_some() {
-                let message = format!("nothing is deleted, since {object} was read as absent and does exist");
-                return Err(CallError::new(CallError::CONFLICT, message));
-            }
-            self.absences.pop_first();
+        let delay = caller.plugin.api.delay_of_delete(doomed, child, caller.object()).duration;
+        if !delay.is_zero() {
+            caller.plugin.stats.writes_slowed.inc();
+            *longest = Some(delay).max(*longest);
         }
-        Ok(())
+        !delay.is_zero()
+    }
+
+    /// When the handler must run again for the prunes that were postponed.
+    pub fn postponement(&self) -> Option<Duration> {
+        match self.slowed_prunes {
+            SlowedPrunes::Wait => None,
+            SlowedPrunes::ArePostponed(longest) => longest,
+        }
     }
 
     pub async fn delete_for_guest(
@@ -96,7 +100,7 @@ impl Deletes {
         body: Option<String>,
         known: Option<Doomed>,
     ) -> HostResult<(String, ObjectRef)> {
-        Box::pin(self.confirm_absences(caller)).await?;
+        Box::pin(confirm_absences(caller)).await?;
         let namespaced = caller.plugin.api.cluster.resolve(&request.kind).await?.namespaced;
         let (name, uid) = (request.name.as_deref().unwrap_or_default(), request.if_uid.as_deref().unwrap_or_default());
         let mut target = ObjectRef::new(&request.kind, request.namespace.as_deref().filter(|_| namespaced), name, uid);
@@ -135,6 +139,18 @@ impl Deletes {
         if !self.lineages.contains(&doomed.lineage) {
             caller.plugin.api.pace_delete(doomed, target, caller.object()).await;
         }
+    }
+}
+
+/// Fails unless each object that the call has read as absent was so by the server's word too.
+pub async fn confirm_absences(caller: &Caller) -> HostResult<()> {
+    loop {
+        let Some(object) = caller.absences().next_unconfirmed()? else { return Ok(()) };
+        if exchange::inspect(caller, &object, false).await?.is_some() {
+            let message = format!("nothing is deleted, since {object} was read as absent and does exist");
+            return Err(CallError::new(CallError::CONFLICT, message));
+        }
+        caller.absences().confirm(&object);
     }
 }
 

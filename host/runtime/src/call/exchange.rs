@@ -20,6 +20,9 @@ pub async fn object(caller: &Caller, request: &Request, body: Option<String>) ->
         Ok(object) => pending.answered(request, object),
         Err(error) => pending.failed(error),
     }
+    if let (Ok(created), Verb::Create, None) = (&reply, request.verb, &request.subresource) {
+        caller.absences().confirm(&created.reference(&request.kind));
+    }
     reply
 }
 

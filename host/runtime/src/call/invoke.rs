@@ -6,7 +6,7 @@ use tokio::{
     sync::{oneshot, watch},
     time::{Instant, sleep, timeout},
 };
-use wopf_contract::{CallError, Outcome};
+use wopf_contract::{Again, CallError, Due, Millis, Outcome};
 use wopf_decisions::Call;
 use wopf_object::{Version, guard_is_off, text};
 use wopf_sandbox::{Entry, Fault, Reply};
@@ -19,7 +19,7 @@ use super::{
     sweep,
     waits::Waits,
 };
-use crate::{Plugin, account::Permit, metrics::Stats};
+use crate::{Plugin, account::Permit, clock, metrics::Stats};
 
 /// For the error of a run.
 pub const MAX_MESSAGE: usize = 2048;
@@ -56,10 +56,12 @@ impl Invocation {
         let reply = reply.and_then(Reply::into_outcome);
         let (faulted, was_stopped) = (reply.is_err(), matches!(reply, Err(Fault::Grace(_))));
         let mut outcome = reply.unwrap_or_else(|fault| Outcome::retry(fault.to_string()));
-        if let Outcome::Done | Outcome::Again(_) = outcome
-            && let Err(error) = session.prune_if_asked().await
-        {
-            outcome = Outcome::retry(format!("cannot prune its children: {error}"));
+        if let Outcome::Done | Outcome::Again(_) = outcome {
+            match session.prune_if_asked().await {
+                Ok(None) => {}
+                Ok(Some(delay)) => outcome = again_within(outcome, delay),
+                Err(error) => outcome = Outcome::retry(format!("cannot prune its children: {error}")),
+            }
         }
         if let Outcome::Retry { message, .. } | Outcome::Failed(message) = &mut outcome {
             *message = presentable(&session, std::mem::take(message));
@@ -139,6 +141,19 @@ impl Invocation {
             plugin.stats.count_duration(&handler.name, began.elapsed());
         }
         ended
+    }
+}
+
+/// For a reconcile that has succeeded. If it has asked for a later run, it asks for that again in the next.
+fn again_within(outcome: Outcome, delay: Duration) -> Outcome {
+    let delay = Millis::from(delay);
+    let is_sooner = |due: Due| match due {
+        Due::After(asked) => asked.0 <= delay.0,
+        Due::At(time) => time <= clock::now().wall.saturating_add_unsigned(delay.0),
+    };
+    match outcome {
+        Outcome::Again(again) if again.due.is_some_and(is_sooner) => Outcome::Again(again),
+        _ => Outcome::Again(Again { due: Some(Due::After(delay)), on_change: true }),
     }
 }
 

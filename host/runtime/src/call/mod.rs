@@ -3,6 +3,7 @@
 //! `invoke` runs the instance. `session` has each `HostCall` paid for through `charges`, and routes it to a capability.
 //! Each of the other files is one capability: it owns the state that it needs, and is given the `Caller`.
 
+mod absences;
 mod batch;
 mod caller;
 mod charges;

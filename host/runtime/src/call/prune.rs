@@ -15,7 +15,7 @@ use wopf_sandbox::HostResult;
 
 use super::{
     caller::{Caller, parse},
-    deletes::{Deletes, record_deletion},
+    deletes::{Deletes, confirm_absences, record_deletion},
     exchange,
 };
 
@@ -212,7 +212,16 @@ async fn withdraw(
     ownership: &Ownership,
     version: Version,
 ) -> HostResult<()> {
-    deletes.confirm_absences(caller).await?;
+    let (handler, owner) = (caller.handler(), caller.subject()?.reference.clone());
+    let doomed = Doomed::child(child, version, &owner.uid);
+    if !ownership.is_shared() && handler.no_delete && !covers(&handler.owns_anywhere, &child.to_kind()) {
+        let message = format!("the handler {} has no_delete, and so cannot prune", handler.name);
+        return Err(CallError::new(CallError::UNDECLARED, message));
+    }
+    if !ownership.is_shared() && deletes.postpones(caller, &doomed, child) {
+        return Ok(());
+    }
+    confirm_absences(caller).await?;
     forget_applied(caller, child).await?;
     if ownership.is_shared() {
         let metadata = json!({"name": child.name, "uid": child.uid, "resourceVersion": version.text()});
@@ -221,12 +230,11 @@ async fn withdraw(
             .await
             .map(drop);
     }
-    let owner = caller.subject()?.reference.clone();
     let mut request = Request::about(Verb::Delete, child);
     caller.plugin.plan.permissions.check(&request)?;
     request.if_uid = Some(child.uid.clone());
     request.if_version = version.text();
-    deletes.delete(caller, &request, None, Some(Doomed::child(child, version, &owner.uid))).await?;
+    deletes.delete(caller, &request, None, Some(doomed)).await?;
     let message =
         format!("deleted {child}, because the handler {} no longer applies it for {owner}", caller.handler().name);
     record_deletion(caller, child, owner, Event::normal("Pruned", message));

@@ -9,7 +9,6 @@ use wopf_sandbox::{HostResult, Several};
 use super::{
     batch,
     caller::{Caller, parse},
-    deletes::Deletes,
     exchange,
 };
 
@@ -26,7 +25,7 @@ enum Found {
 }
 
 /// `attempt` is that of the run.
-pub async fn read_all(caller: &Caller, deletes: &mut Deletes, attempt: u32, reads: Vec<String>) -> HostResult<Several> {
+pub async fn read_all(caller: &Caller, attempt: u32, reads: Vec<String>) -> HostResult<Several> {
     batch::check_size(reads.len())?;
     let mut results = Vec::new();
     for found in batch::run(reads, |read| self::read(caller, attempt, read)).await {
@@ -34,7 +33,7 @@ pub async fn read_all(caller: &Caller, deletes: &mut Deletes, attempt: u32, read
             Found::Present(text) => Some(String::from(&*text)),
             Found::Absent => None,
             Found::Unreported(object) => {
-                deletes.note_unconfirmed_absence(object);
+                caller.absences().note(object);
                 None
             }
         }));

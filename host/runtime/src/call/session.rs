@@ -8,6 +8,7 @@ use wopf_object::Version;
 use wopf_sandbox::{Answer, Host, HostCall, HostReply, HostResult, PendingResponse, Several, system};
 
 use super::{
+    absences::Absences,
     caller::{Caller, parse},
     charges,
     children::Children,
@@ -104,7 +105,7 @@ impl Capabilities {
 
             HostCall::Request { request, body } => later(caller, requests::send(caller, own, deletes, request, body)),
             HostCall::EmitEvent(event) => Answer::now(events::emit(caller, &event)),
-            HostCall::ReadCached(all) => later_each(caller, reads::read_all(caller, deletes, cause.attempt, all)),
+            HostCall::ReadCached(all) => later_each(caller, reads::read_all(caller, cause.attempt, all)),
             HostCall::ReportStatus(report) => Answer::now(status.report(caller, &report)),
             HostCall::Latest => later(caller, latest(caller, own, waits.is_some())),
             HostCall::UpdateStatus(update) => later(caller, status.update(caller, own, update)),
@@ -112,7 +113,7 @@ impl Capabilities {
             HostCall::EnsureOwned { children: all, options } => {
                 later_each(caller, children.ensure(caller, pruning, all, options))
             }
-            HostCall::CreateOwned(child) => later(caller, Children::create(caller, child)),
+            HostCall::CreateOwned(child) => later(caller, children.create(caller, child)),
             HostCall::ListOwned(kind) => later(caller, children.list(caller, kind)),
             HostCall::PruneOwned => Answer::now(pruning.ask(caller)),
             HostCall::Leftovers => later(caller, pruning.leftovers(caller)),
@@ -168,14 +169,20 @@ impl Session {
     }
 
     /// After a successful run. A daemon that was asked to stop may have returned before it applied everything.
-    pub async fn prune_if_asked(&mut self) -> HostResult<()> {
+    ///
+    /// Returns the time after which a reconcile must run again, for a prune that is slowed.
+    pub async fn prune_if_asked(&mut self) -> HostResult<Option<Duration>> {
         let Capabilities { caller, pruning, deletes, waits, .. } = &mut self.capabilities;
         if !pruning.is_asked() || waits.as_ref().is_some_and(Waits::is_stopping) {
-            return Ok(());
+            return Ok(None);
         }
         // The instance is gone.
         [Part::Instance, Part::Occupied].into_iter().for_each(|part| caller.tab.release(part));
-        Box::pin(pruning.prune(caller, deletes)).await
+        if caller.handler().is_reconcile() {
+            deletes.postpone_slowed_prunes();
+        }
+        Box::pin(pruning.prune(caller, deletes)).await?;
+        Ok(deletes.postponement())
     }
 
     /// After any run.
@@ -233,5 +240,6 @@ async fn wait(
     [Part::Input, Part::SetAside].into_iter().for_each(|part| caller.tab.release(part));
     outbound.close_idle();
     deletes.end_round();
+    *caller.absences() = Absences::default();
     waits.wait(own, timeout, until).await
 }

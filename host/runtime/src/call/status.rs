@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 use wopf_contract::{CallError, Outcome, Path, StatusReport, StatusUpdate, conditions::Touched};
 use wopf_decisions::writes;
-use wopf_object::{Object, guard_is_off};
+use wopf_object::{Object, guard_is_off, lock};
 use wopf_sandbox::HostResult;
 
 use super::{
@@ -122,7 +122,8 @@ impl Status {
         let mut touched = self.touched.clone();
         let derive = |base: &Object| {
             if let Some(fields) = fields {
-                update.patch = writes::own_status_patch(base, fields, &caller.field_manager())?;
+                let (manager, defaults) = (caller.field_manager(), lock(&caller.plugin.status_defaults));
+                update.patch = writes::own_status_patch(&resource.kind, base, fields, &manager, &defaults)?;
             }
             let status = writes::status_patch(base, &update, &mut touched, generation, clock::now())?;
             let metadata =
@@ -130,7 +131,11 @@ impl Status {
             Ok(status.map(|status| json!({"metadata": metadata, "status": status})))
         };
         if let Some((sent, stored)) = own.patch(caller, subresource, Need::Whole, derive).await? {
-            report_dropped(caller, &resource.kind.kind, writes::dropped_fields(&sent["status"], &stored.parse()));
+            let stored = stored.parse();
+            report_dropped(caller, &resource.kind.kind, writes::dropped_fields(&sent["status"], &stored));
+            if let (Some(patch), Some(_)) = (sent["status"].as_object(), fields) {
+                lock(&caller.plugin.status_defaults).learn(&resource.kind, patch, &writes::status_of(&stored)?);
+            }
         }
         self.touched = touched;
         Ok(())

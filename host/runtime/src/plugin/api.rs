@@ -164,15 +164,36 @@ impl Api {
 
     /// Waits if deleting this object would go on with a loop.
     pub async fn pace_delete(&self, doomed: &Doomed, object: &ObjectRef, owner: Option<&ObjectRef>) {
+        self.slow_down(self.delay_of_delete(doomed, object, owner)).await;
+    }
+
+    /// How long that wait would be.
+    pub fn delay_of_delete(&self, doomed: &Doomed, object: &ObjectRef, owner: Option<&ObjectRef>) -> Delay {
         let delay = lock(&self.deletes).before_delete(doomed, clock::now());
         if delay.is_first {
             let message = format!(
                 "objects such as {object} are made again as fast as they are deleted, so their deletion is slowed; \
-                 change whatever makes them, such as a pod template"
+                 change whatever makes them, such as a pod template or a handler that applies a child only in some runs"
             );
             self.events.warn(owner.unwrap_or(object).clone(), "DeletesSlowed", &message);
         }
+        delay
+    }
+
+    /// Waits if run after run creates a child with a generated name. Each is a new object, so no other limiter sees that.
+    pub async fn pace_generated(&self, owner: &ObjectRef, makers: Digest) {
+        let delay = lock(&self.writes).before_write(makers, clock::now());
+        if delay.is_first {
+            let message =
+                "run after run creates another child, so that is slowed; look in cx.owned before creating one";
+            self.events.warn(owner.clone(), "CreatesSlowed", message);
+        }
         self.slow_down(delay).await;
+    }
+
+    pub fn count_generated(&self, makers: Digest, child: Version) {
+        lock(&self.writes).after_write(makers, child, clock::now());
+        self.needs_sweep.notify_one();
     }
 
     /// `horizon` is the newest version of the kind that the watches had reported when the delete was `sent`.

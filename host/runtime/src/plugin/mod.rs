@@ -15,6 +15,7 @@ use wopf_cluster::Cluster;
 use wopf_decisions::{
     Key, Lane,
     plan::{HandlerId, Plan},
+    writes::StatusDefaults,
 };
 use wopf_sandbox::Module;
 
@@ -55,6 +56,7 @@ pub struct Plugin {
     pub(crate) scheduler: SchedulerLink,
     /// The memory of each live daemon at its last wait.
     pub(crate) daemon_bytes: Mutex<BTreeMap<(Key, HandlerId), usize>>,
+    pub(crate) status_defaults: Mutex<StatusDefaults>,
     /// They end when the plugin is dropped.
     _tasks: JoinSet<()>,
 }
@@ -77,6 +79,7 @@ impl Plugin {
             log,
             scheduler: SchedulerLink::default(),
             daemon_bytes: Mutex::default(),
+            status_defaults: Mutex::default(),
             _tasks: tasks,
             plan,
             module,

@@ -27,6 +27,7 @@ enum Action {
     EnsureAnywhere(Value),
     /// Creates the child, unless the object has one.
     Create(Value),
+    CreateAnother(Value),
     Owned,
     Prune,
     Patch(String, String),
@@ -89,6 +90,7 @@ fn perform(action: &Action, cx: &Context) -> Result<()> {
         Action::EnsureAnywhere(child) => drop(cx.ensure_anywhere(child)?),
         Action::Create(child) if cx.owned_of(kind.clone())?.is_empty() => drop(cx.create_owned(child)?),
         Action::Create(_) => {}
+        Action::CreateAnother(child) => drop(cx.create_owned(child)?),
         Action::Owned => say(cx.owned_of(kind)?.iter().map(Object::name).collect::<Vec<_>>()),
         Action::Prune => cx.prune_owned()?,
         Action::Patch(name, value) => drop(cx.api_of(kind).merge_patch(name, &json!({"data": {"key": value}}))?),
