@@ -13,7 +13,7 @@ spec:
     spec:
       serviceAccountName: wopf
       enableServiceLinks: false
-      # Three grace periods for the guests, and the handover of the Lease.
+      # Three grace periods for the guests, the handover of the Lease, and the last reviews.
       terminationGracePeriodSeconds: 30
       securityContext:
         runAsNonRoot: true
@@ -29,11 +29,12 @@ spec:
       containers:
         - name: wopf
           image: wopf
-          args: [serve, "--listen=:9673", --log-format=json]
+          args: [serve, "--listen=:9673", --log-format=json, --webhook-service=wopf-webhooks]
           env:
             - {name: WOPF_CACHE_DIR, value: /cache}
           ports:
             - {name: http, containerPort: 9673}
+            - {name: webhooks, containerPort: 9443}
           readinessProbe:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
@@ -75,3 +76,12 @@ spec:
   selector: {app.kubernetes.io/name: wopf}
   ports:
     - {name: http, port: 9673, targetPort: http}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: wopf-webhooks
+spec:
+  selector: {app.kubernetes.io/name: wopf}
+  ports:
+    - {name: webhooks, port: 9443, targetPort: webhooks}

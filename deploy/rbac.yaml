@@ -1,4 +1,4 @@
-# The host has no rights outside its namespace. Plugins act as their own ServiceAccounts.
+# These rights end at the host's namespace. Plugins act as their own ServiceAccounts.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -12,7 +12,8 @@ rules:
   - {apiGroups: [wopf.dev], resources: [wasmoperators], verbs: [list, watch]}
   - {apiGroups: [wopf.dev], resources: [wasmoperators/status], verbs: [patch]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, list, watch, impersonate]}
-  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [wopf-webhook-ca], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wopf], verbs: [get, update]}

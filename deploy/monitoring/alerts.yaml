@@ -62,3 +62,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.plugin }} rewrites an object without end; see the WritesSlowed Event."
+      - alert: WopfWebhookFailing
+        expr: rate(wopf_webhook_reviews_total{result="failed"}[10m]) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.handler }} of {{ $labels.plugin }} fails; the host's log says why."

@@ -57,6 +57,11 @@ impl Error {
         self.call.as_ref().is_some_and(|call| call.is(reason))
     }
 
+    /// Whether it began as a failed call to the host.
+    pub(crate) fn is_of_call(&self) -> bool {
+        self.call.is_some()
+    }
+
     /// The API server's Status, if the error is the server's.
     pub fn status(&self) -> Option<kube::core::Status> {
         serde_json::from_str(self.call.as_ref()?.status.as_ref()?).ok()

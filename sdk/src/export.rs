@@ -23,7 +23,7 @@ pub trait Definition {
     const HAS_CONDITION: bool;
     fn describe(manifest: &mut Manifest);
     fn handle(cx: &Context) -> Result<Next>;
-    /// With `None`, the handler itself as an index.
+    /// With `None`, the handler itself as an index or a webhook.
     fn query(position: Option<usize>, cx: &Context) -> Result<String>;
 }
 

@@ -27,6 +27,7 @@
 //! the SDK's folder: begin with `reconciling.md`, and find every option in `options.md`. [`testing`] tests a plugin.
 #![deny(missing_docs)]
 
+mod admission;
 mod api;
 #[doc(hidden)]
 pub mod bindings;
@@ -35,6 +36,7 @@ mod child;
 mod condition_list;
 mod conditions;
 mod context;
+mod conversion;
 #[cfg(feature = "cron")]
 mod cron;
 mod error;
@@ -45,6 +47,7 @@ mod host;
 pub mod http;
 mod input;
 mod memory;
+mod mutation;
 mod next;
 mod report;
 mod response;
@@ -61,17 +64,18 @@ pub use schemars;
 pub use serde;
 pub use serde_json;
 pub use wopf_contract::{
-    CallError, Change, Condition, Event, FieldChange, FieldValue, IndexEntry, Kind, Leftover, ObjectRef,
-    PRUNE_ANNOTATION, Path, Propagation, Reason, Request, Target, Verb,
+    CallError, Change, Condition, Event, FieldChange, FieldValue, IndexEntry, Kind, Leftover, ObjectRef, Operation,
+    PRUNE_ANNOTATION, Path, Propagation, Reason, Request, Target, User, Verb,
 };
 pub use wopf_macros::{
-    cleanup, config, create, daemon, data, delete, event, index, plugin, reconcile, resource, resume, startup, timer,
-    update,
+    cleanup, config, convert, create, daemon, data, delete, event, index, mutate, plugin, reconcile, resource, resume,
+    startup, timer, update, validate,
 };
 
 #[cfg(feature = "cron")]
 pub use self::cron::Cron;
 pub use self::{
+    admission::Admission,
     api::{Api, List},
     cached::{Cached, Lookup, Lookups},
     child::Child,
@@ -88,7 +92,7 @@ pub use self::{
 /// What a plugin declares. `plugin! { manifest: function }` lets a function change it to fit the config.
 pub mod manifest {
     pub use wopf_contract::{
-        AllKinds, Filter, Handler, HandlerType, Manifest, Millis, Permission, Related, Retry, Verb,
+        AllKinds, FailurePolicy, Filter, Handler, HandlerType, Manifest, Millis, Permission, Related, Retry, Verb,
     };
 }
 
@@ -145,5 +149,12 @@ pub fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 /// For the macros. It may change in any version.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::{bindings, export::*, input::decode, schema::*};
+    pub use crate::{
+        admission::{Argument, Verdict, mutate, validate},
+        bindings,
+        conversion::{convert, converts},
+        export::*,
+        input::decode,
+        schema::*,
+    };
 }

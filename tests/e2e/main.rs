@@ -40,7 +40,6 @@ mod reports;
 mod requests;
 mod retries;
 mod serve;
-mod standby;
 mod state;
 mod status_reports;
 mod sync;

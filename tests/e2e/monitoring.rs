@@ -7,7 +7,10 @@ use crate::*;
 fn served() -> String {
     let scene = Scene::default();
     scene.create(THING, "a", json!({}));
-    let host = scene.wopf().probe(&["create"]).start();
+    // It is asked only about Things with a label that none has.
+    let webhook = json!({"set": {"complete": {"filter": {"labels": "never"}}}});
+    let launch = scene.wopf().probe(&["create"]).plugin_as(&scene.namespace, "hooks", webhook);
+    let host = launch.arguments(&["--webhook-url", &format!("https://{}", free_address())]).start();
     host.settle();
     host.get("/metrics").1
 }

@@ -69,7 +69,7 @@ fn start_pod(installation: &Installation) -> Host {
     }
     let arguments =
         container["args"].as_array().unwrap().iter().map(|argument| text(argument).replace(":9673", "127.0.0.1:0"));
-    command.arg("/wopf").args(arguments);
+    command.arg("/wopf").args(arguments).arg("--webhook-listen=127.0.0.1:0");
     Host::spawn(command, scratch())
 }
 

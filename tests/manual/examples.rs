@@ -51,6 +51,8 @@ pages! {
     reading { examples_of!("reading"); }
     reconciling { examples_of!("reconciling"); }
     testing { examples_of!("testing"); }
+    versions { examples_of!("versions"); }
+    webhooks { examples_of!("webhooks"); }
 }
 
 /// The tutorial is a whole program, and takes nothing for granted.

@@ -9,7 +9,7 @@ use wopf_loader::Loader;
 use wopf_runtime::{AllowedHost, Loaded, Settings};
 use wopf_server::{LeaseName, PluginList, Reach, Server, endpoints::Listener};
 
-use crate::flags::{Endpoints, Limits};
+use crate::flags::{Endpoints, Limits, WebhookFlags, WebhookUrl};
 
 #[derive(clap::Args)]
 pub struct Hosting {
@@ -23,6 +23,11 @@ pub struct Hosting {
     /// Watch this namespace in place of all; may be repeated
     #[arg(short, long)]
     pub namespace: Vec<String>,
+    /// Serve the plugins' webhooks here, and register them with the kubeconfig's rights
+    #[arg(long, value_name = "https://HOST:PORT")]
+    pub webhook_url: Option<WebhookUrl>,
+    #[command(flatten)]
+    pub webhooks: WebhookFlags,
     #[command(flatten)]
     pub endpoints: Endpoints,
     #[command(flatten)]
@@ -74,10 +79,11 @@ impl Hosting {
         listener: Listener,
         cluster: Cluster,
         lease: Option<LeaseName>,
+        webhooks: Option<wopf_webhooks::Options>,
         plugins: watch::Receiver<Vec<Loaded>>,
         beside: impl Future<Output = Result<()>>,
     ) -> Result<()> {
-        let server = Server::new(listener, cluster.clone(), lease, self.limits.settings())?;
+        let server = Server::new(listener, cluster.clone(), lease, self.limits.settings(), webhooks)?;
         tracing::info!(address = %server.address(), server = cluster.server(), "starting");
         let reach = Reach { namespaces: self.namespace.clone(), allowed_hosts: self.allow_host.clone() };
         let source = PluginList::new(server.replica(), reach, plugins);

@@ -12,6 +12,7 @@
 //! | `hub` | Sharing a watch between plugins |
 //! | [`Cluster`] | The handle that other crates hold |
 //! | [`Lease`] | Leader election, which sets the write fence |
+//! | [`review`] | What the API server sends to a webhook, and the replies |
 //!
 //! kube supplies the config, TLS and credentials. Its typed API and its watcher are not used: they decode whole
 //! pages into trees, and the host keeps objects as text.
@@ -26,6 +27,7 @@ mod lease;
 mod list;
 mod meter;
 mod resource;
+pub mod review;
 mod transport;
 mod warnings;
 mod watch;

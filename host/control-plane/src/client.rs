@@ -29,7 +29,8 @@ pub struct Client {
 }
 
 impl Client {
-    pub(crate) fn new(server: String, ca: String, token: String) -> Result<Self> {
+    /// It also serves for any other HTTPS server whose CA is known.
+    pub fn new(server: String, ca: String, token: String) -> Result<Self> {
         install_tls_provider();
         let roots = RootCerts::new_with_certs(&[Certificate::from_pem(ca.as_bytes())?]);
         let config = Agent::config_builder()

@@ -34,6 +34,7 @@ mod stages;
 pub mod state;
 mod tables;
 mod timers;
+pub mod webhooks;
 pub mod writes;
 
 pub use self::{

@@ -1,14 +1,15 @@
 //! Joins the decisions, the sandbox and the cluster into running plugins.
 //!
-//! There are three lifetimes, and each has a module that uses only those above it:
+//! There are four lifetimes, and each has a module that uses only those above it:
 //!
 //! | Module | Lives | Holds |
 //! |---|---|---|
 //! | `plugin` | While the plugin is deployed, on a standby too | Its code, config, API access, egress and account |
 //! | `call` | For one call into the guest | The answer to each `HostCall`, with one file for each capability |
+//! | `review` | While this replica serves the plugin's webhooks | The reserves for them |
 //! | `reconciler` | While this replica handles the plugin's objects | The scheduler, the watches and the jobs |
 //!
-//! A [`Runtime`] makes a [`Plugin`] from a [`Loaded`] module, and starts a [`Reconciler`] for it.
+//! A [`Runtime`] makes a [`Plugin`] from a [`Loaded`] module, and starts a [`Reconciler`] and a [`Reviewer`] for it.
 
 mod account;
 mod call;
@@ -19,10 +20,12 @@ mod health;
 pub mod host_writes;
 mod load;
 mod metrics;
+mod migrate;
 mod plugin;
 mod reconciler;
 mod registry;
 mod release;
+mod review;
 mod runtime;
 mod settings;
 
@@ -30,15 +33,16 @@ pub use wopf_decisions::{Counts, Handover};
 
 pub use self::{
     account::Balance,
-    call::{Query, query},
     debug::{Explanation, PluginReport},
     egress::AllowedHost,
     health::{Health, Problem, Readiness},
     load::{Described, LoadError, Loaded},
     metrics::HostGauge,
+    migrate::Migration,
     plugin::{Deployment, Plugin},
     reconciler::{RUNS, Reconciler},
     release::{Released, release},
+    review::{Exchange, Failure, Reviewer},
     runtime::Runtime,
     settings::Settings,
 };

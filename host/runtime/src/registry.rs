@@ -4,7 +4,7 @@ use wopf_object::{guard_is_off, lock};
 
 use crate::Plugin;
 
-/// The plugins that have a reconciler. The metrics and the debug endpoints show these.
+/// The plugins that have a reconciler, or those that have a reviewer. The metrics and the debug endpoints show these.
 #[derive(Default)]
 pub struct Registry(Mutex<Vec<Arc<Plugin>>>);
 

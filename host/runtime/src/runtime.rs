@@ -7,8 +7,8 @@ use wopf_contract::CallError;
 use wopf_decisions::Handover;
 
 use crate::{
-    Deployment, Explanation, HostGauge, Loaded, Plugin, PluginReport, Reconciler, Settings, account::Bank, debug,
-    metrics, registry::Registry,
+    Deployment, Explanation, HostGauge, Loaded, Plugin, PluginReport, Reconciler, Reviewer, Settings, account::Bank,
+    debug, metrics, registry::Registry,
 };
 
 /// A reconciler never waits on the API server or a guest, so it answers in far less.
@@ -18,11 +18,17 @@ pub struct Runtime {
     memory_limit: Option<usize>,
     bank: Bank,
     registry: Arc<Registry>,
+    reviewers: Arc<Registry>,
 }
 
 impl Runtime {
     pub fn new(settings: &Settings) -> Arc<Self> {
-        Arc::new(Self { memory_limit: settings.memory_limit, bank: Bank::new(settings), registry: Arc::default() })
+        Arc::new(Self {
+            memory_limit: settings.memory_limit,
+            bank: Bank::new(settings),
+            registry: Arc::default(),
+            reviewers: Arc::default(),
+        })
     }
 
     /// Makes a plugin that can be called. It watches nothing, and none of its handlers run.
@@ -34,6 +40,11 @@ impl Runtime {
     /// version before left, if it ran in this host until now.
     pub fn reconcile(&self, plugin: Arc<Plugin>, handover: Handover) -> Reconciler {
         Reconciler::start(plugin, handover, &self.registry)
+    }
+
+    /// Makes the plugin's webhooks ready to be called.
+    pub fn reviewer(&self, plugin: Arc<Plugin>) -> Reviewer {
+        Reviewer::new(plugin, &self.bank, &self.reviewers)
     }
 
     /// The OpenMetrics text, with more gauges that only the caller knows.
@@ -48,7 +59,11 @@ impl Runtime {
             help: "The memory limit from which the budgets follow.",
             value,
         }));
-        metrics::render(&gauges, self.registry.plugins().iter().map(|plugin| (plugin.name(), &*plugin.stats)))
+        let (active, mut standing_by) = (self.registry.plugins(), self.reviewers.plugins());
+        standing_by.retain(|plugin| active.iter().all(|other| other.name() != plugin.name()));
+        let [active, standing_by] = [&active, &standing_by]
+            .map(|plugins| plugins.iter().map(|plugin| (plugin.name(), &*plugin.stats)).collect::<Vec<_>>());
+        metrics::render(&gauges, &active, &standing_by)
     }
 
     /// A line for the first plugin whose reconciler does not answer.

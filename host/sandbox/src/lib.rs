@@ -42,6 +42,6 @@ pub use self::{
     http::{HttpBody, HttpError, PendingResponse},
     instance::{Entry, Reply},
     limits::{Limits, MAX_MODULE_BYTES, MAX_TRANSFER},
-    module::Module,
+    module::{KeptLoaded, Module},
     sandbox::{Compiled, Sandbox},
 };

@@ -6,6 +6,7 @@ use wasmtime::component::{Component, Linker, types::ComponentItem};
 
 use crate::{
     Entry, Fault, Host, Limits, Reply,
+    bindings::PluginPre,
     code::{Code, Linked},
     engine,
     guest::Guest,
@@ -47,6 +48,11 @@ pub struct Module {
     engines: Arc<Engines>,
     turn: Arc<tokio::sync::Mutex<()>>,
     typical: Arc<Typical>,
+}
+
+/// A module's code stays loaded for as long as this is held.
+pub struct KeptLoaded {
+    _code: Arc<PluginPre<Guest>>,
 }
 
 impl Module {
@@ -100,6 +106,12 @@ impl Module {
         Instance { code: &code, limits, ticker, turn: self.turn.clone(), typical: self.typical.clone() }
             .run(entry, host, interrupt)
             .await
+    }
+
+    /// For calls that must not wait for the code to be loaded. `None` if it cannot be, which those calls then report.
+    pub fn keep_loaded(&self) -> Option<KeptLoaded> {
+        let linker = &self.engines.on_demand;
+        self.on_demand.get(linker, || self.code.map(linker)).ok().map(|code| KeptLoaded { _code: code })
     }
 
     /// The bytes of initial memory and stack that its next instance will probably write.

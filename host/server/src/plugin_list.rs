@@ -8,6 +8,7 @@ use tokio::sync::watch;
 use wopf_cluster::Role;
 use wopf_object::text;
 use wopf_runtime::{AllowedHost, Deployment, Loaded, Plugin, Readiness};
+use wopf_webhooks::Scope;
 
 use crate::{Replica, Source, supervisor::Supervisor};
 
@@ -48,7 +49,24 @@ impl PluginList {
             self.supervisors.entry(plugin.name().to_owned()).or_insert_with(supervisor);
             plugins.push(plugin);
         }
+        self.serve_webhooks(&plugins);
         self.deployed.send_replace(plugins);
+    }
+
+    fn serve_webhooks(&self, plugins: &[Arc<Plugin>]) {
+        for name in self.supervisors.keys() {
+            let plugin = plugins.iter().find(|plugin| plugin.name() == name);
+            match &self.replica.webhooks {
+                Some(webhooks) => webhooks.serve(name, plugin.map(|plugin| (plugin, Scope::All))),
+                None if plugin.is_some_and(|plugin| !plugin.plan.webhooks.is_empty()) => {
+                    tracing::warn!(
+                        plugin = name,
+                        "this host does not serve its webhooks; for that, give --webhook-url"
+                    );
+                }
+                None => {}
+            }
+        }
     }
 
     fn deploy(&self, loaded: Loaded) -> Arc<Plugin> {
@@ -66,20 +84,26 @@ impl PluginList {
 impl Source for PluginList {
     fn waiting(&self) -> impl Fn() -> Vec<String> + Send + Sync + 'static {
         let (role, deployed) = (self.replica.role.clone(), self.deployed.subscribe());
-        let line = |plugin: &Arc<Plugin>| match &plugin.health().borrow().readiness {
-            Readiness::Ready => None,
-            Readiness::Waiting(what) | Readiness::StartFailed(what) => {
-                Some(format!("{}: {}", plugin.name(), text::one_line(what)))
-            }
+        let webhooks = self.replica.webhooks.clone();
+        let line = move |plugin: &Arc<Plugin>| {
+            let what = match &plugin.health().borrow().readiness {
+                Readiness::Ready => webhooks.as_ref()?.problem_of(plugin.name())?,
+                Readiness::Waiting(what) | Readiness::StartFailed(what) => what.clone(),
+            };
+            Some(format!("{}: {}", plugin.name(), text::one_line(&what)))
         };
         move || {
             let is_active = matches!(*role.borrow(), Role::Active(_));
-            if is_active { deployed.borrow().iter().filter_map(line).collect() } else { Vec::new() }
+            if is_active { deployed.borrow().iter().filter_map(&line).collect() } else { Vec::new() }
         }
     }
 
     async fn run(&mut self) {
         loop {
+            // A watch may need the plugin's own conversion.
+            if let Some(webhooks) = &self.replica.webhooks {
+                webhooks.published().await;
+            }
             let role = self.replica.role.borrow_and_update().clone();
             let plugins = self.deployed.borrow().clone();
             let wanted = |name: &str| plugins.iter().find(|plugin| plugin.name() == name);

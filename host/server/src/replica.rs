@@ -3,6 +3,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 use wopf_cluster::{Cluster, Role};
 use wopf_runtime::{Runtime, Settings};
+use wopf_webhooks::Webhooks;
 
 /// What a source of plugins is given of this process.
 #[derive(Clone)]
@@ -14,4 +15,6 @@ pub struct Replica {
     pub(crate) role: watch::Receiver<Role>,
     /// The host's own limits, which are the defaults for each plugin.
     pub(crate) settings: Settings,
+    /// `None` if the deployer has not said where the API server finds them.
+    pub(crate) webhooks: Option<Arc<Webhooks>>,
 }

@@ -1,11 +1,12 @@
 //! The life of the process: start, run until a signal comes, and stop.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Result, bail};
 use tokio::sync::watch;
 use wopf_cluster::{Cluster, Lease, Role};
 use wopf_runtime::{Runtime, Settings};
+use wopf_webhooks::Webhooks;
 
 use crate::{Replica, Signals, endpoints::Listener};
 
@@ -34,23 +35,27 @@ pub struct Server {
 }
 
 impl Server {
-    /// With a Lease, plugins run only while this replica holds it.
-    pub fn new(listener: Listener, cluster: Cluster, lease: Option<LeaseName>, settings: Settings) -> Result<Self> {
+    /// With a Lease, plugins run only while this replica holds it. Their webhooks are served in any case.
+    pub fn new(
+        listener: Listener,
+        cluster: Cluster,
+        lease: Option<LeaseName>,
+        settings: Settings,
+        webhooks: Option<wopf_webhooks::Options>,
+    ) -> Result<Self> {
         let signals = Signals::new()?;
         announce_memory(&settings);
-        let (role, lease, cluster) = match lease {
+        let (role, lease, fenced) = match lease {
             Some(LeaseName { namespace, name }) => {
-                let (lease, fenced) = Lease::contend(cluster, &namespace, &name)?;
+                let (lease, fenced) = Lease::contend(cluster.clone(), &namespace, &name)?;
                 (lease.role.clone(), Some(lease), fenced)
             }
-            None => (watch::channel(Role::Active(0)).1, None, cluster),
+            None => (watch::channel(Role::Active(0)).1, None, cluster.clone()),
         };
-        Ok(Self {
-            replica: Replica { runtime: Runtime::new(&settings), cluster, role, settings },
-            listener,
-            lease,
-            signals,
-        })
+        let runtime = Runtime::new(&settings);
+        let webhooks = webhooks.map(|options| Webhooks::start(options, runtime.clone(), cluster, role.clone()));
+        let webhooks = webhooks.transpose()?.map(Arc::new);
+        Ok(Self { replica: Replica { runtime, cluster: fenced, role, settings, webhooks }, listener, lease, signals })
     }
 
     pub fn replica(&self) -> Replica {
@@ -61,29 +66,49 @@ impl Server {
         self.listener.address()
     }
 
+    /// `beside` begins once the first webhooks are published.
+    ///
     /// Runs until a signal comes or `beside` ends. The Lease is given up only when every guest has stopped.
     pub async fn run(self, mut source: impl Source, beside: impl Future<Output = Result<()>>) -> Result<()> {
-        let Self { replica: Replica { runtime, role, .. }, listener, lease, mut signals } = self;
-        let source_waiting = source.waiting();
+        let Self { replica: Replica { runtime, role, webhooks, .. }, listener, lease, mut signals } = self;
+        let (source_waiting, served) = (source.waiting(), webhooks.clone());
         tokio::spawn(listener.serve(runtime, move || {
             let role = role.borrow().clone();
             match role {
                 Role::Unknown(why) => vec![why],
-                Role::Standby | Role::Active(_) => source_waiting(),
+                Role::Standby | Role::Active(_) => {
+                    source_waiting().into_iter().chain(served.as_ref().and_then(|served| served.waiting())).collect()
+                }
             }
         }));
+        let beside = async {
+            if let Some(webhooks) = &webhooks {
+                webhooks.published().await;
+            }
+            beside.await
+        };
         let result = tokio::select! {
             () = signals.next() => Ok(()),
             () = source.run() => Ok(()),
             ended = beside => ended,
         };
         tracing::info!("stopping");
+        let stop_plugins = async {
+            source.stop().await;
+            tracing::info!("stopped");
+            if let Some(lease) = lease {
+                lease.release().await;
+            }
+        };
+        let stop = async {
+            match &webhooks {
+                Some(webhooks) => webhooks.stop(stop_plugins).await,
+                None => stop_plugins.await,
+            }
+        };
         tokio::select! {
-            () = source.stop() => tracing::info!("stopped"),
+            () = stop => {}
             () = signals.next() => bail!("stopped at once by a second signal"),
-        }
-        if let Some(lease) = lease {
-            lease.release().await;
         }
         result
     }

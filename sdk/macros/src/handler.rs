@@ -5,7 +5,7 @@ use quote::{format_ident, quote, quote_spanned};
 use syn::{FnArg, ItemFn, ReturnType, Type, ext::IdentExt, parse::Parser, spanned::Spanned};
 use wopf_contract::HandlerType;
 
-use crate::{at, options::Options};
+use crate::{at, options::Options, webhook};
 
 pub fn expand(r#type: HandlerType, options: TokenStream, function: TokenStream) -> TokenStream {
     // The function is kept even after an error, so that the error is the only one.
@@ -24,7 +24,8 @@ fn define(r#type: HandlerType, tokens: TokenStream, function: &ItemFn) -> syn::R
             "a handler is neither async nor generic; the host suspends it on calls",
         ));
     }
-    let (object, arguments) = arguments(r#type, function)?;
+    let webhook = r#type.is_webhook().then(|| webhook::define(r#type, function)).transpose()?;
+    let (object, arguments) = if webhook.is_some() { (None, Vec::new()) } else { arguments(r#type, function)? };
     let name = &signature.ident;
     let id = options.id.map_or_else(|| name.unraw().to_string(), |id| id.value());
     let variant = format_ident!("{type:?}");
@@ -32,14 +33,16 @@ fn define(r#type: HandlerType, tokens: TokenStream, function: &ItemFn) -> syn::R
     let describe = if may_be_gone { quote!(takes_last) } else { quote!(takes) };
     let takes =
         object.map(|object| quote_spanned!(at(object)=> ::wopf::__private::#describe::<#object>(&mut handler);));
-    let has_object = object.is_some();
+    let takes = takes.or(webhook.as_ref().map(|webhook| webhook.describe.clone()));
+    let has_object = takes.is_some();
     let has_condition = options.has_condition;
     let call = quote!(#name(#(#arguments),*));
-    let (handle, index) = match r#type {
-        HandlerType::Index => {
+    let (handle, index) = match webhook.map(|webhook| webhook.answer) {
+        Some(answer) => (quote!(Ok(::wopf::Next::Done)), Some(quote!(None => #answer,))),
+        None if r#type == HandlerType::Index => {
             (quote!(Ok(::wopf::Next::Done)), Some(quote!(None => ::wopf::__private::entries(#call),)))
         }
-        _ => (quote_spanned!(at(&signature.output)=> ::wopf::__private::Ending::end(#call)), None),
+        None => (quote_spanned!(at(&signature.output)=> ::wopf::__private::Ending::end(#call)), None),
     };
     let (statements, queries, indexes) = (&options.statements, &options.queries, &options.indexes);
     let index_handle = (r#type == HandlerType::Index).then(|| index_handle(function));

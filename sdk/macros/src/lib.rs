@@ -5,6 +5,7 @@ mod data;
 mod handler;
 mod options;
 mod plugin;
+mod webhook;
 
 use proc_macro::TokenStream;
 use wopf_contract::HandlerType;
@@ -42,6 +43,12 @@ handlers! {
     startup => Startup,
     /// Runs when the plugin stops.
     cleanup => Cleanup,
+    /// Decides whether the API server admits a request. An error, or `admission.reject(...)`, refuses it.
+    validate => Validate,
+    /// Changes an object before the API server stores it. It takes the object as `&mut`.
+    mutate => Mutate,
+    /// Makes one API version of a kind from another, as in `fn(v1::Thing) -> Result<v2::Thing>`.
+    convert => Convert,
 }
 
 /// Makes a struct the spec of a custom resource. It takes the options of kube's `CustomResource` derive.

@@ -125,6 +125,14 @@ fn value(meta: &ParseNestedMeta, name: &str) -> syn::Result<TokenStream> {
         "owns" | "owns_anywhere" | "reads" | "watches" => list(meta, kind).map(|kinds| quote!(vec![#(#kinds),*])),
         "timeout" | "debounce" | "interval" | "initial_delay" | "idle" => millis(meta),
         "concurrency" => number(meta),
+        "operations" => list(meta, operation).map(|operations| quote!(vec![#(#operations),*])),
+        "failure_policy" => {
+            let known = |text: &str| match text {
+                "Fail" | "Ignore" => Ok(format_ident!("{text}")),
+                _ => Err(r#"a failure policy is "Fail" or "Ignore""#.to_owned()),
+            };
+            checked(meta.value()?, known).map(|(_, policy)| quote!(Some(::wopf::manifest::FailurePolicy::#policy)))
+        }
         "cron" | "time_zone" | "condition" => meta.value()?.parse::<LitStr>().map(|text| quote!(Some(#text.into()))),
         "path" => path(meta.value()?).map(|path| quote!(Some(#path))),
         "include" => list(meta, path).map(|paths| quote!(vec![#(#paths),*])),
@@ -169,6 +177,15 @@ fn kind(input: ParseStream) -> syn::Result<TokenStream> {
     }
     let r#type = Path::parse_mod_style(input)?;
     Ok(quote_spanned!(r#type.span()=> ::wopf::kind_of::<#r#type>()))
+}
+
+fn operation(input: ParseStream) -> syn::Result<TokenStream> {
+    let word: Ident = input.parse()?;
+    if !["create", "update", "delete"].iter().any(|known| word == known) {
+        return Err(syn::Error::new(word.span(), "the operations are create, update and delete"));
+    }
+    let variant = format_ident!("{}", camel_case(&format!("_{word}")));
+    Ok(quote!(::wopf::Operation::#variant))
 }
 
 /// `Secret(get, list)` or `Deployment.scale(patch)`.

@@ -146,6 +146,9 @@ impl World {
     pub fn request(&mut self, request: Request, body: Value) -> Result<Value, CallError> {
         if let Some(call) = &self.call {
             call.permissions.check(&request)?;
+            if call.handler.r#type.is_webhook() && !request.verb.reads() {
+                return Err(CallError::bad_call("a webhook cannot write"));
+            }
             if !request.verb.reads() {
                 return Ok(self.send(request, body)?.0);
             }

@@ -43,12 +43,12 @@ use crate::{
 ///
 /// Objects are named `Kind/name` in the namespace `default` or without one, and otherwise `Kind/namespace/name`.
 ///
-/// Nothing runs by itself: the test says which handler runs when. The server has no schemas, defaults, admission or
+/// Nothing runs by itself: the test says which handler runs when. The server has no schemas, defaults or
 /// garbage collector, and a patch replaces a list as a whole. A [`Cluster`](super::Cluster) has a real one.
 pub struct TestHost {
     /// Holds the objects, the clock and all that is scripted.
     test: Test,
-    manifest: Manifest,
+    pub(super) manifest: Manifest,
     permissions: Permissions,
     handle: fn(&str) -> Result<Next>,
     query: fn(&str) -> Result<String>,
@@ -220,7 +220,7 @@ impl TestHost {
     }
 
     #[track_caller]
-    fn existing(&self, object: &str) -> Object {
+    pub(super) fn existing(&self, object: &str) -> Object {
         let found = self.get(object);
         assert!(!found.is_null(), "there is no {object}");
         Object(found)
@@ -280,6 +280,16 @@ impl TestHost {
     fn ask(&self, handler: &Handler, function: &str, object: &Object) -> Result<String> {
         self.begin(handler, Some(object));
         let answer = (self.query)(function);
+        self.end();
+        answer
+    }
+
+    /// Calls a webhook. `subject` is the object that is reviewed.
+    #[track_caller]
+    pub(super) fn ask_webhook(&self, handler: &Handler, subject: Option<&Object>, input: Value) -> Result<String> {
+        self.begin(handler, subject);
+        self.world(|world| world.input = Some(input));
+        let answer = (self.query)(&handler.id);
         self.end();
         answer
     }

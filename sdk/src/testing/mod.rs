@@ -10,9 +10,17 @@
 
 mod cluster;
 mod filter;
+mod generate;
 mod host;
 mod run;
 mod unit;
+mod webhooks;
 
-pub use self::{cluster::Cluster, host::TestHost, run::Run, unit::Test};
+pub use self::{
+    cluster::Cluster,
+    host::TestHost,
+    run::Run,
+    unit::Test,
+    webhooks::{Admitted, Sender},
+};
 pub use crate::fake::{HttpRequest, Write};

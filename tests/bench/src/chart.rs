@@ -49,30 +49,3 @@ pub fn over_time(panels: &[Panel]) -> String {
     }
     document(3.0 * PANEL.0, panels.len().div_ceil(3) as f64 * PANEL.1, &body)
 }
-
-/// Three to a row, each on its own scale. A panel has a place for each name, and a bar where that holds a value.
-pub fn bars(names: &[&str], panels: &[(String, Vec<Option<f64>>)]) -> String {
-    const HEIGHT: f64 = 150.0;
-    let mut body = String::new();
-    for (position, (title, values)) in panels.iter().enumerate() {
-        let (left, down) = ((position % 3) as f64 * PANEL.0, (position / 3) as f64 * HEIGHT);
-        _ = writeln!(
-            body,
-            "<g transform='translate({left} {down})'><text x='8' y='18' font-weight='bold' font-size='10'>{title}</text>"
-        );
-        let top = values.iter().flatten().copied().fold(f64::MIN_POSITIVE, f64::max);
-        let bars = values.iter().zip(names).zip(COLOURS);
-        let bars = bars.filter_map(|((value, name), colour)| Some(((*value)?, name, colour)));
-        for ((value, name, colour), y) in bars.zip((42..).step_by(22)) {
-            let (width, label) = (130.0 * value / top, crate::table::number(value));
-            _ = writeln!(
-                body,
-                "<text x='8' y='{y}'>{name}</text><text x='{:.0}' y='{y}'>{label}</text>",
-                122.0 + width
-            );
-            _ = writeln!(body, "<rect x='118' y='{}' width='{width:.1}' height='16' fill='{colour}'/>", y - 12);
-        }
-        body += "</g>\n";
-    }
-    document(3.0 * PANEL.0, panels.len().div_ceil(3) as f64 * HEIGHT, &body)
-}

@@ -13,6 +13,7 @@ mod soak;
 mod table;
 mod tour;
 mod webapps;
+mod webhooks;
 
 use std::process::{Command, ExitCode};
 
@@ -26,6 +27,7 @@ fn main() -> ExitCode {
         _ if cfg!(debug_assertions) => return usage(),
         Some("peers") => peers::run,
         Some("webapps") => webapps::run,
+        Some("webhooks") => webhooks::run,
         Some("soak") => soak::run,
         Some("cluster") => |_| cluster::run(),
         Some("overload") => |_| overload::run(),
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
         Some("tour") => return tour::run(),
         Some("trial") => return peers::trial(&arguments[1..]),
         Some("webapps-trial") => return webapps::trial(&arguments[1..]),
+        Some("webhooks-trial") => return webhooks::trial(&arguments[1]),
         _ => return usage(),
     };
     if prebuilt_wopf().is_none() {
@@ -66,6 +69,7 @@ fn usage() -> ExitCode {
   webapps [compare|large]... [--runs N] [--webapps N] [--large N] [--unrelated N] [--rest SECONDS]
         [--operators wopf,kube-rs,kube-rs-tuned,controller-runtime,controller-runtime-tuned]
         [--phases creation,label,status,restart]
+  webhooks [--runs N]
   soak [ttl|certs|sync|leak|churn]...
   cluster
   overload

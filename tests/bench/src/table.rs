@@ -22,8 +22,6 @@ pub struct Table {
     /// The work is named in its first row only.
     named: String,
     runs: Runs,
-    last: (String, Vec<Option<f64>>),
-    pub bars: Vec<(String, Vec<Option<f64>>)>,
     pub missed: bool,
 }
 
@@ -62,7 +60,7 @@ impl Table {
         self.runs = runs;
     }
 
-    pub fn row(&mut self, figure: &str, key: &str, targets: &[Target]) -> &mut Self {
+    pub fn row(&mut self, figure: &str, key: &str, targets: &[Target]) {
         let mut medians = BTreeMap::new();
         let mut cells = vec![String::new(); self.operators.len()];
         for (operator, cell) in self.operators.iter().zip(&mut cells) {
@@ -81,13 +79,5 @@ impl Table {
         }
         let work = if std::mem::replace(&mut self.named, self.work.clone()) == self.work { "" } else { &self.work };
         println!("| {work} | {figure} | {} | {} |", cells.join(" | "), verdicts.join("; "));
-        let columns = self.operators.iter().map(|operator| medians.get(operator).copied());
-        self.last = (format!("{}: {figure}", self.work), columns.collect());
-        self
-    }
-
-    /// Puts the last row in the chart.
-    pub fn chart(&mut self) {
-        self.bars.push(self.last.clone());
     }
 }

@@ -9,7 +9,7 @@ use self::{graph::Graph, sources::Crate};
 use crate::*;
 
 /// The table of docs/architecture.md: each crate, and the others of this workspace that it may use.
-const MAY_USE: [(&str, &[&str]); 11] = [
+const MAY_USE: [(&str, &[&str]); 12] = [
     ("contract", &[]),
     ("object", &["contract"]),
     ("decisions", &["contract", "object"]),
@@ -17,7 +17,8 @@ const MAY_USE: [(&str, &[&str]); 11] = [
     ("sandbox", &["contract"]),
     ("runtime", &["contract", "object", "decisions", "cluster", "sandbox"]),
     ("loader", &["contract", "object", "runtime", "sandbox"]),
-    ("server", &["contract", "object", "loader", "runtime", "cluster"]),
+    ("webhooks", &["contract", "object", "decisions", "cluster", "runtime"]),
+    ("server", &["contract", "object", "loader", "runtime", "cluster", "webhooks"]),
     ("control-plane", &["object"]),
     ("macros", &["contract"]),
     ("sdk", &["contract", "macros"]),

@@ -4,6 +4,7 @@
 //! Every function here fails the test, by panicking, when its step fails.
 
 mod arena;
+mod balancer;
 mod host;
 mod installation;
 mod kopf;
@@ -20,6 +21,7 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     arena::{Arena, Scale},
+    balancer::{Balancer, free_address},
     host::{Host, Resources, Run},
     installation::{Installation, OPERATOR, kubectl, kubectl_apply},
     kopf::Kopf,

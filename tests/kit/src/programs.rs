@@ -91,12 +91,11 @@ pub fn plugin(name: &str) -> PathBuf {
             ["plugins", "examples", "tests/plugins"].into_iter().map(|folder| repository().join(folder).join(name));
         // Cargo may need the user's proxy.
         let mut command = without_cargo_variables(Command::new(wopf_binary()));
+        // The build also compiles the module into the cache.
+        command.env("WOPF_CACHE_DIR", cache());
         let output = command.arg("build").arg(folders.find(|folder| folder.exists()).unwrap()).output().unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        let file = PathBuf::from(String::from_utf8(output.stdout).unwrap().trim_end());
-        // This fills the module cache, also where it goes on to fail for lack of a config.
-        wopf().arg("inspect").arg(&file).output().unwrap();
-        file
+        PathBuf::from(String::from_utf8(output.stdout).unwrap().trim_end())
     };
     built.entry(name.to_owned()).or_insert_with(build).clone()
 }

@@ -94,7 +94,10 @@ impl Scene {
     pub fn path(&self, kind: &str) -> String {
         let (api_version, name) = kind.rsplit_once('/').unwrap();
         let root = if api_version == "v1" { "api" } else { "apis" };
-        let everywhere = self.namespace.is_empty() || [NAMESPACE, CRD].contains(&kind) || name.starts_with("Cluster");
+        let everywhere = self.namespace.is_empty()
+            || [NAMESPACE, CRD].contains(&kind)
+            || name.starts_with("Cluster")
+            || name.ends_with("WebhookConfiguration");
         let within = if everywhere { String::new() } else { format!("namespaces/{}/", self.namespace) };
         format!("/{root}/{api_version}/{within}{}", plural(name))
     }
@@ -106,6 +109,23 @@ impl Scene {
             (200..300, reply) => reply,
             (404, _) if method == "GET" => Value::Null,
             (code, reply) => panic!("{method} {path} answered {code}: {reply}"),
+        }
+    }
+
+    /// Like [`Scene::create`] for a request that may be refused. The error is the server's Status.
+    pub fn try_create(&self, kind: &str, name: &str, object: Value) -> Result<Value, Value> {
+        self.try_send("POST", &self.path(kind), ("application/json", named(kind, name, object)))
+    }
+
+    /// The same for a merge patch.
+    pub fn try_patch(&self, kind: &str, name: &str, patch: Value) -> Result<Value, Value> {
+        self.try_send("PATCH", &format!("{}/{name}", self.path(kind)), ("application/merge-patch+json", patch))
+    }
+
+    fn try_send(&self, method: &str, path: &str, (content_type, body): (&str, Value)) -> Result<Value, Value> {
+        match plane().client.send(method, path, Some((content_type, body.to_string()))).unwrap() {
+            (200..300, reply) => Ok(reply),
+            (_, status) => Err(status),
         }
     }
 

@@ -1,6 +1,6 @@
 // The benchmark's operators in controller-runtime.
 //
-// Usage: controller-runtime-peer [--tuned] webapp|workflow
+// Usage: controller-runtime-peer [--tuned] webapp|workflow|sidecar ADDRESS CERTIFICATE_FOLDER
 package main
 
 import (
@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"wopf.dev/peers/controller-runtime/sidecar"
 	"wopf.dev/peers/controller-runtime/webapp"
 	"wopf.dev/peers/controller-runtime/workflow"
 )
@@ -36,6 +37,13 @@ var operators = map[string]operator{
 func main() {
 	tuned := flag.Bool("tuned", false, "use the best settings instead of the defaults")
 	flag.Parse()
+	if flag.Arg(0) == "sidecar" {
+		ctrl.SetLogger(zap.New())
+		if *tuned {
+			tuneRuntime()
+		}
+		log.Fatal(sidecar.Serve(ctrl.SetupSignalHandler(), flag.Arg(1), flag.Arg(2)))
+	}
 	chosen, known := operators[flag.Arg(0)]
 	if !known {
 		log.Fatal("usage: controller-runtime-peer [--tuned] webapp|workflow")

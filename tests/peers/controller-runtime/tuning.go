@@ -16,13 +16,17 @@ const (
 	gcPercent = 200
 )
 
-// tune applies the settings that help any operator. Two more are already controller-runtime's defaults: protobuf for
-// built-in kinds, and no client-side rate limit.
-func tune(config *rest.Config, options *ctrl.Options) {
+func tuneRuntime() {
 	runtime.GOMAXPROCS(1)
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
+}
+
+// tune applies the settings that help any operator. Two more are already controller-runtime's defaults: protobuf for
+// built-in kinds, and no client-side rate limit.
+func tune(config *rest.Config, options *ctrl.Options) {
+	tuneRuntime()
 
 	config.DisableCompression = true
 	// Go's HTTP/2 client starts a goroutine for each request, and hands every frame from one goroutine to another.

@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Kind, Millis, Path, is_default};
+use crate::{FailurePolicy, Kind, Millis, Operation, Path, is_default};
 
 /// What makes a handler run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,14 +32,30 @@ pub enum HandlerType {
     Startup,
     /// When the plugin stops.
     Cleanup,
+    /// When the API server asks whether to admit a request.
+    Validate,
+    /// The same, and it may change the object.
+    Mutate,
+    /// When the API server needs an object in another API version.
+    Convert,
 }
 
 impl HandlerType {
+    /// Whether the API server calls it.
+    pub fn is_webhook(self) -> bool {
+        matches!(self, Self::Validate | Self::Mutate | Self::Convert)
+    }
+
     /// Whether a handler of this type takes the [`Handler`] field with this JSON key.
     pub fn takes(self, key: &str) -> bool {
         use HandlerType::*;
         match key {
-            "id" | "type" | "timeout" => true,
+            "id" | "type" => true,
+            "kinds" | "to" if self == Convert => true,
+            _ if self == Convert => false,
+            "timeout" => true,
+            "operations" | "failurePolicy" => self.is_webhook(),
+            "retry" | "concurrency" if self.is_webhook() => false,
             "retry" => !matches!(self, Event | Cleanup),
             "kinds" | "filter" | "metadataOnly" | "concurrency" => !matches!(self, Startup | Cleanup),
             "owns" | "ownsAnywhere" | "noDelete" => {
@@ -165,6 +181,15 @@ pub struct Handler {
     /// It also runs when an edit takes the object out of the filter.
     #[serde(skip_serializing_if = "is_default")]
     pub on_unmatch: bool,
+    /// The requests that a webhook is asked about; creates and updates by default.
+    #[serde(skip_serializing_if = "is_default")]
+    pub operations: Vec<Operation>,
+    /// By default `Fail` for the plugin's own kinds, and `Ignore` for others.
+    #[serde(skip_serializing_if = "is_default")]
+    pub failure_policy: Option<FailurePolicy>,
+    /// The version that a convert handler makes of the one in `kinds`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub to: Option<Kind>,
 }
 
 impl Handler {

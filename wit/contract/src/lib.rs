@@ -5,6 +5,7 @@
 //! host lacks. Documents that the host sends ignore unknown keys.
 #![deny(missing_docs)]
 
+mod admission;
 mod call;
 mod cause;
 pub mod conditions;
@@ -22,9 +23,11 @@ mod permissions;
 mod report;
 mod request;
 mod selector;
+pub mod versions;
 #[cfg(feature = "yaml")]
 pub mod yaml;
 
+pub use admission::{AdmissionAnswer, AdmissionRequest, FailurePolicy, Operation, Rejection, User};
 pub use call::{
     Again, ApplyOptions, Condition, Due, Event, Expect, IndexEntry, IndexPage, Leftover, MemoScope, MetricType,
     Outcome, PRUNE_ANNOTATION, Sample, StatusUpdate, Target, UNDELIMITED,

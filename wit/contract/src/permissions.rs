@@ -28,6 +28,12 @@ impl Permissions {
             grants.entry(Grant { kind: kind.clone(), subresource }).or_default().extend(verbs);
         };
         for handler in &manifest.handlers {
+            if handler.r#type.is_webhook() {
+                for kind in &handler.reads {
+                    grant(kind, None, &[Verb::Get]);
+                }
+                continue;
+            }
             let related = handler.related.iter().flat_map(|related| &related.kinds);
             let owned = handler.owns.iter().chain(&handler.owns_anywhere);
             let watched = handler.kinds.iter().chain(&handler.watches).chain(&handler.reads);

@@ -16,6 +16,16 @@ pub struct Requirement<K> {
 }
 
 impl<K> Requirement<K> {
+    /// The values of which the key must have one. `None` if it need only be present.
+    pub fn values(&self) -> Option<&[String]> {
+        self.values.as_deref()
+    }
+
+    /// Whether the opposite of that must hold.
+    pub fn is_negated(&self) -> bool {
+        self.negated
+    }
+
     /// Whether a key with this value, or without one, meets the requirement.
     pub fn accepts(&self, value: Option<&str>) -> bool {
         let found = value.is_some_and(|value| self.values.as_ref().is_none_or(|set| set.iter().any(|v| v == value)));

@@ -5,7 +5,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
+use wopf_contract::versions;
+use wopf_decisions::plan::PlanError;
+use wopf_loader::Loader;
+use wopf_runtime::{LoadError, Settings};
 
 use super::output;
 
@@ -22,8 +26,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn run(self) -> Result<()> {
+    pub async fn run(self) -> Result<()> {
         let built = build(&self.directory)?;
+        check(&built).await.with_context(|| format!("cannot build {}", self.directory.display()))?;
         // Copying a file onto itself would empty it.
         if let Some(output) =
             self.output.as_ref().filter(|output| output.canonicalize().ok() != built.canonicalize().ok())
@@ -31,6 +36,20 @@ impl Arguments {
             fs::copy(&built, output).with_context(|| format!("cannot write {}", output.display()))?;
         }
         output::print(&format!("{}\n", self.output.unwrap_or(built).display()))
+    }
+}
+
+/// Refuses versions and webhooks that cannot work. The compiler cannot see that, and only the plugin can describe them.
+/// One that needs a config for this is checked when it is given one.
+async fn check(file: &Path) -> Result<()> {
+    let settings = Settings::default();
+    let Ok(loader) = Loader::new(&settings) else { return Ok(()) };
+    let Ok(plugin) = loader.describe_file(file, &settings).await else { return Ok(()) };
+    let name = plugin.name.clone();
+    match loader.configure(plugin, &name, &json!({}), &settings).await {
+        Ok(loaded) => versions::merged_crds(&loaded.plan.manifest).map(drop).map_err(anyhow::Error::msg),
+        Err(LoadError::Manifest(error @ PlanError::Webhooks(_))) => Err(error.into()),
+        Err(_) => Ok(()),
     }
 }
 

@@ -4,12 +4,16 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
-use wopf_decisions::plan::Plan;
+use wopf_decisions::{
+    plan::{Plan, Stance},
+    webhooks::{Registration, confinement},
+};
 use wopf_loader::{Loader, ModuleSource, files};
 use wopf_runtime::{AllowedHost, Settings};
 use wopf_server::operator::{self, Spec};
 
-use super::output;
+use super::{crds::crds_of, inspect::webhook_rights, output};
+use crate::flags::HostPlace;
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 
@@ -32,9 +36,11 @@ pub struct Arguments {
     /// Its name in the cluster [default: the plugin's own]
     #[arg(long)]
     name: Option<String>,
-    /// The host's namespace
-    #[arg(short, long, default_value = "wopf-system")]
-    namespace: String,
+    #[command(flatten)]
+    host: HostPlace,
+    /// The host's ServiceAccount, which may set the CA of the plugin's webhooks
+    #[arg(long, value_name = "NAME", default_value = "wopf")]
+    host_account: String,
     /// Watch, and grant rights in, this namespace in place of all; may be repeated
     #[arg(long, value_name = "NAMESPACE")]
     watch_namespace: Vec<String>,
@@ -63,20 +69,46 @@ impl Arguments {
             pull_secret: self.pull_secret.clone(),
             ..Spec::default()
         };
-        let metadata = |name: &str| json!({"name": name, "namespace": self.namespace});
-        let mut documents = if self.no_crds { Vec::new() } else { plan.manifest.crds.clone() };
+        let metadata = |name: &str| json!({"name": name, "namespace": self.host.namespace});
+        let mut documents = if self.no_crds { Vec::new() } else { crds_of(&plan, &self.host.destination())? };
         documents.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(&account), "automountServiceAccountToken": false}));
         documents.extend(self.rbac(&plan, &account));
+        documents.extend(self.webhooks(&plan));
         let kind = operator::kind();
         documents.push(
             json!({"apiVersion": kind.api_version, "kind": kind.kind, "metadata": metadata(&name), "spec": spec}),
         );
+        for right in webhook_rights(&plan) {
+            output::print_lines(&[format!("# Whatever RBAC says, {right}.")])?;
+        }
         output::print_documents(&documents)
+    }
+
+    /// The host's confined right to set `caBundle`, and then the configurations.
+    fn webhooks(&self, plan: &Plan) -> Vec<Value> {
+        if plan.webhooks.is_empty() {
+            return Vec::new();
+        }
+        let (namespace, account) = (&self.host.namespace, &self.host_account);
+        let registration = Registration {
+            plugin: &plan.name,
+            plan: &plan.webhooks,
+            namespaces: &self.watch_namespace,
+            destination: &self.host.destination(),
+            host_namespace: Some(namespace),
+            host_user: Some(&format!("system:serviceaccount:{namespace}:{account}")),
+        };
+        let mut documents = confinement(&registration, namespace, account);
+        if !plan.webhooks.admission.is_empty() {
+            documents.extend([Stance::Mutating, Stance::Validating].map(|stance| registration.configuration(stance)));
+        }
+        documents
     }
 
     /// A role for the whole cluster, and one for each watched namespace, each with its binding.
     fn rbac(&self, plan: &Plan, account: &str) -> Vec<Value> {
-        let (name, everywhere) = (format!("wopf:{}:{}", self.namespace, plan.name), self.watch_namespace.is_empty());
+        let (name, everywhere) =
+            (format!("wopf:{}:{}", self.host.namespace, plan.name), self.watch_namespace.is_empty());
         let mut documents = Vec::new();
         for namespace in [None].into_iter().chain(self.watch_namespace.iter().map(Some)) {
             let mut rules = BTreeMap::<_, Vec<_>>::new();
@@ -102,7 +134,7 @@ impl Arguments {
                 "kind": format!("{role}Binding"),
                 "metadata": metadata,
                 "roleRef": {"apiGroup": RBAC, "kind": role, "name": name},
-                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.namespace}],
+                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.host.namespace}],
             }));
         }
         documents

@@ -1,8 +1,10 @@
 mod build;
+mod crds;
 mod dev;
 mod explain;
 mod inspect;
 mod manifests;
+mod migrate;
 mod new;
 mod output;
 mod push;
@@ -37,7 +39,7 @@ pub enum Command {
     },
     /// Print a plugin's CustomResourceDefinitions as YAML
     #[command(after_help = "Examples:\n  wopf crds hello.wasm | kubectl apply -f -")]
-    Crds(inspect::Plugin),
+    Crds(crds::Arguments),
     /// Run plugins against the cluster of the current kubeconfig
     #[command(
         after_help = "Examples:\n  wopf run hello.wasm --namespace team-a\n  wopf run audit.wasm --config audit=audit.yaml --allow-host audit=hooks.example.com"
@@ -49,7 +51,7 @@ pub enum Command {
     /// Run the WasmOperators of one namespace, as the active host or a standby
     #[command(after_help = "Examples:\n  wopf serve --namespace wopf-system --module-dir /modules")]
     Serve(serve::Arguments),
-    /// Print the CRDs, ServiceAccount, RBAC and WasmOperator that a plugin needs, as YAML
+    /// Print the CRDs, ServiceAccount, RBAC, webhooks and WasmOperator that a plugin needs, as YAML
     #[command(
         after_help = "Examples:\n  wopf manifests hello.wasm --module oci://example.com/team/hello:v1 | kubectl apply -f -"
     )]
@@ -63,7 +65,10 @@ pub enum Command {
     /// Ask a running host which handlers match an object, how their last runs ended, and when they run next
     #[command(after_help = "Examples:\n  wopf explain configmap/settings -n team-a")]
     Explain(explain::Arguments),
-    /// Remove a retired plugin's finalizers and state from every object
+    /// Rewrite a custom resource's objects in its storage version, so that older versions can be removed
+    #[command(after_help = "Examples:\n  wopf migrate cronjobs.examples.wopf.dev --dry-run")]
+    Migrate(migrate::Arguments),
+    /// Remove a retired plugin's webhooks, and its finalizers and state from every object
     #[command(after_help = "Examples:\n  wopf release hello --dry-run")]
     Release(release::Arguments),
     /// Print a script that completes commands and flags
@@ -93,9 +98,9 @@ impl Command {
                 clap_complete::generate(shell, &mut syntax(), "wopf", &mut script);
                 print(&String::from_utf8_lossy(&script))
             }
-            Self::Build(arguments) => arguments.run(),
+            Self::Build(arguments) => arguments.run().await,
             Self::Inspect { plugin, json } => plugin.inspect(json).await,
-            Self::Crds(plugin) => plugin.crds().await,
+            Self::Crds(arguments) => arguments.run().await,
             Self::Run(arguments) => arguments.run().await,
             Self::Dev(arguments) => arguments.run().await,
             Self::Serve(arguments) => arguments.run().await,
@@ -103,6 +108,7 @@ impl Command {
             Self::Push(arguments) => arguments.run().await,
             Self::Top(arguments) => arguments.run().await,
             Self::Explain(arguments) => arguments.run(),
+            Self::Migrate(arguments) => arguments.run().await,
             Self::Release(arguments) => arguments.run().await,
             Self::CompileModule { digest, to } => print(&ChildTask::Compile { digest, to }.run().await?),
             Self::DownloadModule => print(&ChildTask::Download.run().await?),

@@ -13,7 +13,7 @@ pub struct Arguments {
     /// Only list the objects
     #[arg(long)]
     dry_run: bool,
-    /// Look in this namespace alone; may be repeated
+    /// Look in this namespace alone, and leave the webhooks; may be repeated
     #[arg(short, long)]
     namespace: Vec<String>,
     #[command(flatten)]
@@ -24,6 +24,7 @@ impl Arguments {
     pub async fn run(self) -> Result<()> {
         names::check_plugin(&self.name).map_err(anyhow::Error::msg)?;
         let verb = if self.dry_run { "would release" } else { "released" };
+        let removal = if self.dry_run { "would delete" } else { "deleted" };
         let (mut objects, mut problems) = (0, 0);
         let report = |released| match released {
             Released::Object(object, deleting) => {
@@ -31,6 +32,11 @@ impl Arguments {
                 let note = if deleting { ", which is being deleted; its delete handlers do not run" } else { "" };
                 _ = output::print(&format!("{verb} {}{note}\n", text::one_line(&object.to_string())));
             }
+            Released::Webhooks(object) => _ = output::print(&format!("{removal} {object}\n")),
+            Released::StillConverted(crd) => tracing::warn!(
+                "the CRD {crd} still has the plugin convert its versions, which blocks requests and garbage collection; \
+                 delete it, or take its other versions and its conversion out of it"
+            ),
             Released::Problem(problem) => {
                 problems += 1;
                 tracing::warn!("{problem}");
@@ -41,7 +47,7 @@ impl Arguments {
         output::print(&format!("{verb} {objects} {}\n", if objects == 1 { "object" } else { "objects" }))?;
         ensure!(
             problems == 0,
-            "some objects may still hold the finalizer or state of {}; the warnings above say why",
+            "some objects may still hold the finalizer, state or webhooks of {}; the warnings above say why",
             self.name
         );
         Ok(())

@@ -35,7 +35,12 @@ impl Arguments {
             let (namespace, name) = full_name.split_once('/').unwrap_or((cluster.default_namespace(), &full_name));
             LeaseName { namespace: namespace.to_owned(), name: name.to_owned() }
         });
-        self.hosting.host(listener, cluster, lease, watch::channel(plugins).1, std::future::pending()).await
+        let Hosting { webhook_url, webhooks, .. } = &self.hosting;
+        let webhooks =
+            webhook_url.as_ref().map(|url| webhooks.at_url(url, lease.as_ref(), cluster.default_namespace()));
+        self.hosting
+            .host(listener, cluster, lease, webhooks.transpose()?, watch::channel(plugins).1, std::future::pending())
+            .await
     }
 }
 

@@ -2,9 +2,12 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use wopf_loader::{Loader, ModuleDirectory};
-use wopf_server::{Controller, LeaseName, Server, operator::Modules};
+use wopf_server::{
+    Controller, LeaseName, Server,
+    operator::{LEASE, Modules},
+};
 
-use crate::flags::{Connection, Endpoints, Limits, RegistryFlags};
+use crate::flags::{Connection, Endpoints, Limits, RegistryFlags, WebhookFlags};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,6 +17,11 @@ pub struct Arguments {
     /// Allow file:// modules under this folder
     #[arg(long, value_name = "DIR")]
     module_dir: Option<PathBuf>,
+    /// Serve the plugins' webhooks, which the API server reaches through this Service of the host's namespace
+    #[arg(long, value_name = "NAME")]
+    webhook_service: Option<String>,
+    #[command(flatten)]
+    webhooks: WebhookFlags,
     #[command(flatten)]
     registries: RegistryFlags,
     #[command(flatten)]
@@ -32,8 +40,9 @@ impl Arguments {
         let modules = Modules { loader: Loader::new(&settings)?, directory, registries: self.registries.into() };
         let cluster = self.connection.connect().await?;
         let namespace = self.namespace.unwrap_or_else(|| cluster.default_namespace().to_owned());
-        let lease = LeaseName { namespace: namespace.clone(), name: "wopf".to_owned() };
-        let server = Server::new(listener, cluster.clone(), Some(lease), settings)?;
+        let lease = LeaseName { namespace: namespace.clone(), name: LEASE.to_owned() };
+        let webhooks = self.webhook_service.map(|name| self.webhooks.behind_service(&name, &lease)).transpose()?;
+        let server = Server::new(listener, cluster.clone(), Some(lease), settings, webhooks)?;
         tracing::info!(address = %server.address(), server = cluster.server(), namespace, "starting");
         let controller = Controller::new(server.replica(), namespace, modules);
         server.run(controller, std::future::pending()).await

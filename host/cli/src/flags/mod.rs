@@ -4,5 +4,12 @@ mod connection;
 mod endpoints;
 mod limits;
 mod registries;
+mod webhooks;
 
-pub use self::{connection::Connection, endpoints::Endpoints, limits::Limits, registries::RegistryFlags};
+pub use self::{
+    connection::Connection,
+    endpoints::Endpoints,
+    limits::Limits,
+    registries::RegistryFlags,
+    webhooks::{HostPlace, WebhookFlags, WebhookUrl, usual_destination},
+};

@@ -19,6 +19,9 @@ pub enum PlanError {
     Handler { id: String, why: String },
     #[error("one of its CRDs is another kind of object")]
     ForeignCrd,
+    /// A webhook or the versions of a kind are not as they must be. The message names them.
+    #[error("{0}")]
+    Webhooks(String),
     #[error("it names more than {MAX_KINDS} kinds")]
     TooManyKinds,
     #[error("{0:?} is not the plural name of a resource, such as pods or jobs.batch")]

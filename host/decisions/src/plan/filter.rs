@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use wildmatch::WildMatch;
-use wopf_contract::{Path, Selector};
+use wopf_contract::{Path, Requirement, Selector};
 use wopf_object::Object;
 
 /// Which objects a handler runs for.
@@ -29,6 +29,26 @@ impl Filter {
             unless: Selector::of_fields(&filter.unless)?,
             source: filter.clone(),
         })
+    }
+
+    pub fn source(&self) -> &wopf_contract::Filter {
+        &self.source
+    }
+
+    pub fn labels(&self) -> &[Requirement<String>] {
+        &self.labels.0
+    }
+
+    pub fn annotations(&self) -> &[Requirement<String>] {
+        &self.annotations.0
+    }
+
+    pub fn fields(&self) -> &[Requirement<Path>] {
+        &self.fields.0
+    }
+
+    pub fn unless(&self) -> &[Requirement<Path>] {
+        &self.unless.0
     }
 
     /// The name of the guest's function that has the last word on objects that pass the rest of the filter.

@@ -152,6 +152,14 @@ impl HandlerPlan {
         self.rules.call == CallKind::Query
     }
 
+    pub fn is_webhook(&self) -> bool {
+        matches!(self.trigger, Trigger::Admission | Trigger::Conversion)
+    }
+
+    pub fn is_converter(&self) -> bool {
+        matches!(self.trigger, Trigger::Conversion)
+    }
+
     pub fn is_mapping(&self) -> bool {
         matches!(self.trigger, Trigger::Mapping { .. })
     }

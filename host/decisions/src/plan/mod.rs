@@ -14,6 +14,7 @@ mod rights;
 mod scope;
 mod stage;
 mod trigger;
+mod webhook;
 
 pub use self::{
     error::PlanError,
@@ -21,6 +22,7 @@ pub use self::{
     kind::{KindPlan, SlotId, covers, is_secret},
     plugin::Plan,
     stage::Stage,
+    webhook::{AdmissionPlan, CONVERSION_DEADLINE, Stance, WebhookPlan},
 };
 pub(crate) use self::{
     scope::Scope,

@@ -34,6 +34,11 @@ pub(super) fn check(handler: &Handler) -> Result<(), String> {
             handler.reads.iter().chain(&handler.owns_anywhere).any(Kind::is_all),
             "reads and owns_anywhere name each kind",
         ),
+        (
+            r#type == Convert
+                && !matches!((&handler.kinds[..], &handler.to), ([from], Some(to)) if from.covers(to) && from != to),
+            "it must convert one version of a kind to another version of the same kind",
+        ),
         (handler.no_delete && handler.owns.is_empty(), "no_delete needs owns"),
         (!whole_plugin && !handler.watches.is_empty(), "watches is for handlers without an object; use related"),
         (r#type == Timer && !scheduled && handler.idle.is_none(), "a timer needs an interval, a cron or idle"),

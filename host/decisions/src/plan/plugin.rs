@@ -7,7 +7,7 @@ use wopf_contract::{Kind, MANIFEST_FORMAT, Manifest, Permissions};
 use wopf_object::{Digest, guard_is_off};
 
 use super::{
-    HandlerId, HandlerPlan, KindPlan, PlanError, covers,
+    HandlerId, HandlerPlan, KindPlan, PlanError, WebhookPlan, covers,
     error::{MAX_HANDLERS, MAX_KINDS},
     rights::{self, Rights},
 };
@@ -19,12 +19,14 @@ pub struct Plan {
     pub name: String,
     pub manifest: Manifest,
     pub permissions: Permissions,
+    pub webhooks: WebhookPlan,
     /// Whether its code can be given the bodies of its children. They are then watched whole, and cached.
     pub returns_children: bool,
     pub(crate) finalizer: String,
     /// A digest of the module and its config. When it changes, stored failures no longer stand.
     pub(crate) load: Digest,
-    /// Handlers and mappings, in the order in which they run on one object.
+    /// By id. First come the handlers and mappings that the scheduler runs, in the order in which they run on one
+    /// object. The webhooks follow.
     handlers: Vec<Arc<HandlerPlan>>,
 }
 
@@ -56,6 +58,7 @@ impl Plan {
             name: name.to_owned(),
             handlers: compile_handlers(&manifest, load)?,
             permissions: Permissions::of(&manifest).map_err(PlanError::Name)?,
+            webhooks: WebhookPlan::of(&manifest).map_err(PlanError::Webhooks)?,
             returns_children: false,
             finalizer: names::finalizer(name),
             load,
@@ -71,16 +74,20 @@ impl Plan {
 
     /// The handler with this id in the manifest.
     pub fn handler_named(&self, name: &str) -> Option<&HandlerPlan> {
-        self.handlers().find(|handler| handler.name == name && !handler.is_mapping())
+        self.handlers.iter().map(|handler| &**handler).find(|handler| handler.name == name && !handler.is_mapping())
     }
 
-    /// The ids in the manifest, and those of the sweeps.
+    /// The ids of the handlers that the scheduler runs, and those of the sweeps.
     pub fn handler_names(&self) -> impl Iterator<Item = &str> {
         self.handlers().filter(|handler| !handler.is_mapping()).map(|handler| handler.name.as_str())
     }
 
     pub(crate) fn handlers(&self) -> impl Iterator<Item = &HandlerPlan> {
-        self.handlers.iter().map(|handler| &**handler)
+        self.scheduled().iter().map(|handler| &**handler)
+    }
+
+    fn scheduled(&self) -> &[Arc<HandlerPlan>] {
+        &self.handlers[..self.handlers.partition_point(|handler| !handler.is_webhook())]
     }
 
     /// Every kind that must be watched. It may hold [`Kind::all`].
@@ -101,12 +108,12 @@ impl Plan {
 
     /// The RBAC rules for what its handlers may do, and for what the host does for them.
     pub fn rights(&self) -> Rights {
-        rights::needed(&self.manifest, &self.permissions, &self.watched_kinds(), &self.handlers)
+        rights::needed(&self.manifest, &self.permissions, &self.watched_kinds(), self.scheduled())
     }
 
     /// With `None`, the plan for the plugin as a whole. It is `confined` if the deployer has named its namespaces.
     pub(crate) fn for_kind(&self, kind: Option<&Kind>, confined: bool) -> KindPlan {
-        KindPlan::new(&self.name, &self.handlers, kind, confined, self.returns_children)
+        KindPlan::new(&self.name, self.scheduled(), kind, confined, self.returns_children)
     }
 
     fn check_kinds(&self) -> Result<(), PlanError> {
@@ -155,7 +162,7 @@ fn compile_handlers(manifest: &Manifest, load: Digest) -> Result<Vec<Arc<Handler
         compiled.push(HandlerPlan::of_sweep(handler, load).map_err(refusal)?);
     }
     // An object is indexed before its handlers read what a mapping would wake them for.
-    compiled.sort_by_key(|handler| handler.rules.stage);
+    compiled.sort_by_key(|handler| (handler.is_webhook(), handler.rules.stage));
     let numbered = compiled.into_iter().zip(0..);
     Ok(numbered.map(|(handler, position)| Arc::new(HandlerPlan { id: HandlerId(position), ..handler })).collect())
 }

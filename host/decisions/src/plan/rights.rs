@@ -90,6 +90,10 @@ fn resources(manifest: &Manifest, kind: &Kind) -> Vec<Resource> {
     }]
 }
 
+pub(super) fn plural_of(manifest: &Manifest, kind: &Kind) -> String {
+    resources(manifest, kind).pop().map(|resource| resource.name).unwrap_or_default()
+}
+
 /// As the tools that generate CRDs do it. A kind with an irregular plural shows as a missing right.
 fn plural(kind: &str) -> String {
     let name = kind.to_ascii_lowercase();

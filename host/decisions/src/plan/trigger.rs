@@ -43,6 +43,10 @@ pub(crate) enum Trigger {
     },
     Startup,
     Cleanup,
+    /// The API server calls it to validate or mutate. No record has a slot for it.
+    Admission,
+    /// The same, to convert.
+    Conversion,
 }
 
 #[derive(Clone, Debug)]
@@ -195,6 +199,8 @@ impl Trigger {
             HandlerType::Index => Self::Index,
             HandlerType::Startup => Self::Startup,
             HandlerType::Cleanup => Self::Cleanup,
+            HandlerType::Validate | HandlerType::Mutate => Self::Admission,
+            HandlerType::Convert => Self::Conversion,
             // The wire type is non-exhaustive, so the compiler cannot point here for a new one.
             other => return Err(format!("this wopf has no {other} handlers: upgrade wopf")),
         })
@@ -228,6 +234,7 @@ impl Trigger {
             }
             Self::Startup => Rules { stage: Stage::Startup, ..ONE_OFF },
             Self::Cleanup => Rules { stage: Stage::Cleanup, retries: Retries::Never, ..ONE_OFF },
+            Self::Admission | Self::Conversion => Rules { call: CallKind::Query, retries: Retries::Never, ..PLAIN },
         }
     }
 }

@@ -32,7 +32,9 @@ pub(super) fn await_next_period(update: &mut RecordUpdate, slot: SlotId) {
         | Trigger::Index
         | Trigger::Mapping { .. }
         | Trigger::Startup
-        | Trigger::Cleanup => None,
+        | Trigger::Cleanup
+        | Trigger::Admission
+        | Trigger::Conversion => None,
     };
     sleep_or_idle(update, slot, next);
 }

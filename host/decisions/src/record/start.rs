@@ -205,6 +205,7 @@ fn prepare(update: &mut RecordUpdate, slot: SlotId, call: &mut Call) -> Option<S
             update.slot_mut(slot).set_progress(generation.map_or(Progress::None, Progress::Generation));
         }
         Trigger::Reconcile { .. } | Trigger::Resume | Trigger::Startup | Trigger::Cleanup => {}
+        Trigger::Admission | Trigger::Conversion => {}
     }
     Some(Subject::Object)
 }

@@ -47,6 +47,7 @@ pub(super) fn turn_on(update: &mut RecordUpdate, slot: SlotId, at_start: bool) {
         | Trigger::Mapping { .. }
         | Trigger::Startup
         | Trigger::Cleanup => update.start_over(slot),
+        Trigger::Admission | Trigger::Conversion => {}
     }
 }
 

@@ -18,6 +18,7 @@ mod last_apply;
 mod limiter;
 mod ownership;
 mod precondition;
+mod retired_versions;
 mod status;
 mod writer;
 
@@ -33,5 +34,6 @@ pub use self::{
     limiter::WriteLimiter,
     ownership::{Detachment, Origin, Ownership, detach_patch},
     precondition::{Precondition, Tied, tie, tie_create},
+    retired_versions::without_retired_versions,
     status::{dropped_fields, own_status_patch, status_of, status_patch},
 };

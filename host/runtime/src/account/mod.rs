@@ -27,10 +27,11 @@ mod tab;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use tokio::sync::Semaphore;
 use wopf_decisions::{Budget, Lane, Pool, UNLIMITED};
+use wopf_object::lock;
 
 pub use self::{
     allowance::Piece,
@@ -94,7 +95,27 @@ impl Bank {
             cpu: Cpu::default(),
             lists: Lists::default(),
             pace: Pace::new(&self.senders),
+            for_webhooks: Mutex::default(),
         })
+    }
+
+    /// Memory, connections and workers that the plugin's other handlers cannot take.
+    pub fn open_part_for_webhooks(&self, main: &Arc<Account>, settings: &Settings) -> Arc<Account> {
+        let part = Arc::new(Account {
+            memory: Memory::new(&self.memory, settings.plugin_memory),
+            estimate: Estimate::default(),
+            budget: main.budget.clone(),
+            daemons: main.daemons.clone(),
+            connections: Allowance::new(&self.connections, UNLIMITED),
+            watches: main.watches.clone(),
+            workers: Workers::new(&Arc::new(Semaphore::new(HOST_WORKERS))),
+            cpu: Cpu::default(),
+            lists: Lists::default(),
+            pace: main.pace.sibling(),
+            for_webhooks: Mutex::default(),
+        });
+        *lock(&main.for_webhooks) = Arc::downgrade(&part);
+        part
     }
 
     pub fn body_bytes(&self) -> usize {
@@ -115,6 +136,7 @@ pub struct Account {
     pub cpu: Cpu,
     pub pace: Pace,
     pub lists: Lists,
+    for_webhooks: Mutex<Weak<Account>>,
 }
 
 impl Account {
@@ -129,7 +151,7 @@ impl Account {
 
     /// Where it stands with each resource.
     pub fn statement(&self) -> Vec<Balance> {
-        vec![
+        let mut balances = vec![
             self.memory.balance(),
             Balance::of("bodies", &self.budget.bodies),
             Balance::of("kept", &self.budget.kept),
@@ -138,6 +160,12 @@ impl Account {
             self.connections.balance("connections"),
             self.watches.balance("watches"),
             self.pace.balance(),
-        ]
+        ];
+        if let Some(part) = lock(&self.for_webhooks).upgrade() {
+            for balance in [part.memory.balance(), part.workers.balance(), part.connections.balance("connections")] {
+                balances.push(Balance { resource: format!("webhook_{}", balance.resource), ..balance });
+            }
+        }
+        balances
     }
 }

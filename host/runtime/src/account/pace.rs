@@ -67,9 +67,18 @@ pub struct Pace {
 
 impl Pace {
     pub(super) fn new(senders: &Arc<Senders>) -> Self {
+        Self::numbered(senders, senders.next_number.fetch_add(1, Relaxed))
+    }
+
+    /// With seats of its own. The two do not count as each other's neighbours.
+    pub(super) fn sibling(&self) -> Self {
+        Self::numbered(&self.senders, self.number)
+    }
+
+    fn numbered(senders: &Arc<Senders>, number: u64) -> Self {
         Self {
             senders: senders.clone(),
-            number: senders.next_number.fetch_add(1, Relaxed),
+            number,
             seats: Semaphore::new(SEATS),
             turn: tokio::sync::Mutex::default(),
             waiters: Waiters::default(),

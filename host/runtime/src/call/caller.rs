@@ -12,6 +12,7 @@ use wopf_object::{Now, lock};
 use wopf_sandbox::HostResult;
 
 use super::absences::Absences;
+use super::access::Access;
 use crate::{Plugin, account::Tab};
 
 /// The object that a handler runs for.
@@ -21,14 +22,6 @@ pub struct Subject {
     pub kind: Arc<KindPlan>,
 }
 
-/// Whether a call may change anything in the cluster.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    ReadWrite,
-    /// For index, `when` and mapping functions.
-    ReadOnly,
-}
-
 pub struct Caller {
     pub plugin: Arc<Plugin>,
     /// All memory that is taken for the call is charged here first.
@@ -36,7 +29,7 @@ pub struct Caller {
     handler: HandlerId,
     /// `None` for a handler of the plugin as a whole.
     subject: Option<Subject>,
-    access: Access,
+    pub access: Access,
     /// The values of the Secrets that the call has read or written.
     secrets: Mutex<Secrets>,
     absences: Mutex<Absences>,
@@ -63,7 +56,10 @@ impl Caller {
 
     /// The handler's object, for the capabilities that need one.
     pub fn subject(&self) -> HostResult<&Subject> {
-        self.subject.as_ref().ok_or_else(|| CallError::bad_call("a handler of the plugin as a whole has no object"))
+        self.subject.as_ref().ok_or_else(|| match self.access {
+            Access::Admission | Access::Conversion => CallError::bad_call("a webhook has no stored object of its own"),
+            _ => CallError::bad_call("a handler of the plugin as a whole has no object"),
+        })
     }
 
     pub fn object(&self) -> Option<&ObjectRef> {
@@ -76,10 +72,7 @@ impl Caller {
     }
 
     pub fn check_may_write(&self) -> HostResult<()> {
-        match self.access {
-            Access::ReadWrite => Ok(()),
-            Access::ReadOnly => Err(CallError::bad_call("index, `when` and mapping functions cannot write")),
-        }
+        self.access.check_may_write()
     }
 
     pub fn check_owns(&self, kind: &Kind) -> HostResult<()> {

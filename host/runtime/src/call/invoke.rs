@@ -8,12 +8,13 @@ use tokio::{
 };
 use wopf_contract::{Again, CallError, Due, Millis, Outcome};
 use wopf_decisions::Call;
-use wopf_object::{Version, guard_is_off, text};
+use wopf_object::{Object, Version, guard_is_off, text};
 use wopf_sandbox::{Entry, Fault, Reply};
 
 use super::{
     Signal, Subject,
-    caller::{Access, Caller},
+    access::Access,
+    caller::Caller,
     session::Session,
     status::{self, Ending},
     sweep,
@@ -52,7 +53,7 @@ impl Invocation {
         if self.plugin.plan.handler(self.call.handler).is_sweep {
             return Box::pin(self.run_sweep()).await;
         }
-        let (reply, mut session) = self.enter(None).await;
+        let (reply, mut session) = self.enter(None, &[]).await;
         let reply = reply.and_then(Reply::into_outcome);
         let (faulted, was_stopped) = (reply.is_err(), matches!(reply, Err(Fault::Grace(_))));
         let mut outcome = reply.unwrap_or_else(|fault| Outcome::retry(fault.to_string()));
@@ -97,15 +98,22 @@ impl Invocation {
 
     /// Calls an index, mapping or `when` function. Returns its JSON, or its error.
     pub async fn run_query(self: Box<Self>, function: &str) -> Result<String, String> {
-        let (reply, session) = self.enter(Some(function)).await;
+        self.run_webhook(function, &[]).await
+    }
+
+    /// The same for a webhook. `shown` are the objects in its input.
+    pub async fn run_webhook(self: Box<Self>, function: &str, shown: &[&Object]) -> Result<String, String> {
+        let (reply, session) = self.enter(Some(function), shown).await;
         let answer = reply.and_then(Reply::into_json).unwrap_or_else(|fault| Err(fault.to_string()));
         answer.map_err(|message| presentable(&session, message))
     }
 
-    async fn enter(self: Box<Self>, function: Option<&str>) -> (Result<Reply, Fault>, Box<Session>) {
+    async fn enter(self: Box<Self>, function: Option<&str>, shown: &[&Object]) -> (Result<Reply, Fault>, Box<Session>) {
         let Self { plugin, call, subject, mut permit, signal, mut stopping } = *self;
         let (settings, handler) = (&plugin.settings, plugin.plan.handler(call.handler));
         let (entry, access) = match function {
+            Some(function) if handler.is_converter() => (Entry::Query(function), Access::Conversion),
+            Some(function) if handler.is_webhook() => (Entry::Query(function), Access::Admission),
             Some(function) => (Entry::Query(function), Access::ReadOnly),
             None => (Entry::Handle(&handler.name), Access::ReadWrite),
         };
@@ -116,6 +124,9 @@ impl Invocation {
         let caller = Caller::new(plugin.clone(), permit.tab.clone(), call.handler, subject, access);
         if let (Ok(subject), Some(body), false) = (caller.subject(), &call.body, guard_is_off("27")) {
             caller.note_content(&subject.kind.kind, body.text());
+        }
+        for (reference, object) in call.cause.object.iter().cycle().zip(shown) {
+            caller.note_content(&reference.to_kind(), &object.text);
         }
         let starting_seat = permit.take_starting_seat();
         let (waited, first_wait) = oneshot::channel();

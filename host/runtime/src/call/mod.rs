@@ -4,6 +4,7 @@
 //! Each of the other files is one capability: it owns the state that it needs, and is given the `Caller`.
 
 mod absences;
+mod access;
 mod batch;
 mod caller;
 mod charges;
@@ -22,13 +23,11 @@ mod prune;
 mod reads;
 mod requests;
 mod session;
-mod standalone;
 mod status;
 mod store;
 mod sweep;
 mod waits;
 
-pub use self::standalone::{Query, query};
 pub(crate) use self::{
     caller::Subject,
     invoke::{Invocation, MAX_MESSAGE},

@@ -7,6 +7,7 @@ use wopf_decisions::{Lookup, ReadTicket, plan::covers};
 use wopf_sandbox::{HostResult, Several};
 
 use super::{
+    access::Access,
     batch,
     caller::{Caller, parse},
     exchange,
@@ -44,27 +45,33 @@ pub async fn read_all(caller: &Caller, attempt: u32, reads: Vec<String>) -> Host
 async fn read(caller: &Caller, attempt: u32, read: String) -> HostResult<Found> {
     let read: Read = parse("read", &read)?;
     let object = locate(caller, &read).await?;
-    // An index, a `when` or a mapping is called again only when its own object changes.
-    let reader = caller.check_may_write().is_ok().then_some(caller.handler().id);
-    let lookup = {
-        let object = object.clone();
-        caller.ask(move |scheduler, key, now| {
-            scheduler
-                .scope(key, now)
-                .read(reader, &object)
-                .map(|lookup| (lookup, scheduler.scope(key, now).read_ticket()))
-        })
-    };
-    let text = match lookup.await?? {
-        (Lookup::Hit(text), _) => Some(text),
-        // An object is often made together with the one that needs it, and that should not begin with a failure.
-        (Lookup::Absent, ticket) if read.required && attempt == 1 => Box::pin(fetch(caller, ticket, &object)).await?,
-        (Lookup::Absent, _) => return Ok(Found::Unreported(object)),
-        (Lookup::Miss, ticket) => Box::pin(fetch(caller, ticket, &object)).await?,
+    let text = match caller.access {
+        Access::Admission => Box::pin(fetch(caller, ReadTicket::default(), &object)).await?,
+        _ => match look_up(caller, &object).await? {
+            (Lookup::Hit(text), _) => Some(text),
+            // An object is often made together with the one that needs it, and that should not begin with a failure.
+            (Lookup::Absent, ticket) if read.required && attempt == 1 => {
+                Box::pin(fetch(caller, ticket, &object)).await?
+            }
+            (Lookup::Absent, _) => return Ok(Found::Unreported(object)),
+            (Lookup::Miss, ticket) => Box::pin(fetch(caller, ticket, &object)).await?,
+        },
     };
     let Some(text) = text else { return Ok(Found::Absent) };
     batch::gather(caller, &read.kind, &text).await?;
     Ok(Found::Present(text))
+}
+
+/// Asks the cache, and subscribes the handler.
+async fn look_up(caller: &Caller, object: &ObjectRef) -> HostResult<(Lookup, ReadTicket)> {
+    // An index, a `when` or a mapping is called again only when its own object changes.
+    let reader = caller.check_may_write().is_ok().then_some(caller.handler().id);
+    let object = object.clone();
+    let lookup = caller.ask(move |scheduler, key, now| {
+        let mut scope = scheduler.scope(key, now);
+        scope.read(reader, &object).map(|lookup| (lookup, scope.read_ticket()))
+    });
+    lookup.await?
 }
 
 /// Checks the read, and names its object as the scheduler does.

@@ -79,6 +79,9 @@ impl Capabilities {
     fn answer(&mut self, call: HostCall) -> Answer<'_> {
         let Self { caller, cause, own, status, steps, children, pruning, deletes, scans, outbound, waits } = self;
         let (caller, plugin) = (&*caller, &caller.plugin);
+        if let Err(refusal) = caller.access.check(&call) {
+            return Answer::Ready(Err(refusal));
+        }
         match call {
             HostCall::Grow(bytes) => Answer::later(caller.tab.add(Part::Instance, bytes)),
             HostCall::Occupies(bytes) => Answer::now(charges::for_pages(&caller.tab, bytes, waits.is_some())),

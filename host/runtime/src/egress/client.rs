@@ -43,8 +43,8 @@ pub struct Egress {
     requests: Arc<Semaphore>,
     lookups: Arc<Semaphore>,
     account: Arc<Account>,
-    /// A host that lost its Lease acts on nothing outside, either.
-    cluster: Cluster,
+    /// A host that lost its Lease acts on nothing outside, either. `None` for webhooks, which only read.
+    fence: Option<Cluster>,
 }
 
 type Connector = HttpsConnector<HttpConnector<Resolver>>;
@@ -57,7 +57,7 @@ struct Route {
 }
 
 impl Egress {
-    pub fn new(plugin: &str, allowed: Vec<AllowedHost>, cluster: Cluster, account: Arc<Account>) -> Self {
+    pub fn new(plugin: &str, allowed: Vec<AllowedHost>, fence: Option<Cluster>, account: Arc<Account>) -> Self {
         let routes =
             allowed.into_iter().map(|allowed| Route { allowed, connector: OnceLock::new(), used: Mutex::default() });
         Self {
@@ -66,8 +66,13 @@ impl Egress {
             requests: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
             lookups: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)),
             account,
-            cluster,
+            fence,
         }
+    }
+
+    /// To the same hosts, with limits of its own, and whether or not this replica holds the Lease.
+    pub fn for_webhooks(&self, account: Arc<Account>) -> Self {
+        Self::new(&self.plugin, self.routes.iter().map(|route| route.allowed.clone()).collect(), None, account)
     }
 
     pub async fn send(
@@ -93,7 +98,10 @@ impl Egress {
         let sent = timeout_at(deadline, async {
             let permit = self.requests.clone().acquire_owned().await.ok();
             sleep_until(route.take_turn(deadline).ok_or(HttpError::Timeout)?).await;
-            let may_write = || self.cluster.may_write().map_err(|error| HttpError::Failed(error.message));
+            let may_write = || {
+                let allowed = self.fence.as_ref().map_or(Ok(()), Cluster::may_write);
+                allowed.map_err(|error| HttpError::Failed(error.message))
+            };
             may_write()?;
             let connection = match idle.take(request.uri()).await {
                 Some(connection) => connection,

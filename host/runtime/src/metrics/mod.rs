@@ -3,8 +3,13 @@
 mod families;
 mod own;
 mod render;
+mod reviews;
 mod stats;
 mod watches;
 
 pub use self::render::HostGauge;
-pub(crate) use self::{render::render, stats::Stats};
+pub(crate) use self::{
+    render::render,
+    reviews::{CONVERSION, Reviewed},
+    stats::Stats,
+};

@@ -12,14 +12,17 @@ pub struct HostGauge {
     pub value: usize,
 }
 
-/// The OpenMetrics text. Each plugin comes with its name.
-pub fn render<'a>(gauges: &[HostGauge], plugins: impl Iterator<Item = (&'a str, &'a Stats)>) -> String {
+/// The OpenMetrics text. Each plugin comes with its name. Of those in `standing_by`, only the webhooks run here.
+pub fn render(gauges: &[HostGauge], plugins: &[(&str, &Stats)], standing_by: &[(&str, &Stats)]) -> String {
     let mut families = Families::default();
     for HostGauge { name, help, value } in gauges {
         Sink { families: &mut families, plugin: None }.add(name, help, &[], Value::Gauge(*value as f64));
     }
     for (name, stats) in plugins {
         stats.collect(&mut Sink { families: &mut families, plugin: Some(name) });
+    }
+    for (name, stats) in standing_by {
+        stats.collect_shared(&mut Sink { families: &mut families, plugin: Some(name) });
     }
     let mut registry = Registry::default();
     registry.register_collector(Box::new(families));

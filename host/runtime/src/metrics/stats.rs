@@ -14,6 +14,7 @@ use wopf_object::lock;
 use super::{
     families::{Sink, Value},
     own::Own,
+    reviews::Reviews,
     watches::Watches,
 };
 use crate::account::Account;
@@ -36,6 +37,7 @@ pub struct Stats {
     pub log_lines_dropped: Counter,
     pub writes_slowed: Counter,
     pub own: Own,
+    pub reviews: Reviews,
     /// By handler.
     runs: BTreeMap<String, Runs>,
     requests: Mutex<BTreeMap<Verb, Requests>>,
@@ -67,6 +69,7 @@ impl Stats {
             log_lines_dropped: Counter::default(),
             writes_slowed: Counter::default(),
             own: Own::default(),
+            reviews: Reviews::new(&plan.webhooks),
             runs: ids
                 .map(|id| (id, Runs { by_outcome: Default::default(), durations: Histogram::new(SECONDS) }))
                 .collect(),
@@ -182,7 +185,13 @@ impl Stats {
             );
             sink.add("wopf_api_errors", "Those that failed, not found and conflicts apart.", &labels, count(*failed));
         }
+        self.collect_shared(sink);
+    }
+
+    /// The series that a standby has too, if it serves the plugin's webhooks.
+    pub(super) fn collect_shared(&self, sink: &mut Sink) {
         self.collect_account(sink);
+        self.reviews.collect(sink);
         self.own.collect(sink);
     }
 

@@ -75,7 +75,7 @@ impl Plugin {
         tasks.spawn(events.clone().send_for_ever());
         tasks.spawn(api.clone().sweep_for_ever());
         Self {
-            egress: Arc::new(Egress::new(&plan.name, allowed_hosts, cluster, account.clone())),
+            egress: Arc::new(Egress::new(&plan.name, allowed_hosts, Some(cluster), account.clone())),
             log,
             scheduler: SchedulerLink::default(),
             daemon_bytes: Mutex::default(),
@@ -92,6 +92,36 @@ impl Plugin {
             stats,
             health,
         }
+    }
+
+    /// The same plugin for calls of its webhooks. It has its own part of the account, and never a scheduler.
+    pub(crate) fn for_webhooks(&self, bank: &Bank) -> Self {
+        let account = bank.open_part_for_webhooks(&self.account, &self.settings);
+        let (events, stats, health) = (self.events.clone(), self.stats.clone(), self.health.clone());
+        let api = Api::new(self.api.cluster.clone(), account.clone(), events.clone(), stats.clone(), health.clone());
+        Self {
+            plan: self.plan.clone(),
+            module: self.module.clone(),
+            config: self.config.clone(),
+            settings: self.settings,
+            namespaces: self.namespaces.clone(),
+            api: Arc::new(api),
+            egress: Arc::new(self.egress.for_webhooks(account.clone())),
+            log: self.log.clone(),
+            scheduler: SchedulerLink::default(),
+            daemon_bytes: Mutex::default(),
+            status_defaults: Mutex::default(),
+            _tasks: JoinSet::new(),
+            account,
+            events,
+            stats,
+            health,
+        }
+    }
+
+    /// The namespaces that it is limited to. Empty for all.
+    pub fn namespaces(&self) -> &[String] {
+        &self.namespaces
     }
 
     pub fn name(&self) -> &str {

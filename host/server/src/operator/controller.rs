@@ -14,7 +14,9 @@ use wopf_contract::Kind;
 use wopf_object::{Object, WatchEvent};
 
 use super::{
-    Modules, kind,
+    Modules,
+    first_loads::FirstLoads,
+    kind,
     prepare::{self, Preparer},
     task::{self, Order},
 };
@@ -30,6 +32,7 @@ pub struct Controller {
     listed: BTreeSet<String>,
     /// Why the WasmOperators are not known yet.
     not_listed: watch::Sender<Option<String>>,
+    first_loads: FirstLoads,
 }
 
 struct TaskHandle {
@@ -39,8 +42,8 @@ struct TaskHandle {
 
 impl Source for Controller {
     fn waiting(&self) -> impl Fn() -> Vec<String> + Send + Sync + 'static {
-        let not_listed = self.not_listed.subscribe();
-        move || not_listed.borrow().iter().cloned().collect()
+        let (not_listed, first_loads) = (self.not_listed.subscribe(), self.first_loads.clone());
+        move || not_listed.borrow().iter().cloned().chain(first_loads.waiting()).collect()
     }
 
     async fn run(&mut self) {
@@ -79,6 +82,7 @@ impl Controller {
             tasks: BTreeMap::new(),
             listed: BTreeSet::new(),
             not_listed: watch::Sender::new(Some("waiting for the first list of WasmOperators".to_owned())),
+            first_loads: FirstLoads::default(),
             replica,
             namespace,
         }
@@ -128,7 +132,10 @@ impl Controller {
         self.retire(|other| *other == name);
         let predecessor = self.tasks.remove(&name).map(|handle| handle.task);
         let (orders, received) = watch::channel(Order { operator, input_changes: 0, is_retired: false });
-        let task = tokio::spawn(task::run(self.replica.clone(), self.preparer.clone(), received, predecessor));
+        let is_awaited = self.replica.webhooks.is_some() && self.not_listed.borrow().is_some();
+        let first_load = is_awaited.then(|| self.first_loads.begin(&name));
+        let task = task::run(self.replica.clone(), self.preparer.clone(), received, predecessor, first_load);
+        let task = tokio::spawn(task);
         self.tasks.insert(name, TaskHandle { orders, task });
     }
 

@@ -4,6 +4,7 @@
 //! through a supervisor, and reports in the `status`.
 
 mod controller;
+mod first_loads;
 mod prepare;
 mod resource;
 mod status;
@@ -11,6 +12,6 @@ mod task;
 
 pub use self::{
     controller::Controller,
-    prepare::Modules,
+    prepare::{LEASE, Modules},
     resource::{Spec, crd, kind},
 };

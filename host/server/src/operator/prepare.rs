@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, sync::Arc, time::SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
@@ -13,11 +13,16 @@ use wopf_loader::{
 };
 use wopf_object::Object;
 use wopf_runtime::{Deployment, LoadError, Loaded, Plugin, Settings};
+use wopf_webhooks::SecretName;
 
 use super::resource::{SecretKey, Spec, Status};
 use crate::Replica;
 
+/// The name of the Lease of the hosts of one namespace.
+pub const LEASE: &str = "wopf";
 const ACCOUNT_REFUSED: &str = "ServiceAccountRefused";
+pub const MODULE_UNAVAILABLE: &str = "ModuleUnavailable";
+pub const SERVER_UNAVAILABLE: &str = "ServerUnavailable";
 /// Each may have an instance, which describes the plugin.
 const LOADS_AT_ONCE: usize = 2;
 
@@ -97,7 +102,7 @@ impl Preparer {
         let own = current.filter(|current| current.generation == generation).map(|current| current.digest.clone());
         let pinned = status.digest.filter(|_| status.running_generation == generation).or(own);
         let fetched = self.fetch(&spec, module, pinned).await.with_context(|| format!("cannot get {}", spec.module));
-        let Fetched { digest, component } = fetched.map_err(refusal("ModuleUnavailable"))?;
+        let Fetched { digest, component } = fetched.map_err(refusal(MODULE_UNAVAILABLE))?;
 
         let shaping = json!([digest, config, user, spec.namespaces, spec.limits, spec.allowed_hosts]);
         let fingerprint = registry::digest_of(shaping.to_string().as_bytes());
@@ -107,6 +112,10 @@ impl Preparer {
         let loaded = self.load(component, &operator.meta.name, &config, &settings).await.map_err(|error| {
             refusal(if matches!(error, LoadError::Config(..)) { "InvalidConfig" } else { "InvalidModule" })(error)
         })?;
+        if !loaded.plan.webhooks.is_empty() && self.replica.webhooks.is_none() {
+            let why = "it has webhooks, and the host has no --webhook-service; apply the present deploy/ folder";
+            return Err(refusal("WebhooksDisabled")(why));
+        }
         let cluster = self.replica.cluster.impersonating(&user);
         let deployment = Deployment { cluster, settings, namespaces: spec.namespaces, allowed_hosts };
         let plugin = self.replica.runtime.deploy(loaded.without_crds(), deployment);
@@ -131,12 +140,12 @@ impl Preparer {
             Err(error) if error.is(CallError::NOT_FOUND) || error.is(CallError::BAD_CALL) => {
                 return refused("does not exist");
             }
-            found => found.map_err(refusal("ServerUnavailable"))?,
+            found => found.map_err(refusal(SERVER_UNAVAILABLE))?,
         };
         let user = format!("system:serviceaccount:{}:{name}", self.namespace);
         let review = Request::new(Verb::Create, Kind::new("authentication.k8s.io/v1", "SelfSubjectReview"), None, None);
         let review =
-            self.replica.cluster.object(&review, Some("{}".to_owned())).await.map_err(refusal("ServerUnavailable"))?;
+            self.replica.cluster.object(&review, Some("{}".to_owned())).await.map_err(refusal(SERVER_UNAVAILABLE))?;
         if review.field(&["status", "userInfo", "username"]) == Some(&json!(user).to_string()) {
             return refused("is the host's own, which can read every Secret here and act as every other account");
         }
@@ -151,6 +160,9 @@ impl Preparer {
     }
 
     async fn secret(&self, name: &str, key: &str) -> Result<Vec<u8>> {
+        let is_hosts_own = name == SecretName::of_authority(&self.namespace, LEASE).name
+            || self.replica.webhooks.as_ref().is_some_and(|webhooks| webhooks.has_key_in(name));
+        ensure!(!is_hosts_own, "the Secret {name} holds the key of the host's webhooks, which no plugin is given");
         let secret = self.get("Secret", name).await?;
         let encoded = secret.field(&["data", key]).with_context(|| format!("the Secret {name} has no key {key}"))?;
         Ok(BASE64_STANDARD.decode(serde_json::from_str::<String>(encoded)?)?)

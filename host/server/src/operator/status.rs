@@ -12,8 +12,8 @@ use super::{kind, prepare::Refusal, resource::Status};
 
 const MAX_MESSAGE: usize = 2048;
 
-/// `refusal` is why the latest spec does not run, and `health` that of the plugin that does.
-pub fn ready(refusal: Option<&Refusal>, health: Option<&Health>) -> Condition {
+/// `refusal` is why the latest spec does not run. `health` and `webhook_problem` are those of the plugin that does.
+pub fn ready(refusal: Option<&Refusal>, health: Option<&Health>, webhook_problem: Option<&str>) -> Condition {
     let condition = |holds: bool, reason, message: &str| {
         Condition::new("Ready", holds, reason, text::shorten(message, MAX_MESSAGE))
     };
@@ -25,6 +25,10 @@ pub fn ready(refusal: Option<&Refusal>, health: Option<&Health>) -> Condition {
         (None, None) => return condition(false, "Suspended", "spec.suspend is set"),
         (None, Some(health)) => health,
     };
+    // This comes first, since a watch of a converted kind fails for the same cause.
+    if let Some(problem) = webhook_problem {
+        return condition(false, "WebhooksFailing", problem);
+    }
     let list = |chosen: &dyn Fn(&wopf_runtime::Problem) -> bool| {
         let messages: BTreeSet<_> =
             health.problems().filter(|problem| chosen(problem)).map(|problem| problem.message.as_str()).collect();

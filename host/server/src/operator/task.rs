@@ -16,9 +16,11 @@ use wopf_cluster::Role;
 use wopf_contract::Event;
 use wopf_object::{Object, guard_is_off};
 use wopf_runtime::{Health, Readiness};
+use wopf_webhooks::Scope;
 
 use super::{
-    prepare::{Prepared, Preparer, Refusal, refusal, spec_of},
+    first_loads::FirstLoad,
+    prepare::{MODULE_UNAVAILABLE, Prepared, Preparer, Refusal, SERVER_UNAVAILABLE, refusal, spec_of},
     resource::Status,
     status,
 };
@@ -50,7 +52,7 @@ struct Inputs {
 
 /// How far the latest inputs have come.
 enum Preparation {
-    /// They are prepared, or the operator is suspended.
+    /// They are prepared, or need not be.
     Done,
     /// `last_delay` is the backoff that led to this try, if it is not the first for these inputs.
     Running {
@@ -83,6 +85,9 @@ struct Task {
     wanted: Option<Prepared>,
     /// The last version that became ready. It runs again if the startup handlers of a newer one fail.
     last_good: Option<Prepared>,
+    /// While no version is wanted, the one that goes on converting.
+    converting: Option<Prepared>,
+    first_load: Option<Arc<FirstLoad>>,
     supervisor: Supervisor,
     /// That of the version that runs.
     health: Option<watch::Receiver<Health>>,
@@ -97,23 +102,26 @@ pub async fn run(
     preparer: Arc<Preparer>,
     mut orders: watch::Receiver<Order>,
     predecessor: Option<JoinHandle<()>>,
+    first_load: Option<Arc<FirstLoad>>,
 ) {
     if let Some(predecessor) = predecessor {
         _ = predecessor.await;
     }
     let mut role = replica.role.clone();
-    let mut task = Task::new(replica, preparer, orders.borrow().operator.clone());
+    let mut task = Task::new(replica, preparer, orders.borrow().operator.clone(), first_load);
     while orders.has_changed().is_ok() && !orders.borrow().is_retired {
         task.prepare_if_needed(&orders.borrow_and_update());
         let current_role = role.borrow_and_update().clone();
         task.fall_back_if_needed().await;
+        task.serve_webhooks();
         task.switch(&current_role).await;
         task.count_if_due();
         let mut wake = task.next_wake();
+        let webhook_problem = task.webhook_problem();
         if matches!(current_role, Role::Active(_)) {
             // The status write may hang, and a lost Lease must not wait for it.
             tokio::select! {
-                is_written = task.report() => if !is_written {
+                is_written = task.report(webhook_problem.as_deref()) => if !is_written {
                     wake = wake.min(Instant::now() + STATUS_RETRY);
                 },
                 Ok(()) = role.changed() => continue,
@@ -123,6 +131,10 @@ pub async fn run(
             _ = orders.changed() => {}
             Ok(()) = role.changed() => {}
             Some(()) = async { task.health.as_mut()?.changed().await.ok() } => task.next_count = Instant::now(),
+            Some(()) = async {
+                task.replica.webhooks.as_ref()?.problem_changed(&task.operator.meta.name, webhook_problem.as_ref()).await;
+                Some(())
+            } => {}
             outcome = task.preparation.outcome() => task.take_outcome(outcome).await,
             () = sleep_until(wake) => {}
         }
@@ -130,6 +142,7 @@ pub async fn run(
     task.supervisor.stop().await;
     if orders.borrow().is_retired {
         task.warn_of_finalizers().await;
+        task.withdraw_webhooks().await;
     }
 }
 
@@ -144,7 +157,12 @@ impl Preparation {
 }
 
 impl Task {
-    fn new(replica: Replica, preparer: Arc<Preparer>, operator: Arc<Object>) -> Self {
+    fn new(
+        replica: Replica,
+        preparer: Arc<Preparer>,
+        operator: Arc<Object>,
+        first_load: Option<Arc<FirstLoad>>,
+    ) -> Self {
         Self {
             supervisor: Supervisor::new(replica.runtime.clone()),
             replica,
@@ -155,6 +173,8 @@ impl Task {
             refusal: None,
             wanted: None,
             last_good: None,
+            converting: None,
+            first_load,
             health: None,
             counts: Status::default(),
             next_count: Instant::now(),
@@ -175,13 +195,17 @@ impl Task {
             _ => return,
         };
         self.tried = Some(inputs);
-        if spec_of(&self.operator).is_ok_and(|spec| spec.suspend) {
+        if self.is_suspended() {
             self.preparation = Preparation::Done;
             self.refusal = None;
             self.forget_versions();
-            return;
+            // Only the module can tell whether it converts.
+            if self.replica.webhooks.is_none() {
+                return;
+            }
         }
-        let outcome = Box::pin(prepare(self.preparer.clone(), self.operator.clone(), self.wanted.clone()));
+        let current = self.wanted.clone().or_else(|| self.converting.clone());
+        let outcome = Box::pin(prepare(self.preparer.clone(), self.operator.clone(), current));
         self.preparation = Preparation::Running { outcome, last_delay };
     }
 
@@ -190,7 +214,13 @@ impl Task {
             Outcome::Prepared(prepared) => {
                 self.preparation = Preparation::Done;
                 self.refusal = None;
+                self.converting = None;
                 self.wanted = Some(prepared);
+                if self.is_suspended() {
+                    self.forget_versions();
+                }
+                self.serve_webhooks();
+                self.first_load = None;
                 return;
             }
             Outcome::Refused(refusal) => refusal,
@@ -204,12 +234,46 @@ impl Task {
             _ => FIRST_RETRY,
         };
         self.preparation = Preparation::Refused { retry_at: Instant::now() + delay, delay };
-        self.refuse(refusal).await;
+        self.first_load.take_if(|_| ![MODULE_UNAVAILABLE, SERVER_UNAVAILABLE].contains(&refusal.reason));
+        if !self.is_suspended() {
+            self.refuse(refusal).await;
+        }
+    }
+
+    fn is_suspended(&self) -> bool {
+        spec_of(&self.operator).is_ok_and(|spec| spec.suspend)
     }
 
     fn forget_versions(&mut self) {
-        self.wanted = None;
+        if let Some(last) = self.wanted.take() {
+            self.converting = Some(last).filter(|last| !last.plugin.plan.webhooks.converted_crds.is_empty());
+        }
         self.last_good = None;
+    }
+
+    /// A new version answers reviews at once, while the handlers of the old one are still stopping.
+    fn serve_webhooks(&self) {
+        let wanted = self.wanted.as_ref().map(|version| (&version.plugin, Scope::All));
+        let converting = self.converting.as_ref().map(|version| (&version.plugin, Scope::ConversionOnly));
+        if let Some(webhooks) = &self.replica.webhooks {
+            webhooks.serve(&self.operator.meta.name, wanted.or(converting));
+        }
+    }
+
+    fn webhook_problem(&self) -> Option<String> {
+        self.replica.webhooks.as_ref()?.problem_of(&self.operator.meta.name)
+    }
+
+    async fn withdraw_webhooks(&mut self) {
+        let last = self.wanted.take().or(self.converting.take());
+        self.serve_webhooks();
+        if last.is_some_and(|last| !last.plugin.plan.webhooks.is_empty()) {
+            let message = format!(
+                "the API server still calls its webhooks, which nothing answers now; `wopf release {}` removes them",
+                self.operator.meta.name
+            );
+            self.announce(Event::warning("WebhooksRemain", message)).await;
+        }
     }
 
     async fn refuse(&mut self, refusal: Refusal) {
@@ -238,6 +302,12 @@ impl Task {
 
     /// Brings what runs in line with what is wanted.
     async fn switch(&mut self, role: &Role) {
+        // A watch may need the plugin's own conversion.
+        let converts =
+            self.wanted.as_ref().is_some_and(|wanted| !wanted.plugin.plan.webhooks.converted_crds.is_empty());
+        if let Some(webhooks) = self.replica.webhooks.as_ref().filter(|_| converts && self.health.is_none()) {
+            webhooks.published().await;
+        }
         if !self.supervisor.follow(self.wanted.as_ref().map(|wanted| &wanted.plugin), role).await {
             return;
         }
@@ -272,9 +342,9 @@ impl Task {
     }
 
     /// Writes the status. False if that should be tried again soon.
-    async fn report(&mut self) -> bool {
+    async fn report(&mut self, webhook_problem: Option<&str>) -> bool {
         // Until the outcome is known, the condition keeps the generation that it was true of.
-        if matches!(self.preparation, Preparation::Running { last_delay: None, .. }) {
+        if matches!(self.preparation, Preparation::Running { last_delay: None, .. }) && !self.is_suspended() {
             return true;
         }
         let version = self.wanted.as_ref();
@@ -285,7 +355,7 @@ impl Task {
             ..self.counts.clone()
         };
         let health = self.health.as_ref().map(|health| health.borrow().clone());
-        let ready = status::ready(self.refusal.as_ref(), health.as_ref());
+        let ready = status::ready(self.refusal.as_ref(), health.as_ref(), webhook_problem);
         let written = status::write(&self.replica.cluster, &self.operator, status, ready).await;
         if let Err(error) = &written {
             tracing::warn!(plugin = self.operator.meta.name, "cannot write its status: {error}");

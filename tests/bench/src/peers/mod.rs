@@ -3,16 +3,13 @@
 mod operators;
 mod trials;
 
-use std::{
-    fs,
-    process::{Command, ExitCode},
-};
+use std::process::{Command, ExitCode};
 
 use wopf_test_kit::*;
 
 use self::operators::{ALL, CONTROLLER_RUNTIME, KOPF, KUBE_RS, ONE_THREAD, WOPF};
 use crate::{
-    MIB, build, chart,
+    MIB, build,
     options::Options,
     table::{Runs, Table, Target::*},
 };
@@ -42,9 +39,6 @@ pub fn run(arguments: &[String]) -> bool {
     let mut table = Table::new(&operators);
     for (_, part) in parts.iter().filter(|(name, _)| options.has_part(name)) {
         part(&mut table, &options);
-    }
-    if arguments.is_empty() {
-        fs::write(repository().join("docs/peers.svg"), chart::bars(&ALL, &table.bars)).unwrap();
     }
     !table.missed
 }
@@ -92,12 +86,12 @@ fn of_wopf(runs: Vec<Value>) -> Runs {
 fn backlog(table: &mut Table, options: &Options) {
     // More rounds, since CPU time varies the most.
     table.work("Backlog of 5,000", in_turns(options, &ALL, 5, "backlog WHO 5000 0"));
-    table.row("resident when finished, MiB", "resident", &[Times(0.4, &[KUBE_RS]), AtMost(36.0)]).chart();
+    table.row("resident when finished, MiB", "resident", &[Times(0.4, &[KUBE_RS]), AtMost(36.0)]);
     table.row("heap when finished, MiB", "heap", &[]);
-    table.row("peak resident, MiB", "peak", &[Times(0.8, &[KUBE_RS])]).chart();
+    table.row("peak resident, MiB", "peak", &[Times(0.8, &[KUBE_RS])]);
     let targets = [Times(1.0, &[KUBE_RS]), Times(1.1, &[ONE_THREAD]), Times(0.1, &[KOPF])];
-    table.row("CPU per Workflow, ms", "cpu", &targets).chart();
-    table.row("wall time, s", "wall", &[Times(1.1, &[KUBE_RS])]).chart();
+    table.row("CPU per Workflow, ms", "cpu", &targets);
+    table.row("wall time, s", "wall", &[Times(1.1, &[KUBE_RS])]);
     table.row("writes per Workflow", "writes", &[AtMost(1.0)]);
 }
 
@@ -133,13 +127,13 @@ fn latency(table: &mut Table, options: &Options) {
 
 fn fifty(table: &mut Table, options: &Options) {
     table.work("50 operators", in_turns(options, &[WOPF, KUBE_RS], 1, "fifty WHO"));
-    table.row("proportional memory, MiB", "memory", &[Times(0.2, &[KUBE_RS])]).chart();
+    table.row("proportional memory, MiB", "memory", &[Times(0.2, &[KUBE_RS])]);
 }
 
 fn idle(table: &mut Table, options: &Options) {
     let copies = options.list("operators", &ALL).repeat(options.number("runs", ROUNDS));
     table.work("One idle operator", runs_of(&in_child(&format!("idle {}", copies.join(" ")))));
-    table.row("resident, MiB", "resident", &[]).chart();
+    table.row("resident, MiB", "resident", &[]);
     table.row("heap, MiB", "heap", &[]);
     table.row("CPU, % of a core", "cpu", &[AtMost(0.1)]);
     table.row("epoch ticks", "ticks", &[AtMost(0.0)]);

@@ -6,7 +6,7 @@ mod sources;
 use std::{
     io::Read,
     path::{Path, PathBuf},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anyhow::Result;
@@ -16,11 +16,12 @@ use wopf_cluster::{Cluster, Target};
 use wopf_control_plane::ControlPlane;
 use wopf_loader::Loader;
 use wopf_runtime::Loaded;
+use wopf_webhooks::{Destination, Options};
 
 use self::sources::Sources;
 use super::build::build;
 use super::output;
-use crate::flags::Connection;
+use crate::flags::{Connection, WebhookUrl, usual_destination};
 use crate::hosting::Hosting;
 
 #[derive(clap::Args)]
@@ -57,23 +58,25 @@ impl Arguments {
             let plane = spawn_blocking(ControlPlane::start).await??;
             (Cluster::connect(&Target { kubeconfig: Some(plane.kubeconfig()), context: None }).await?, Some(plane))
         };
-        objects::install_crds(&cluster, &plugins).await?;
-        match &plane {
-            Some(plane) if self.test => output::print(&format!(
-                "{}\n",
-                json!({"kubeconfig": plane.kubeconfig(), "kubectl": plane.programs.kubectl})
-            ))?,
-            Some(plane) => output::print(&invitation(plane, &plugins))?,
-            None => {}
-        }
+        let url = self.hosting.webhook_url.clone().or_else(|| plane.as_ref().map(|_| WebhookUrl::on_loopback()));
+        let webhooks = url.map(|url| self.hosting.webhooks.at_url(&url, None, cluster.default_namespace()));
+        let webhooks = webhooks.transpose()?.map(|options| Options { is_temporary: true, ..options });
+        let destination = webhooks.as_ref().map_or_else(usual_destination, |options| options.destination.clone());
+        objects::install_crds(&cluster, &plugins, &destination).await?;
+        let greeting = plane.as_ref().map(|plane| match self.test {
+            true => format!("{}\n", json!({"kubeconfig": plane.kubeconfig(), "kubectl": plane.programs.kubectl})),
+            false => invitation(plane, &plugins),
+        });
         let (latest, running) = watch::channel(plugins);
         let beside = async {
+            await_webhooks(&latest).await;
+            output::print(&greeting.unwrap_or_default())?;
             match self.test {
                 true => Ok(spawn_blocking(|| std::io::stdin().read_to_end(&mut Vec::new())).await?.map(drop)?),
-                false => self.follow(&cluster, &loader, sources, latest).await,
+                false => self.follow(&cluster, &loader, &destination, sources, latest).await,
             }
         };
-        self.hosting.host(listener, cluster.clone(), None, running, beside).await
+        self.hosting.host(listener, cluster.clone(), None, webhooks, running, beside).await
     }
 
     async fn build(&self, loader: &Loader) -> Result<Vec<Loaded>> {
@@ -88,6 +91,7 @@ impl Arguments {
         &self,
         cluster: &Cluster,
         loader: &Loader,
+        destination: &Destination,
         mut sources: Sources,
         latest: watch::Sender<Vec<Loaded>>,
     ) -> Result<()> {
@@ -106,15 +110,23 @@ impl Arguments {
                 let began = Instant::now();
                 let rebuild = async {
                     let plugins = self.build(loader).await?;
-                    objects::install_crds(cluster, &plugins).await.map(|()| latest.send_replace(plugins))
+                    objects::install_crds(cluster, &plugins, destination).await.map(|()| latest.send_replace(plugins))
                 };
                 match rebuild.await {
                     Ok(_) => tracing::info!("reloaded in {:.1?}", began.elapsed()),
                     Err(error) => tracing::error!("{error:#}; the last good version keeps running"),
                 }
+                await_webhooks(&latest).await;
             }
         };
         tokio::join!(reload, objects::show_statuses(cluster, latest.subscribe(), self.hosting.namespace.first())).0
+    }
+}
+
+/// Gives the API server a moment to take in changed configurations, since nothing shows when it has.
+async fn await_webhooks(plugins: &watch::Sender<Vec<Loaded>>) {
+    if plugins.borrow().iter().any(|plugin| !plugin.plan.webhooks.is_empty()) {
+        tokio::time::sleep(Duration::from_millis(500)).await;
     }
 }
 

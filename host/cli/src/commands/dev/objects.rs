@@ -11,29 +11,27 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::sync::{mpsc, watch};
 use wopf_cluster::{Cluster, Detail, WatchKey};
-use wopf_contract::{CallError, Kind, ObjectRef, PatchType, Request, Verb};
+use wopf_contract::{CallError, Kind, ObjectRef, PatchType, Request, Verb, versions::storage_kind};
 use wopf_loader::files;
 use wopf_object::{Digest, WatchEvent, text};
 use wopf_runtime::Loaded;
+use wopf_webhooks::Destination;
+
+use crate::commands::crds::crds_of;
 
 /// How long a new CRD may take to be served.
 const ESTABLISHING: Duration = Duration::from_secs(30);
 
 pub fn custom_kinds(plugins: &[Loaded]) -> Vec<Kind> {
-    let stored = |crd: &Value| {
-        let spec = &crd["spec"];
-        let version = spec["versions"].as_array()?.iter().find(|version| version["storage"] == true)?;
-        Some(Kind::new(
-            format!("{}/{}", spec["group"].as_str()?, version["name"].as_str()?),
-            spec["names"]["kind"].as_str()?,
-        ))
-    };
-    plugins.iter().flat_map(|plugin| &plugin.plan.manifest.crds).filter_map(stored).collect()
+    plugins.iter().flat_map(|plugin| &plugin.plan.manifest.crds).filter_map(storage_kind).collect()
 }
 
-pub async fn install_crds(cluster: &Cluster, plugins: &[Loaded]) -> Result<()> {
-    for crd in plugins.iter().flat_map(|plugin| &plugin.plan.manifest.crds) {
-        apply(cluster, crd, "").await.context("cannot install a CRD")?;
+/// `destination` is where their conversions are sent.
+pub async fn install_crds(cluster: &Cluster, plugins: &[Loaded], destination: &Destination) -> Result<()> {
+    for plugin in plugins {
+        for crd in crds_of(&plugin.plan, destination)? {
+            apply(cluster, &crd, "").await.context("cannot install a CRD")?;
+        }
     }
     let began = Instant::now();
     for kind in custom_kinds(plugins) {

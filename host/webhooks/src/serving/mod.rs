@@ -1,0 +1,7 @@
+//! The HTTPS server of the webhooks.
+
+mod connection;
+mod listener;
+mod routes;
+
+pub use self::{connection::Life, listener::Listener};
