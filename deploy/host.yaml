@@ -15,10 +15,9 @@ spec:
       enableServiceLinks: false
       # Three grace periods for the guests, the handover of the Lease, and the last reviews.
       terminationGracePeriodSeconds: 30
+      # The image names its user. OpenShift refuses a pod that does, and assigns one.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1

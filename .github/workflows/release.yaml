@@ -8,6 +8,7 @@ permissions:
   contents: read
 env:
   IMAGE: ${{ vars.REGISTRY }}/${{ vars.IMAGE }}
+  RUSTUP_TOOLCHAIN: "1.95"
 jobs:
   test:
     runs-on: ubuntu-24.04
@@ -16,6 +17,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       # bubblewrap needs user namespaces.
       - run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: .ci/run
 
   binaries:
@@ -23,12 +25,15 @@ jobs:
     strategy:
       matrix:
         include:
-          - {os: ubuntu-22.04, name: linux-amd64}
-          - {os: ubuntu-22.04-arm, name: linux-arm64}
+          - {os: ubuntu-24.04, name: linux-amd64}
+          - {os: ubuntu-24.04-arm, name: linux-arm64}
     runs-on: ${{ matrix.os }}
+    # As in deploy/Dockerfile. Its glibc is the oldest that deploy/build-host works with.
+    container: rust:1.95-bookworm
     steps:
       - uses: actions/checkout@v4
-      - run: cargo build --release --locked
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: deploy/build-host
       - run: mkdir dist && tar -czf "dist/wopf-${{ matrix.name }}.tar.gz" LICENSE -C target/release wopf
       - if: matrix.name == 'linux-amd64'
         run: for plugin in plugins/*; do target/release/wopf build "$plugin" -o "dist/${plugin#plugins/}.wasm"; done
@@ -50,7 +55,7 @@ jobs:
       - if: matrix.name == 'amd64'
         uses: mamba-org/setup-micromamba@v2
       - if: matrix.name == 'amd64'
-        run: tests/layout.py
+        run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal && tests/layout.py
       - run: docker build --push -f deploy/Dockerfile -t "$IMAGE:${GITHUB_REF_NAME#v}-${{ matrix.name }}" .
 
   publish:

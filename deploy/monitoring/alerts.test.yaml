@@ -17,3 +17,30 @@ tests:
         exp_alerts:
           - exp_labels: {plugin: denied, verb: get, severity: warning}
             exp_annotations: {summary: Over a fifth of the get requests of denied fail.}
+  # No pod is up, so there is no series at all.
+  - interval: 1m
+    input_series: []
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: WopfNoActiveHost
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No replica of wopf runs the plugins; see the pods' /readyz and logs."}
+  - interval: 1m
+    input_series:
+      - {series: 'wopf_active{namespace="well", pod="a"}', values: "1x20"}
+      - {series: 'wopf_active{namespace="well", pod="b"}', values: "0x20"}
+      - {series: 'wopf_active{namespace="idle", pod="a"}', values: "0x20"}
+      - {series: 'wopf_operator_ready{namespace="well", operator="broken", reason="InvalidModule"}', values: "0x20"}
+      - {series: 'wopf_operator_ready{namespace="well", operator="paused", reason="Suspended"}', values: "0x20"}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: WopfNoActiveHost
+        exp_alerts:
+          - exp_labels: {namespace: idle, severity: critical}
+            exp_annotations: {summary: "No replica of wopf runs the plugins; see the pods' /readyz and logs."}
+      - eval_time: 15m
+        alertname: WopfOperatorNotReady
+        exp_alerts:
+          - exp_labels: {namespace: well, operator: broken, severity: warning}
+            exp_annotations: {summary: The WasmOperator broken is not Ready; its status says why.}

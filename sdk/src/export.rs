@@ -10,7 +10,7 @@ use crate::{
     error::Retry,
     host,
     input::{Input, MaybeGone, Typed},
-    report,
+    report, resource_names,
 };
 
 #[diagnostic::on_unimplemented(
@@ -166,9 +166,11 @@ fn entry<P: Plugin>(id: &str) -> Result<&'static Entry> {
 }
 
 pub(crate) fn manifest<P: Plugin>(config: &str) -> Result<Manifest> {
-    let mut manifest = Manifest::new(&<P as Plugin>::name(), "");
-    P::HANDLERS.iter().for_each(|entry| (entry.describe)(&mut manifest));
-    P::describe(config, &mut manifest)?;
+    let manifest = resource_names::collect(|| {
+        let mut manifest = Manifest::new(&<P as Plugin>::name(), "");
+        P::HANDLERS.iter().for_each(|entry| (entry.describe)(&mut manifest));
+        P::describe(config, &mut manifest).map(|()| manifest)
+    })?;
     for handler in &manifest.handlers {
         if entry::<P>(split(&handler.id).0)?.has_object && handler.kinds.is_empty() {
             return Err(Error::msg(format_args!("the handler {} takes any object, and names no kinds", handler.id)));

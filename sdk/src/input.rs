@@ -17,7 +17,9 @@ pub type Metadata<K> = kube::core::PartialObjectMeta<K>;
 
 /// The kind that a Rust type stands for.
 pub fn kind_of<K: Resource<DynamicType = ()>>() -> Kind {
-    Kind::new(K::api_version(&()), K::kind(&()))
+    let kind = Kind::new(K::api_version(&()), K::kind(&()));
+    crate::resource_names::note::<K>(&kind);
+    kind
 }
 
 /// An object of any kind, as JSON. A handler that takes this names its `kinds(...)`.

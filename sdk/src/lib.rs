@@ -50,6 +50,7 @@ mod memory;
 mod mutation;
 mod next;
 mod report;
+mod resource_names;
 mod response;
 mod schema;
 #[cfg(not(target_arch = "wasm32"))]
@@ -92,7 +93,8 @@ pub use self::{
 /// What a plugin declares. `plugin! { manifest: function }` lets a function change it to fit the config.
 pub mod manifest {
     pub use wopf_contract::{
-        AllKinds, FailurePolicy, Filter, Handler, HandlerType, Manifest, Millis, Permission, Related, Retry, Verb,
+        AllKinds, FailurePolicy, Filter, Handler, HandlerType, Manifest, Millis, Permission, Related, ResourceName,
+        Retry, Verb,
     };
 }
 

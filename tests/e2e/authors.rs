@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{commands::refused, *};
+use crate::*;
 
 #[test]
 fn new_writes_a_project_that_needs_nothing_outside_itself() {
@@ -141,4 +141,31 @@ fn a_plugin_in_python_runs() {
     );
     scene.await_field(CONFIG_MAP, "a", "/metadata/annotations/example.com~1words", "3");
     assert_contains(&host.await_log("it has 3 words"), "\"plugin\":\"words\"");
+}
+
+#[test]
+fn a_project_says_which_sdk_it_has_and_takes_a_newer_one_without_losing_the_old() {
+    let directory = scratch();
+    printed(wopf().args(["new", "mine"]).current_dir(&directory));
+    let (project, version) = (directory.path().join("mine"), env!("CARGO_PKG_VERSION"));
+    let sdk = |arguments: &[&str]| printed(wopf().arg("sdk").args(arguments).current_dir(&project));
+    let manifest = project.join("vendor/wopf/Cargo.toml");
+    let original = fs::read_to_string(&manifest).unwrap();
+    let fresh = sdk(&[]);
+    assert_contains(&fresh, &format!("SDK {version} ("));
+    fs::write(&manifest, original.replace('\n', "\r\n")).unwrap();
+    assert_eq!(sdk(&["--upgrade"]), fresh);
+
+    fs::write(&manifest, original.replace(version, "999.0.0")).unwrap();
+    refused(wopf().args(["sdk", "--upgrade"]).arg(&project), &["999.0.0", "upgrade wopf"]);
+    refused(wopf().arg("sdk").arg(directory.path()), &["no vendor/wopf"]);
+
+    fs::write(&manifest, original.replace(version, "0.0.1")).unwrap();
+    fs::write(project.join("vendor/wopf/sdk/src/patched.rs"), "mine").unwrap();
+    assert_contains(&sdk(&[]), "`wopf sdk --upgrade` takes that");
+    let said = sdk(&["--upgrade"]);
+    let old = said.split_once("is in ").unwrap().1.split_once(".\n").unwrap().0;
+    assert_eq!(fs::read_to_string(project.join(old).join("sdk/src/patched.rs")).unwrap(), "mine");
+    assert!(!project.join("vendor/wopf/sdk/src/patched.rs").exists());
+    assert_eq!(sdk(&[]), fresh);
 }

@@ -6,14 +6,6 @@ use rustix::process::Signal;
 
 use crate::*;
 
-#[track_caller]
-pub fn refused(command: &mut Command, parts: &[&str]) {
-    let output = command.output().unwrap();
-    let error = String::from_utf8(output.stderr).unwrap();
-    assert_eq!((output.status.code(), error.lines().count(), output.stdout.len()), (Some(1), 1, 0), "{error}");
-    parts.iter().for_each(|part| assert_contains(&error, part));
-}
-
 #[test]
 fn a_file_that_is_no_plugin_gets_one_line() {
     let directory = scratch();

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::{commands::refused, *};
+use crate::*;
 
 #[test]
 fn memory_is_shown_by_plugin_owner_and_object_and_no_content_is() {

@@ -1,6 +1,6 @@
 //! Each misdeed fails alone, with a message that names the limit, while a Workflow in the same host finishes.
 
-use crate::{commands::refused, *};
+use crate::*;
 
 fn beside_a_workflow(handler: &str, action: Value, arguments: &[&str]) -> (Scene, Host) {
     let scene = Scene::for_plugin("workflow");

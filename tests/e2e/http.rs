@@ -61,3 +61,19 @@ fn a_rate_spaces_the_requests() {
     assert_eq!(play(&scene, &host, "reconcile", "a", json!([{"repeat": [11, [{"get": web.url("/")}]]}])).len(), 11);
     assert!(now_millis() - began >= 1000);
 }
+
+#[test]
+fn requests_go_through_the_hosts_proxy_and_name_their_agent() {
+    let (scene, proxy) = (Scene::default(), Server::web());
+    let launch = scene.wopf().probe(&["reconcile"]).arguments(&["--allow-host=probe=service.invalid"]);
+    let (mut command, directory) = launch.command();
+    command.env("HTTP_PROXY", format!("me:secret@{}", proxy.address));
+    let host = Host::spawn(command, directory);
+    host.await_ready();
+    assert_contains(&attempt(&scene, &host, json!({"get": "http://other.invalid/"}))["error"], "not allowed");
+    assert_eq!(attempt(&scene, &host, json!({"post": ["http://service.invalid/hook", 1]})), 200);
+    let [request] = &proxy.requests("")[..] else { panic!("there must be one request") };
+    assert_eq!(request.path, "http://service.invalid/hook");
+    assert_eq!(request.headers["proxy-authorization"], "Basic bWU6c2VjcmV0");
+    assert_contains(request.headers["user-agent"].to_str().unwrap(), "wopf/");
+}

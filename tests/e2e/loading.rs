@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use crate::{commands::refused, serve::install, *};
+use crate::{serve::install, *};
 
 fn entries(cache: &Path) -> Vec<std::path::PathBuf> {
     fs::read_dir(cache.join("modules")).unwrap().map(|entry| entry.unwrap().path()).collect()

@@ -12,7 +12,13 @@ fn served() -> String {
     let launch = scene.wopf().probe(&["create"]).plugin_as(&scene.namespace, "hooks", webhook);
     let host = launch.arguments(&["--webhook-url", &format!("https://{}", free_address())]).start();
     host.settle();
-    host.get("/metrics").1
+    // Only `wopf serve` has WasmOperators.
+    let installation = serve::install(&Scene::default(), "probe", "probe", json!({"enable": ["create"]}));
+    let serving = installation.serve();
+    installation.await_reason("probe", "Running");
+    let of_operators = serving.get("/metrics").1;
+    let of_operators = of_operators.lines().filter(|line| line.contains("wopf_operator_"));
+    of_operators.flat_map(|line| [line, "\n"]).collect::<String>() + &host.get("/metrics").1
 }
 
 fn metric_names(text: &str) -> BTreeSet<&str> {

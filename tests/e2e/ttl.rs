@@ -116,6 +116,8 @@ fn a_forbidden_or_broken_kind_holds_up_no_other_and_recovers_alone() {
     let (scene, proxy) = (Scene::default(), Server::proxy());
     let forbidden = json!({"kind": "Status", "code": 403, "reason": "Forbidden", "message": "it is forbidden"});
     let faults = [
+        // As a server without aggregated discovery, so that each API is asked by itself.
+        proxy.always("GET /api$", Fault::Answer(200, json!({"kind": "APIVersions", "versions": ["v1"]}).to_string())),
         proxy.always("/secrets", Fault::Answer(403, forbidden.to_string())),
         proxy.always("/apis/probe.wopf.dev", Fault::Answer(503, "the API is down".into())),
         proxy.always("/apis/batch/v1", Fault::Hold),

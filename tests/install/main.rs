@@ -2,7 +2,7 @@
 //! confined as its pod confines it.
 #![allow(clippy::unwrap_used)]
 
-use std::{fs, net::TcpListener, os::unix::fs::DirBuilderExt, path::Path, process::Command};
+use std::{fs, process::Command};
 
 use base64::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};
@@ -10,30 +10,13 @@ use wopf_control_plane::Guarded;
 use wopf_test_kit::*;
 
 const PLUGINS: [&str; 6] = ["workflow", "audit", "mirror", "ttl", "certs", "sync"];
-/// For `user:secret`.
-const HTPASSWD: &str = "user:$2b$04$kXTOhn31dOyeJ5W6D/7GpebX6v6VSWB5GCbiTjLw4YJoyNf2lXiw2";
-
-fn start_registry(directory: &Path) -> (Guarded, String) {
-    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
-    fs::write(directory.join("htpasswd"), HTPASSWD).unwrap();
-    let config = json!({
-        "version": "0.1",
-        "http": {"addr": address},
-        "storage": {"filesystem": {"rootdirectory": directory.join("blobs")}},
-        "auth": {"htpasswd": {"realm": "test", "path": directory.join("htpasswd")}},
-    });
-    fs::write(directory.join("registry.yaml"), config.to_string()).unwrap();
-    let mut command = Guarded::command("docker-registry");
-    command.arg("serve").arg(directory.join("registry.yaml"));
-    let mut registry = Guarded::spawn(command, &directory.join("registry.log")).unwrap();
-    eventually("the registry", || registry.check().map(|()| std::net::TcpStream::connect(&address).ok()).unwrap());
-    (registry, address)
-}
 
 /// Only the port differs from the Deployment, since the tests share the machine's network.
 fn start_pod(installation: &Installation) -> Host {
     let pod = installation.system.get(DEPLOYMENT, "wopf")["spec"]["template"]["spec"].clone();
-    let (container, user) = (&pod["containers"][0], pod["securityContext"]["runAsUser"].to_string());
+    // OpenShift refuses a pod that names its user, and assigns one such as this.
+    assert!(pod["securityContext"]["runAsUser"].is_null());
+    let (container, user) = (&pod["containers"][0], "1000660000");
     let (root, account, cache) =
         (installation.file("root"), "var/run/secrets/kubernetes.io/serviceaccount", installation.file("cache"));
     printed(Command::new(repository().join("deploy/make-root")).arg(env!("CARGO_BIN_EXE_wopf")).arg(&root));
@@ -57,10 +40,7 @@ fn start_pod(installation: &Installation) -> Host {
         "--cap-drop",
         "ALL",
     ]);
-    command
-        .args(["--uid", &user, "--gid", &user, "--ro-bind"])
-        .arg(&root)
-        .args(["/", "--proc", "/proc", "--dev", "/dev"]);
+    command.args(["--uid", user, "--gid", "0", "--ro-bind"]).arg(&root).args(["/", "--proc", "/proc", "--dev", "/dev"]);
     command.arg("--bind").arg(&cache).arg(&mount);
     let port = plane().client.server.rsplit(':').next().unwrap();
     command.args(["--setenv", "KUBERNETES_SERVICE_HOST", "127.0.0.1", "--setenv", "KUBERNETES_SERVICE_PORT", port]);
@@ -73,20 +53,6 @@ fn start_pod(installation: &Installation) -> Host {
     Host::spawn(command, scratch())
 }
 
-/// A debug build compiles slowly, so the confined host is left to compile only the smallest plugin itself.
-fn seed_cache(installation: &Installation) {
-    let modules = installation.file("cache/modules");
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(&modules).unwrap();
-    for name in PLUGINS.into_iter().filter(|name| *name != "ttl") {
-        let described: Value = printed(wopf().args(["inspect", "--json"]).arg(plugin(name))).parse().unwrap();
-        for file in fs::read_dir(cache().join("modules")).unwrap().flatten() {
-            if file.file_name().to_string_lossy().starts_with(&text(&described["digest"])["sha256:".len()..]) {
-                fs::copy(file.path(), modules.join(file.file_name())).unwrap();
-            }
-        }
-    }
-}
-
 fn children(id: &str) -> Vec<String> {
     let tasks = fs::read_dir(format!("/proc/{id}/task")).unwrap().flatten();
     let lists: Vec<_> =
@@ -97,39 +63,32 @@ fn children(id: &str) -> Vec<String> {
 #[test]
 fn all_six_plugins_run_from_a_registry_on_their_generated_rights() {
     printed(kubectl().args(["apply", "--warnings-as-errors", "-k", "deploy"]));
-    let installation = Installation::applied_in(Scene { namespace: "wopf-system".to_owned() });
+    let mut installation = Installation::applied_in(Scene { namespace: "wopf-system".to_owned() });
     // The namespace enforces the restricted level, and refuses any pod that falls short of it.
     installation.system.create(
         "v1/Pod",
         "as-deployed",
         installation.system.get(DEPLOYMENT, "wopf")["spec"]["template"].clone(),
     );
-    let (directory, web) = (scratch(), Server::web());
-    let (registry, address) = start_registry(directory.path());
-    let login = json!({"auths": {&address: {"auth": BASE64_STANDARD.encode("user:secret")}}}).to_string();
-    let push = |name: &str| {
-        let mut command = wopf();
-        command
-            .env("DOCKER_CONFIG", directory.path())
-            .arg("push")
-            .arg(plugin(name))
-            .arg(format!("{address}/plugins/{name}:v1"));
-        command
-    };
+    let (registry, web) = (Registry::private(), Server::web());
+    let login = json!({"auths": {&registry.address: {"auth": BASE64_STANDARD.encode("user:secret")}}});
+    let module = |name: &str| registry.module(&format!("plugins/{name}:v1"));
+    let push = |name: &str| registry.pushing(name, &module(name));
     assert_eq!(push("ttl").output().unwrap().status.code(), Some(1));
-    fs::write(directory.path().join("config.json"), &login).unwrap();
+    registry.log_in(&login);
     installation.system.create(
         SECRET,
         "login",
-        json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": login}}),
+        json!({"type": "kubernetes.io/dockerconfigjson", "stringData": {".dockerconfigjson": login.to_string()}}),
     );
 
-    seed_cache(&installation);
+    // The confined host is left to compile the smallest plugin itself.
+    installation.start_with_new_cache(&["workflow", "audit", "mirror", "certs", "sync"]);
     let host = start_pod(&installation);
     host.await_ready();
     for name in PLUGINS {
         let by_digest = printed(&mut push(name)).trim().to_owned();
-        let module = if name == "ttl" { by_digest.clone() } else { format!("oci://{address}/plugins/{name}:v1") };
+        let module = if name == "ttl" { by_digest.clone() } else { module(name) };
         installation.add(
             name,
             name,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::watch;
 use wopf_cluster::Cluster;
 use wopf_loader::Loader;
@@ -37,6 +37,14 @@ pub struct Hosting {
 fn named<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
     let (name, value) = text.split_once('=').ok_or("it must start with the plugin's name and =")?;
     Ok((name.to_owned(), value.parse().map_err(|error: T::Err| error.to_string())?))
+}
+
+/// Fails for a kind that the cluster serves and cannot watch.
+pub async fn check_kinds(plugins: &[Loaded], cluster: &Cluster) -> Result<()> {
+    for plugin in plugins {
+        plugin.check_kinds(cluster).await.with_context(|| format!("cannot run {}", plugin.plan.name))?;
+    }
+    Ok(())
 }
 
 impl Hosting {
@@ -83,6 +91,9 @@ impl Hosting {
         plugins: watch::Receiver<Vec<Loaded>>,
         beside: impl Future<Output = Result<()>>,
     ) -> Result<()> {
+        let first = plugins.borrow().clone();
+        check_kinds(&first, &cluster).await?;
+        drop(first);
         let server = Server::new(listener, cluster.clone(), lease, self.limits.settings(), webhooks)?;
         tracing::info!(address = %server.address(), server = cluster.server(), "starting");
         let reach = Reach { namespaces: self.namespace.clone(), allowed_hosts: self.allow_host.clone() };

@@ -1,4 +1,4 @@
-//! Which kinds the server has, and under which paths. Each API group is asked alone, so one that is down harms no other.
+//! Which kinds the server has, and under which paths. An API group that is down harms no other.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -6,8 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use tokio::{task::JoinSet, time::timeout};
 use wopf_contract::{CallError, Kind};
 use wopf_object::{guard_is_off, lock};
@@ -15,6 +14,7 @@ use wopf_object::{guard_is_off, lock};
 use crate::{
     Resource,
     client::Client,
+    discovery_documents::{Aggregated, GroupList, ResourceList},
     error::{NO_SUCH_PATH, unreadable},
     wire::{Wire, group_path},
 };
@@ -23,17 +23,8 @@ const MAX_AGE: Duration = Duration::from_secs(60);
 /// How long one API group that hangs can hold up the discovery of all.
 const GROUP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The answers of discovery. k8s-openapi's own types would read any JSON object as an empty list.
-#[derive(Deserialize)]
-struct GroupList {
-    groups: Vec<APIGroup>,
-}
-
-#[derive(Deserialize)]
-struct ResourceList {
-    #[serde(deserialize_with = "Option::deserialize")]
-    resources: Option<Vec<APIResource>>,
-}
+/// What the server says of one API version.
+type Answer = Result<Vec<Arc<Resource>>, CallError>;
 
 /// The kinds of one API version.
 struct Served {
@@ -96,7 +87,7 @@ impl Discovery {
 
     /// Every API version that the server has. Those of a group come in the order of its preference.
     async fn api_versions(&self) -> Result<Vec<String>, CallError> {
-        let groups = self.get_json::<GroupList>("/apis".to_owned()).await.map_err(path_must_exist)?.groups;
+        let groups = self.get_json::<GroupList>(Wire::get("/apis".to_owned())).await.map_err(path_must_exist)?.groups;
         if groups.is_empty() {
             return Err(unreadable("it lists no API group"));
         }
@@ -106,9 +97,9 @@ impl Discovery {
 
     /// The server answers a plain 404 for an API version that it lacks, and so does a proxy without a route. So the
     /// version counts as absent only if the list of all versions lacks it.
-    async fn resource_list(&self, api_version: &str) -> Result<Vec<APIResource>, CallError> {
-        match self.get_json::<ResourceList>(group_path(api_version)).await {
-            Ok(list) => Ok(list.resources.unwrap_or_default()),
+    async fn resources(&self, api_version: &str) -> Answer {
+        match self.get_json::<ResourceList>(Wire::get(group_path(api_version))).await {
+            Ok(list) => Ok(self.remember(api_version, list.resources(api_version))),
             Err(error) if is_404(&error) && !self.api_versions().await?.iter().any(|listed| listed == api_version) => {
                 Ok(Vec::new())
             }
@@ -116,51 +107,33 @@ impl Discovery {
         }
     }
 
-    async fn resources(&self, api_version: &str) -> Result<Vec<Arc<Resource>>, CallError> {
-        let list = self.resource_list(api_version).await?;
-        if list.is_empty() {
-            return Ok(Vec::new());
-        }
-        let subresources = |parent: &str| {
-            let paths = list.iter().filter_map(|resource| resource.name.split_once('/'));
-            paths.filter(|(of, _)| *of == parent).map(|(_, name)| name.to_owned()).collect()
-        };
-        let whole_objects = list.iter().filter(|resource| !resource.name.contains('/'));
-        let describe = whole_objects.map(|resource| Resource {
-            kind: Kind::new(api_version, &resource.kind),
-            plural: resource.name.clone(),
-            short_names: resource.short_names.clone().unwrap_or_default(),
-            namespaced: resource.namespaced,
-            subresources: subresources(&resource.name),
-            verbs: resource.verbs.clone(),
-        });
-        let resources: Vec<_> = describe.map(Arc::new).collect();
+    /// Of several resources of one kind, such as OpenShift's templates and processedtemplates, the one that stores
+    /// objects comes first.
+    fn remember(&self, api_version: &str, mut resources: Vec<Resource>) -> Vec<Arc<Resource>> {
+        resources.sort_by_key(|resource| (!resource.supports("watch"), !resource.supports("list")));
+        let resources: Vec<_> = resources.into_iter().map(Arc::new).collect();
         let mut cache = lock(&self.cache);
         cache.retain(|_, served| served.is_fresh());
         cache.insert(api_version.to_owned(), Served { resources: resources.clone(), asked_at: Instant::now() });
-        Ok(resources)
+        resources
     }
 
     /// Every kind that can be listed, in its preferred version, and an error for each API that did not answer.
     pub async fn all_resources(&self) -> Result<(Vec<Arc<Resource>>, Vec<CallError>), CallError> {
-        let mut versions = self.api_versions().await?;
-        // events.k8s.io is a second view of the core group's Events.
-        versions.retain(|version| !version.starts_with("events.k8s.io/"));
-        let mut asked = JoinSet::new();
-        for (preference, api_version) in versions.into_iter().enumerate() {
-            let discovery = self.clone();
-            asked.spawn(async move { (preference, discovery.resources_in_time(&api_version).await) });
-        }
-        let mut answers = asked.join_all().await;
-        answers.sort_by_key(|(preference, _)| *preference);
-
+        let answers = match self.ask_for_all_at_once().await? {
+            Some(answers) => answers,
+            None => self.ask_each_version().await?,
+        };
         let mut all = Vec::new();
         let mut errors = Vec::new();
         let mut kinds = BTreeSet::new();
-        for (_, answer) in answers {
+        for answer in answers {
             match answer {
+                // events.k8s.io is a second view of the core group's Events.
                 Ok(resources) => all.extend(resources.into_iter().filter(|found| {
-                    found.supports("list") && kinds.insert((found.kind.group().to_owned(), found.kind.kind.clone()))
+                    found.supports("list")
+                        && found.kind.group() != "events.k8s.io"
+                        && kinds.insert((found.kind.group().to_owned(), found.kind.kind.clone()))
                 })),
                 Err(error) if guard_is_off("10") => return Err(error),
                 Err(error) => errors.push(error),
@@ -169,14 +142,40 @@ impl Discovery {
         Ok((all, errors))
     }
 
-    async fn resources_in_time(&self, api_version: &str) -> Result<Vec<Arc<Resource>>, CallError> {
+    /// Two requests, however many groups there are. `None` if the server lacks aggregated discovery.
+    async fn ask_for_all_at_once(&self) -> Result<Option<Vec<Answer>>, CallError> {
+        let mut answers = Vec::new();
+        for path in ["/api", "/apis"] {
+            let document: Aggregated =
+                self.get_json(Wire::aggregated_discovery(path)).await.map_err(path_must_exist)?;
+            let Some(versions) = document.versions() else { return Ok(None) };
+            for (api_version, resources) in versions {
+                let down = || CallError::new(CallError::UNREACHABLE, format!("{api_version}: its server is down"));
+                answers.push(resources.map(|resources| self.remember(&api_version, resources)).ok_or_else(down));
+            }
+        }
+        Ok(Some(answers))
+    }
+
+    async fn ask_each_version(&self) -> Result<Vec<Answer>, CallError> {
+        let mut asked = JoinSet::new();
+        for (preference, api_version) in self.api_versions().await?.into_iter().enumerate() {
+            let discovery = self.clone();
+            asked.spawn(async move { (preference, discovery.resources_in_time(&api_version).await) });
+        }
+        let mut answers = asked.join_all().await;
+        answers.sort_by_key(|(preference, _)| *preference);
+        Ok(answers.into_iter().map(|(_, answer)| answer).collect())
+    }
+
+    async fn resources_in_time(&self, api_version: &str) -> Answer {
         let silent = |_| Err(CallError::new(CallError::UNREACHABLE, "it did not answer in time"));
         let answer = timeout(GROUP_TIMEOUT, self.resources(api_version)).await.unwrap_or_else(silent);
         answer.map_err(|error| CallError::new(&error.reason, format!("{api_version}: {error}")))
     }
 
-    async fn get_json<T: DeserializeOwned>(&self, path: String) -> Result<T, CallError> {
-        let body = self.client.open(&Wire::get(path)).await?;
+    async fn get_json<T: DeserializeOwned>(&self, wire: Wire) -> Result<T, CallError> {
+        let body = self.client.open(&wire).await?;
         serde_json::from_str(&self.client.read(body).await?).map_err(unreadable)
     }
 }

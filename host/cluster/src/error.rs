@@ -18,6 +18,10 @@ pub(crate) fn first_line(error: &(impl ToString + ?Sized)) -> String {
     error.to_string().lines().next().unwrap_or_default().to_owned()
 }
 
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().map(first_line).unwrap_or_default()
+}
+
 pub(crate) fn too_large() -> CallError {
     CallError::new(CallError::QUOTA, format!("the reply passes the limit of {} MiB", MAX_REPLY >> 20))
 }

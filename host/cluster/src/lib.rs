@@ -4,6 +4,7 @@
 //!
 //! | Part | Adds |
 //! |---|---|
+//! | [`Proxy`] | The way through a proxy, which plugins' HTTP requests share |
 //! | `transport` | The connection, and the layers that every request passes: impersonation and the write fence |
 //! | `client` | Deadlines, retries and errors |
 //! | `discovery` | The paths of kinds |
@@ -21,11 +22,13 @@ mod api;
 mod client;
 mod cluster;
 mod discovery;
+mod discovery_documents;
 mod error;
 mod hub;
 mod lease;
 mod list;
 mod meter;
+mod proxy;
 mod resource;
 pub mod review;
 mod transport;
@@ -39,6 +42,7 @@ pub use self::{
     lease::{Lease, Role},
     list::{Page, PageEnd},
     meter::ReplyMeter,
+    proxy::{Hop, InvalidProxy, Proxy},
     resource::Resource,
     transport::{ConnectError, Target},
     warnings::Collected,

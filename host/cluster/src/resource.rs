@@ -1,4 +1,4 @@
-use wopf_contract::Kind;
+use wopf_contract::{CallError, Kind};
 
 /// One kind, as discovery describes it.
 #[derive(Clone, Debug)]
@@ -27,6 +27,17 @@ impl Resource {
 
     pub fn has_status(&self) -> bool {
         self.subresources.iter().any(|name| name == "status")
+    }
+
+    /// Fails for a kind such as PodMetrics, which the server only computes on request.
+    pub fn check_watchable(&self) -> Result<(), CallError> {
+        if self.supports("list") && self.supports("watch") {
+            return Ok(());
+        }
+        let (kind, verbs) = (&self.kind, self.verbs.join(", "));
+        Err(CallError::bad_call(format!(
+            "{kind} cannot be watched, since the cluster offers only {verbs} for it; request it from a timer handler instead"
+        )))
     }
 
     pub fn supports(&self, verb: &str) -> bool {

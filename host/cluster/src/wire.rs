@@ -14,6 +14,7 @@ const JSON: &str = "application/json";
 /// Aggregated APIs may lack the metadata form, so plain JSON is accepted after it.
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const ALL_KINDS: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,application/json";
 /// The most objects in one page of a list.
 pub const MAX_PAGE: u32 = 500;
 
@@ -29,6 +30,11 @@ pub(crate) struct Wire {
 impl Wire {
     pub fn get(path: String) -> Self {
         Self { method: Method::GET, path, accept: JSON, body: None }
+    }
+
+    /// For `/api` or `/apis`, with the kinds of every group in the answer.
+    pub fn aggregated_discovery(path: &str) -> Self {
+        Self { accept: ALL_KINDS, ..Self::get(path.to_owned()) }
     }
 
     pub fn of(resource: &Resource, request: &Request, body: Option<String>) -> Result<Self, CallError> {

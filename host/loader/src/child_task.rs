@@ -29,7 +29,7 @@ impl ChildTask {
             Self::Compile { digest, to } => {
                 wopf_sandbox::compile(&input, &digest, &to).map(|()| String::new()).map_err(|error| anyhow!(error))
             }
-            Self::Download => registry::download(serde_json::from_slice(&input)?).await,
+            Self::Download => Ok(serde_json::to_string(&registry::download(serde_json::from_slice(&input)?).await?)?),
             Self::CheckConfig => Ok(serde_json::to_string(&config::find_mistake(serde_json::from_slice(&input)?)?)?),
         }
     }

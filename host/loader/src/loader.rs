@@ -16,7 +16,7 @@ use crate::{
     Fetched,
     child::Program,
     config, files,
-    registry::{self, Login, Registries},
+    registry::{self, Login, Registries, TrustedKeys},
 };
 
 /// A plugin is loaded in two steps, because its config is found by the name that it gives itself: first it is
@@ -39,11 +39,38 @@ impl Loader {
         Ok(Self { sandbox: Sandbox::new(cache.join("modules"), program.clone())?, program, cache })
     }
 
-    /// What is asked for by digest may come from the cache.
-    pub async fn pull(&self, reference: &Reference, login: Option<Login>, registries: &Registries) -> Result<Fetched> {
-        let (digest, component) =
-            registry::pull(&self.program, self.cache.join("pulls"), reference, login, registries).await?;
-        Ok(Fetched { digest, component })
+    /// What is asked for by digest may come from the cache, and then `logins` is not awaited.
+    pub async fn pull(
+        &self,
+        reference: &Reference,
+        logins: impl Future<Output = Result<Vec<Login>>>,
+        registries: &Registries,
+        trusted: &TrustedKeys,
+    ) -> Result<Fetched> {
+        registry::pull(&self.program, self.cache.join("pulls"), reference, logins, registries, trusted).await
+    }
+
+    /// Keeps a copy of a `file://` module for `kept`, since its file may be replaced by a broken one.
+    pub async fn keep(&self, module: &ComponentFile) -> Result<()> {
+        let directory = self.cache.join("files");
+        let path = registry::path_of(&directory, module.digest())?;
+        if path.exists() {
+            return Ok(());
+        }
+        let mut original = module.reader()?;
+        let copy = move || {
+            std::fs::create_dir_all(&directory)?;
+            let mut copy = tempfile::NamedTempFile::new_in(&directory)?;
+            io::copy(&mut original, &mut copy)?;
+            copy.persist(path)?;
+            Ok(wopf_sandbox::trim(&directory, registry::MAX_CACHE_BYTES)?)
+        };
+        tokio::task::spawn_blocking(copy).await?
+    }
+
+    pub async fn kept(&self, digest: &str) -> Result<Fetched> {
+        let component = registry::open_blob(&self.cache.join("files"), digest).await?;
+        Ok(Fetched { digest: digest.to_owned(), component })
     }
 
     /// This may take minutes, unless the cache has the result. It takes none of this process's memory.

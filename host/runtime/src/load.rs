@@ -1,8 +1,9 @@
 //! From a module and a config to a checked plan. No cluster is needed.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use serde_json::Value;
+use wopf_cluster::Cluster;
 use wopf_contract::CallError;
 use wopf_decisions::plan::{Plan, PlanError};
 use wopf_object::text;
@@ -11,6 +12,8 @@ use wopf_sandbox::{Answer, Entry, Fault, Host, HostCall, Module, Reply, system};
 use crate::Settings;
 
 const MAX_MESSAGE: usize = 1024;
+/// A cluster that does not answer holds a start up for no longer than this.
+const KIND_CHECK_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -44,6 +47,22 @@ pub struct Loaded {
 }
 
 impl Loaded {
+    /// Fails if the cluster says that a kind which the plugin needs cannot be watched. A kind that the cluster lacks may
+    /// still come, and is waited for.
+    pub async fn check_kinds(&self, cluster: &Cluster) -> Result<(), CallError> {
+        let check = async {
+            for kind in self.plan.watched_kinds().into_iter().filter(|kind| !kind.is_all()) {
+                match cluster.resolve(kind).await {
+                    Ok(resource) => resource.check_watchable()?,
+                    Err(error) if error.is(CallError::UNKNOWN_KIND) => {}
+                    Err(_) => break,
+                }
+            }
+            Ok(())
+        };
+        tokio::time::timeout(KIND_CHECK_TIMEOUT, check).await.unwrap_or(Ok(()))
+    }
+
     /// Drops the CRDs. Their schemas can be large, and a running plugin has no use for them.
     pub fn without_crds(mut self) -> Self {
         Arc::make_mut(&mut self.plan).manifest.crds = Vec::new();

@@ -49,15 +49,9 @@ impl Runtime {
 
     /// The OpenMetrics text, with more gauges that only the caller knows.
     pub fn metrics(&self, mut gauges: Vec<HostGauge>) -> String {
-        gauges.push(HostGauge {
-            name: "wopf_body_bytes",
-            help: "Memory in object bodies.",
-            value: self.bank.body_bytes(),
-        });
-        gauges.extend(self.memory_limit.map(|value| HostGauge {
-            name: "wopf_memory_limit_bytes",
-            help: "The memory limit from which the budgets follow.",
-            value,
+        gauges.push(HostGauge::new("wopf_body_bytes", "Memory in object bodies.", self.bank.body_bytes()));
+        gauges.extend(self.memory_limit.map(|value| {
+            HostGauge::new("wopf_memory_limit_bytes", "The memory limit from which the budgets follow.", value)
         }));
         let (active, mut standing_by) = (self.registry.plugins(), self.reviewers.plugins());
         standing_by.retain(|plugin| active.iter().all(|other| other.name() != plugin.name()));

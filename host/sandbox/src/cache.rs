@@ -73,7 +73,7 @@ impl Cache {
             return Ok(code);
         }
         let path = self.directory.join(name);
-        tracing::debug!(digest = component.digest(), "compiling a plugin");
+        tracing::info!(digest = component.digest(), "compiling a plugin to native code");
         compiler.compile(component, &path).await.map_err(LoadError::Compile)?;
         let code = self.copy_of(name).await.map_err(|error| LoadError::Cache(format!("{}: {error}", path.display())));
         if let Err(error) = trim(&self.directory, MAX_CACHE_BYTES) {
@@ -134,7 +134,8 @@ pub fn trim(directory: &Path, limit: u64) -> io::Result<()> {
     for (_, size, path) in files.iter().rev() {
         total += size;
         if total > limit {
-            fs::remove_file(path)?;
+            // Another host on the same volume may have been quicker.
+            fs::remove_file(path).or_else(|error| if path.exists() { Err(error) } else { Ok(()) })?;
         }
     }
     Ok(())

@@ -43,6 +43,12 @@ impl ComponentFile {
         Ok(self.file)
     }
 
+    /// As `into_file`. It shares its position with all other readers, so use one at a time.
+    pub fn reader(&self) -> io::Result<File> {
+        (&self.file).rewind()?;
+        self.file.try_clone()
+    }
+
     /// Tells the commonest wrong files apart by their first bytes.
     pub(crate) fn check_header(&self) -> Result<(), LoadError> {
         let mut header = [0; 8];

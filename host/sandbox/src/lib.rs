@@ -42,6 +42,6 @@ pub use self::{
     http::{HttpBody, HttpError, PendingResponse},
     instance::{Entry, Reply},
     limits::{Limits, MAX_MODULE_BYTES, MAX_TRANSFER},
-    module::{KeptLoaded, Module},
+    module::{Interfaces, KeptLoaded, Module},
     sandbox::{Compiled, Sandbox},
 };

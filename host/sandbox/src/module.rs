@@ -5,7 +5,7 @@ use std::{any::Any, pin::pin, sync::Arc};
 use wasmtime::component::{Component, Linker, types::ComponentItem};
 
 use crate::{
-    Entry, Fault, Host, Limits, Reply,
+    Entry, Fault, Host, Limits, LoadError, Reply,
     bindings::PluginPre,
     code::{Code, Linked},
     engine,
@@ -50,6 +50,12 @@ pub struct Module {
     typical: Arc<Typical>,
 }
 
+/// The names of what a component imports and exports.
+pub struct Interfaces {
+    pub imports: Vec<String>,
+    pub exports: Vec<String>,
+}
+
 /// A module's code stays loaded for as long as this is held.
 pub struct KeptLoaded {
     _code: Arc<PluginPre<Guest>>,
@@ -67,6 +73,17 @@ impl Module {
         let on_demand = Linked::default();
         on_demand.get(&engines.on_demand, || Ok(component))?;
         Ok(Self { digest, takes_children, code, on_demand, engines, turn: Arc::default(), typical: Arc::default() })
+    }
+
+    pub fn interfaces(&self) -> Result<Interfaces, LoadError> {
+        let engine = self.engines.on_demand.engine();
+        let component =
+            self.code.map(&self.engines.on_demand).map_err(|error| LoadError::Cache(format!("{error:#}")))?;
+        let r#type = component.component_type();
+        Ok(Interfaces {
+            imports: r#type.imports(engine).map(|(name, _)| name.to_owned()).collect(),
+            exports: r#type.exports(engine).map(|(name, _)| name.to_owned()).collect(),
+        })
     }
 
     /// Makes a fresh instance, calls it once and destroys it. `interrupt` ends the call early. The host comes back

@@ -1,9 +1,16 @@
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex},
+};
 
 use tokio::sync::watch;
 use wopf_cluster::{Cluster, Role};
-use wopf_runtime::{Runtime, Settings};
+use wopf_object::lock;
+use wopf_runtime::{HostGauge, Runtime, Settings};
 use wopf_webhooks::Webhooks;
+
+/// The only reason of a Ready condition that holds.
+pub(crate) const RUNNING: &str = "Running";
 
 /// What a source of plugins is given of this process.
 #[derive(Clone)]
@@ -17,4 +24,23 @@ pub struct Replica {
     pub(crate) settings: Settings,
     /// `None` if the deployer has not said where the API server finds them.
     pub(crate) webhooks: Option<Arc<Webhooks>>,
+    /// The reason of each WasmOperator's Ready condition, by name. One that does not load has no other series to alert on.
+    pub(crate) operator_reasons: Arc<Mutex<BTreeMap<String, String>>>,
+}
+
+impl Replica {
+    /// For `/metrics`. Only the active replica speaks of the operators.
+    pub(crate) fn gauges(&self) -> Vec<HostGauge> {
+        let is_active = matches!(*self.role.borrow(), Role::Active(_));
+        let mut gauges = vec![HostGauge::new("wopf_active", "1 if this replica runs the plugins.", is_active.into())];
+        if is_active {
+            gauges.extend(lock(&self.operator_reasons).iter().map(|(operator, reason)| HostGauge {
+                name: "wopf_operator_ready",
+                help: "1 if the WasmOperator is Ready.",
+                labels: vec![("operator", operator.clone()), ("reason", reason.clone())],
+                value: (reason == RUNNING).into(),
+            }));
+        }
+        gauges
+    }
 }

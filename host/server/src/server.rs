@@ -55,7 +55,8 @@ impl Server {
         let runtime = Runtime::new(&settings);
         let webhooks = webhooks.map(|options| Webhooks::start(options, runtime.clone(), cluster, role.clone()));
         let webhooks = webhooks.transpose()?.map(Arc::new);
-        Ok(Self { replica: Replica { runtime, cluster: fenced, role, settings, webhooks }, listener, lease, signals })
+        let replica = Replica { runtime, cluster: fenced, role, settings, webhooks, operator_reasons: Arc::default() };
+        Ok(Self { replica, listener, lease, signals })
     }
 
     pub fn replica(&self) -> Replica {
@@ -70,9 +71,10 @@ impl Server {
     ///
     /// Runs until a signal comes or `beside` ends. The Lease is given up only when every guest has stopped.
     pub async fn run(self, mut source: impl Source, beside: impl Future<Output = Result<()>>) -> Result<()> {
-        let Self { replica: Replica { runtime, role, webhooks, .. }, listener, lease, mut signals } = self;
+        let Self { replica, listener, lease, mut signals } = self;
+        let (role, webhooks) = (replica.role.clone(), replica.webhooks.clone());
         let (source_waiting, served) = (source.waiting(), webhooks.clone());
-        tokio::spawn(listener.serve(runtime, move || {
+        tokio::spawn(listener.serve(replica, move || {
             let role = role.borrow().clone();
             match role {
                 Role::Unknown(why) => vec![why],

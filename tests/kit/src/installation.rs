@@ -3,6 +3,7 @@
 use std::{
     fs,
     io::Write,
+    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::Mutex,
@@ -12,7 +13,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
-    Host, Scene, Server, eventually, plane, plugin, printed, programs::guarded_wopf, repository, scratch, text, wopf,
+    Host, Scene, Server, cache, eventually, plane, plugin, printed, programs::guarded_wopf, repository, scratch, text,
+    wopf,
 };
 
 pub const OPERATOR: &str = "wopf.dev/v1alpha1/WasmOperator";
@@ -49,6 +51,8 @@ pub struct Installation {
     pub arguments: Vec<String>,
     /// The user of the kubeconfig.
     pub user: Value,
+    /// A cache of the hosts' own, in place of the one that all tests share.
+    pub cache: Option<PathBuf>,
     directory: TempDir,
 }
 
@@ -64,7 +68,7 @@ impl Installation {
         printed(kubectl().args(["wait", "--for=condition=Established", "crd/wasmoperators.wopf.dev"]));
         let directory = scratch();
         let user = json!({"tokenFile": directory.path().join("token")});
-        let installation = Self { system, arguments: Vec::new(), user, directory };
+        let installation = Self { system, arguments: Vec::new(), user, cache: None, directory };
         fs::create_dir(installation.modules()).unwrap();
         installation.renew_token();
         fs::write(installation.file("ca.crt"), &plane().client.ca).unwrap();
@@ -73,6 +77,23 @@ impl Installation {
 
     pub fn file(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
+    }
+
+    /// Gives the hosts a cache that holds only these plugins' compiled code, since a debug build compiles slowly.
+    pub fn start_with_new_cache(&mut self, compiled: &[&str]) {
+        let folder = self.file("cache");
+        _ = fs::remove_dir_all(&folder);
+        let modules = folder.join("modules");
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&modules).unwrap();
+        for name in compiled {
+            let digest = printed(Command::new("sha256sum").arg(plugin(name)));
+            for file in fs::read_dir(cache().join("modules")).unwrap().flatten() {
+                if file.file_name().to_string_lossy().starts_with(&digest[..64]) {
+                    fs::copy(file.path(), modules.join(file.file_name())).unwrap();
+                }
+            }
+        }
+        self.cache = Some(folder);
     }
 
     pub fn modules(&self) -> PathBuf {
@@ -103,7 +124,7 @@ impl Installation {
         fs::write(directory.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
         command.env("KUBECONFIG", directory.path().join("kubeconfig"));
         command.args(["serve", "--listen=127.0.0.1:0", "--log-format=json", "--module-dir"]).arg(self.modules());
-        command.args(&self.arguments);
+        command.args(&self.arguments).envs(self.cache.iter().map(|folder| ("WOPF_CACHE_DIR", folder)));
         Host::spawn(command, directory)
     }
 

@@ -11,10 +11,12 @@ mod kopf;
 mod launch;
 pub mod misdeeds;
 mod programs;
+mod registry;
 mod relay;
 mod scene;
 mod server;
 mod tarpit;
+mod tunnel;
 mod wait;
 
 pub use serde_json::{Value, json};
@@ -27,12 +29,14 @@ pub use self::{
     kopf::Kopf,
     launch::Launch,
     programs::{
-        cache, plugin, prebuilt_wopf, printed, python_tool, repository, scratch, target_directory,
+        cache, conda_tool, plugin, prebuilt_wopf, printed, python_tool, refused, repository, scratch, target_directory,
         without_cargo_variables, wopf, wopf_binary,
     },
+    registry::Registry,
     scene::{Scene, install_crd, plane},
     server::{Fault, Request, Rule, Server},
     tarpit::Tarpit,
+    tunnel::Tunnel,
     wait::{eventually, eventually_within, in_parallel, now_millis},
 };
 

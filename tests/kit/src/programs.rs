@@ -51,6 +51,20 @@ pub fn python_tool(folder: &Path, name: &str) -> PathBuf {
     environment.join("bin").join(name)
 }
 
+/// A program from conda-forge, installed once in an environment of its own. `package` is such as `cosign=3.0`.
+pub fn conda_tool(package: &str, name: &str) -> Command {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let prefix = profile_directory().join(package.replace('=', "-"));
+    let program = prefix.join("bin").join(name);
+    if !program.exists() {
+        let create =
+            ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", package, "--prefix"];
+        printed(Command::new("micromamba").args(create).arg(&prefix));
+    }
+    Command::new(program)
+}
+
 /// The only place where a host under test writes.
 pub fn cache() -> PathBuf {
     profile_directory().join("wopf-cache")
@@ -106,4 +120,13 @@ pub fn printed(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// For a command that must fail with one line, which has these parts.
+#[track_caller]
+pub fn refused(command: &mut Command, parts: &[&str]) {
+    let output = command.output().unwrap();
+    let error = String::from_utf8(output.stderr).unwrap();
+    assert_eq!((output.status.code(), error.lines().count(), output.stdout.len()), (Some(1), 1, 0), "{error}");
+    parts.iter().for_each(|part| crate::assert_contains(&error, part));
 }

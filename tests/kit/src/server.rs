@@ -33,6 +33,7 @@ pub struct Request {
     pub method: String,
     /// With the query.
     pub path: String,
+    pub headers: hyper::HeaderMap,
     pub body: Bytes,
     pub at: Instant,
     /// The API server's status code, once it has answered; 0 if it was not reached.
@@ -49,11 +50,15 @@ impl Request {
         eventually("the API server's answer", || self.code.get().copied())
     }
 
-    /// Whether each word of the pattern is the method, or is in the path or the body. `WRITE` leaves Events out.
+    /// Whether each word of the pattern is the method, or is in the path or the body. `WRITE` leaves Events out, and
+    /// a word that ends in `$` must end the path.
     fn matches(&self, pattern: &str) -> bool {
         let body = String::from_utf8_lossy(&self.body);
         let writes = self.method != "GET" && !self.path.contains("/events/");
         pattern.split_whitespace().all(|word| {
+            if let Some(end) = word.strip_suffix('$') {
+                return self.path.ends_with(end);
+            }
             (word == "WRITE" && writes) || self.method == word || self.path.contains(word) || body.contains(word)
         })
     }
@@ -221,7 +226,14 @@ impl Shared {
         let (mut parts, body) = incoming.into_parts();
         let body = body.collect().await?.to_bytes();
         let (method, path, code) = (parts.method.to_string(), parts.uri.to_string(), Arc::<OnceLock<u16>>::default());
-        let request = Request { method, path, body: body.clone(), at: Instant::now(), code: code.clone() };
+        let request = Request {
+            method,
+            path,
+            headers: parts.headers.clone(),
+            body: body.clone(),
+            at: Instant::now(),
+            code: code.clone(),
+        };
         self.requests.lock().unwrap().push(request.clone());
         let springs = |trap: &&Arc<Trap>| {
             !*trap.lifted.borrow() && request.matches(&trap.pattern) && trap.hits.fetch_add(1, SeqCst) < trap.most

@@ -22,6 +22,7 @@ mod path;
 mod permissions;
 mod report;
 mod request;
+mod resource_name;
 mod selector;
 pub mod versions;
 #[cfg(feature = "yaml")]
@@ -44,6 +45,7 @@ pub use path::Path;
 pub use permissions::{Grant, Permissions};
 pub use report::{NotReady, StatusReport, status_replacement};
 pub use request::{PatchType, Propagation, Read, Request, Verb};
+pub use resource_name::ResourceName;
 pub use selector::{Requirement, Selector};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

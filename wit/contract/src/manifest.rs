@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Handler, Kind, Verb, is_default};
+use crate::{Handler, Kind, ResourceName, Verb, is_default};
 
 /// The newest manifest format that this crate reads and writes.
 pub const MANIFEST_FORMAT: u32 = 1;
@@ -30,6 +30,9 @@ pub struct Manifest {
     /// Narrows what [`Kind::all`] stands for.
     #[serde(default, skip_serializing_if = "is_default")]
     pub all_kinds: AllKinds,
+    /// For kinds of others whose plural or scope is not what [`ResourceName::guess`] gives.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resource_names: Vec<ResourceName>,
 }
 
 /// Which of the cluster's kinds are watched for handlers of all kinds.

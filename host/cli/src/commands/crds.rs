@@ -6,6 +6,9 @@ use wopf_webhooks::Destination;
 use super::{inspect, output};
 use crate::flags::{HostPlace, WebhookUrl};
 
+/// A client-side apply copies the whole object into an annotation.
+const MAX_ANNOTATIONS_BYTES: usize = 256 * 1024;
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
@@ -30,5 +33,12 @@ impl Arguments {
 /// One for each kind. Those with conversions send them to `destination`.
 pub fn crds_of(plan: &Plan, destination: &Destination) -> Result<Vec<Value>> {
     let crds = printable_crds(&plan.name, &plan.manifest, destination).map_err(anyhow::Error::msg);
-    crds.with_context(|| format!("the CRDs of {} cannot be used", plan.name))
+    let crds = crds.with_context(|| format!("the CRDs of {} cannot be used", plan.name))?;
+    for crd in crds.iter().filter(|crd| crd.to_string().len() > MAX_ANNOTATIONS_BYTES) {
+        tracing::info!(
+            "the CRD {} is too large for a plain `kubectl apply`; add --server-side",
+            crd["metadata"]["name"]
+        );
+    }
+    Ok(crds)
 }

@@ -1,11 +1,14 @@
 //! All that one operator needs in a cluster.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
+};
 
 use anyhow::{Result, anyhow};
 use serde_json::{Value, json};
 use wopf_decisions::{
-    plan::{Plan, Stance},
+    plan::{Plan, Resource, Stance},
     webhooks::{Registration, confinement},
 };
 use wopf_loader::{Loader, ModuleSource, files};
@@ -109,17 +112,27 @@ impl Arguments {
     fn rbac(&self, plan: &Plan, account: &str) -> Vec<Value> {
         let (name, everywhere) =
             (format!("wopf:{}:{}", self.host.namespace, plan.name), self.watch_namespace.is_empty());
+        let watched: BTreeSet<_> = self.watch_namespace.iter().map(String::as_str).collect();
+        let mut roles = BTreeMap::<Option<&str>, BTreeMap<_, Vec<_>>>::new();
+        let mut grant = |namespace, resource: &Resource, verbs: &BTreeSet<String>| {
+            let rule = roles.entry(namespace).or_default().entry((resource.group.clone(), verbs.clone()));
+            rule.or_default().push(resource.name.clone());
+        };
+        for (resource, verbs) in plan.rights().iter() {
+            if everywhere || resource.cluster_scoped {
+                grant(None, resource, verbs);
+            } else {
+                watched.iter().for_each(|namespace| grant(Some(namespace), resource, verbs));
+            }
+        }
+        // The Events of a cluster-scoped object live in `default`.
+        if !everywhere && !watched.contains("default") && plan.handles_cluster_scoped_kinds() {
+            let events = Resource { group: String::new(), name: "events".to_owned(), cluster_scoped: false };
+            grant(Some("default"), &events, &["create", "patch"].map(str::to_owned).into());
+        }
+
         let mut documents = Vec::new();
-        for namespace in [None].into_iter().chain(self.watch_namespace.iter().map(Some)) {
-            let mut rules = BTreeMap::<_, Vec<_>>::new();
-            for (resource, verbs) in plan.rights() {
-                if namespace.is_none() == (everywhere || resource.cluster_scoped) {
-                    rules.entry((resource.group, verbs)).or_default().push(resource.name);
-                }
-            }
-            if rules.is_empty() {
-                continue;
-            }
+        for (namespace, rules) in roles {
             let rules = rules
                 .into_iter()
                 .map(|((group, verbs), names)| json!({"apiGroups": [group], "resources": names, "verbs": verbs}));

@@ -10,7 +10,9 @@ mod output;
 mod push;
 mod release;
 mod run;
+mod sdk;
 mod serve;
+mod template;
 mod top;
 
 use std::path::PathBuf;
@@ -25,6 +27,9 @@ pub enum Command {
     /// Make a new plugin project, with a sample and tests
     #[command(after_help = "Examples:\n  wopf new hello && cd hello && wopf dev .")]
     New(new::Arguments),
+    /// Say which SDK a project has, or give it that of this wopf
+    #[command(after_help = "Examples:\n  wopf sdk\n  wopf sdk --upgrade")]
+    Sdk(sdk::Arguments),
     /// Build a plugin, and print the path of its file
     #[command(after_help = "Examples:\n  wopf build . -o hello.wasm")]
     Build(build::Arguments),
@@ -38,7 +43,7 @@ pub enum Command {
         json: bool,
     },
     /// Print a plugin's CustomResourceDefinitions as YAML
-    #[command(after_help = "Examples:\n  wopf crds hello.wasm | kubectl apply -f -")]
+    #[command(after_help = "Examples:\n  wopf crds hello.wasm | kubectl apply --server-side -f -")]
     Crds(crds::Arguments),
     /// Run plugins against the cluster of the current kubeconfig
     #[command(
@@ -53,7 +58,7 @@ pub enum Command {
     Serve(serve::Arguments),
     /// Print the CRDs, ServiceAccount, RBAC, webhooks and WasmOperator that a plugin needs, as YAML
     #[command(
-        after_help = "Examples:\n  wopf manifests hello.wasm --module oci://example.com/team/hello:v1 | kubectl apply -f -"
+        after_help = "Examples:\n  wopf manifests hello.wasm --module oci://example.com/team/hello:v1 | kubectl apply --server-side -f -"
     )]
     Manifests(manifests::Arguments),
     /// Upload a plugin to an OCI registry, and print its reference by digest
@@ -93,6 +98,7 @@ impl Command {
     pub async fn run(self, syntax: fn() -> clap::Command) -> Result<()> {
         match self {
             Self::New(arguments) => arguments.run(),
+            Self::Sdk(arguments) => arguments.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut syntax(), "wopf", &mut script);

@@ -22,10 +22,11 @@ impl Arguments {
     pub async fn run(self) -> Result<()> {
         let reference = registry::reference(&self.reference)?;
         let settings = Settings::default();
-        Loader::new(&settings)?.describe_file(&self.file, &settings).await?;
+        let interfaces = Loader::new(&settings)?.describe_file(&self.file, &settings).await?.module.interfaces()?;
         let (module, login) = (files::read(&self.file, MAX_MODULE_BYTES)?, registry::of_docker(&reference)?);
-        let digest = registry::push(module, &reference, login, &self.registries.into()).await;
-        let digest = digest.with_context(|| format!("cannot push to {reference}"))?;
+        let without = if login.is_none() { " without a login (see `docker login`)" } else { "" };
+        let digest = registry::push(module, interfaces, &reference, login, &self.registries.read()?).await;
+        let digest = digest.with_context(|| format!("cannot push to {reference}{without}"))?;
         output::print(&format!("oci://{}\n", reference.clone_with_digest(digest)))
     }
 }

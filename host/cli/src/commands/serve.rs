@@ -7,7 +7,7 @@ use wopf_server::{
     operator::{LEASE, Modules},
 };
 
-use crate::flags::{Connection, Endpoints, Limits, RegistryFlags, WebhookFlags};
+use crate::flags::{Connection, Endpoints, Limits, RegistryFlags, TrustFlags, WebhookFlags};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,6 +25,8 @@ pub struct Arguments {
     #[command(flatten)]
     registries: RegistryFlags,
     #[command(flatten)]
+    trust: TrustFlags,
+    #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
     endpoints: Endpoints,
@@ -37,7 +39,8 @@ impl Arguments {
         let listener = self.endpoints.bind().await?;
         let directory = self.module_dir.as_deref().map(ModuleDirectory::new).transpose()?;
         let settings = self.limits.settings();
-        let modules = Modules { loader: Loader::new(&settings)?, directory, registries: self.registries.into() };
+        let (registries, trusted) = (self.registries.read()?, self.trust.read()?);
+        let modules = Modules { loader: Loader::new(&settings)?, directory, registries, trusted };
         let cluster = self.connection.connect().await?;
         let namespace = self.namespace.unwrap_or_else(|| cluster.default_namespace().to_owned());
         let lease = LeaseName { namespace: namespace.clone(), name: LEASE.to_owned() };

@@ -10,6 +10,6 @@ pub use self::{
     connection::Connection,
     endpoints::Endpoints,
     limits::Limits,
-    registries::RegistryFlags,
+    registries::{RegistryFlags, TrustFlags},
     webhooks::{HostPlace, WebhookFlags, WebhookUrl, usual_destination},
 };

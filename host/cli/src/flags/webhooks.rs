@@ -6,7 +6,7 @@ use std::{
 use anyhow::{Context, Result};
 use ureq::http::Uri;
 use wopf_contract::duration;
-use wopf_server::LeaseName;
+use wopf_server::{LeaseName, endpoints::listen_on};
 use wopf_webhooks::{CertificateSource, Destination, Options, SecretName};
 
 /// For `run`, `dev` and `serve`.
@@ -62,9 +62,8 @@ impl WebhookUrl {
     fn default_address(&self) -> String {
         let host = match self.host.trim_matches(['[', ']']).parse::<IpAddr>() {
             Ok(address) if address.is_loopback() => &self.host,
-            Ok(IpAddr::V6(_)) => "[::]",
             _ if self.host == "localhost" => "127.0.0.1",
-            _ => "0.0.0.0",
+            _ => "",
         };
         format!("{host}:{}", self.port)
     }
@@ -79,17 +78,14 @@ impl WebhookFlags {
     }
 
     pub fn behind_service(&self, name: &str, lease: &LeaseName) -> Result<Options> {
-        // A pod may have addresses of either family, and a node may have no IPv6 at all.
-        let on = |host: &str| self.bind(&format!("{host}:{}", Destination::PORT));
-        let socket = on("[::]").or_else(|_| on("0.0.0.0"))?;
+        let socket = self.bind(&format!(":{}", Destination::PORT))?;
         let destination = Destination::Service { namespace: lease.namespace.clone(), name: name.to_owned() };
         Ok(self.options(socket, destination, Some(lease), &lease.namespace))
     }
 
     fn bind(&self, default: &str) -> Result<TcpListener> {
         let address = self.webhook_listen.as_deref().unwrap_or(default);
-        let full = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
-        TcpListener::bind(full).with_context(|| format!("cannot serve webhooks on {address}"))
+        listen_on(address).with_context(|| format!("cannot serve webhooks on {address}"))
     }
 
     fn options(

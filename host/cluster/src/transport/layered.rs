@@ -3,14 +3,15 @@
 use std::{sync::Arc, time::Duration};
 
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use kube::client::Body;
+use kube::client::{AuthError, Body};
 use wopf_contract::CallError;
 
 use super::{
     ConnectError, Fence, Target,
-    connection::{Connection, Identity},
+    clients::Identity,
+    connection::{Cause, Connection},
 };
-use crate::error::first_line;
+use crate::error::root_cause;
 
 /// Asking who one is takes a POST, and changes nothing.
 const WHO_AM_I: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
@@ -84,13 +85,21 @@ impl Transport {
 
     /// Returns once the headers of the response have come, which must be within `limit`.
     pub async fn send(&self, mut request: Request<Body>, limit: Duration) -> Result<Response<Body>, CallError> {
+        let identity = if self.user().is_some() { Identity::InRequest } else { Identity::Configured };
+        let client = self.connection.client(identity).await.map_err(|why| self.unreachable(&why))?;
+        // Only now, since the fence may have closed during a slow login.
         for layer in self.layers.iter() {
             layer.apply(&mut request)?;
         }
-        let identity = if self.user().is_some() { Identity::InRequest } else { Identity::Configured };
-        let response = self.within(limit, self.connection.client(identity).send(request)).await;
-        if !response.as_ref().is_ok_and(|response| response.status() != StatusCode::UNAUTHORIZED) {
-            self.connection.reread().await;
+        let response = self.within(limit, client.send(request)).await;
+        let failure = match &response {
+            Ok(response) => (response.status() == StatusCode::UNAUTHORIZED).then_some(Cause::Refused),
+            Err(_) => Some(Cause::Unreachable),
+        };
+        if let Some(cause) = failure
+            && let Err(why) = self.connection.renew(cause).await
+        {
+            return Err(self.unreachable(&why));
         }
         response
     }
@@ -103,12 +112,19 @@ impl Transport {
     ) -> Result<T, CallError> {
         let why = match tokio::time::timeout(limit, step).await {
             Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) => {
-                let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-                causes.last().map(first_line).unwrap_or_default()
+            Ok(Err(kube::Error::Service(error))) if matches!(error.downcast_ref(), Some(AuthError::Oidc(_))) => {
+                format!(
+                    "the OIDC token cannot be refreshed ({}); run any kubectl command to renew it, or use an exec plugin",
+                    root_cause(&*error)
+                )
             }
+            Ok(Err(error)) => root_cause(&error),
             Err(_) => format!("it was silent for {} s", limit.as_secs()),
         };
-        Err(CallError::new(CallError::UNREACHABLE, format!("cannot reach the API server at {}: {why}", self.server())))
+        Err(self.unreachable(&why))
+    }
+
+    fn unreachable(&self, why: &str) -> CallError {
+        CallError::new(CallError::UNREACHABLE, format!("cannot reach the API server at {}: {why}", self.server()))
     }
 }

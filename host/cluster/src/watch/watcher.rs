@@ -124,6 +124,7 @@ impl Watcher {
 
     async fn begin_list(&mut self) -> Result<WatchState, CallError> {
         let resource = self.source.api.discovery().resolve(&self.source.key.kind).await?;
+        resource.check_watchable()?;
         self.subscribers.send(WatchEvent::ListBegan).await;
         if !resource.namespaced && !self.source.key.cluster_scoped {
             self.subscribers.send(WatchEvent::ListEnded).await;

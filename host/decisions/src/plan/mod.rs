@@ -21,6 +21,7 @@ pub use self::{
     handler::{HandlerId, HandlerPlan},
     kind::{KindPlan, SlotId, covers, is_secret},
     plugin::Plan,
+    rights::Resource,
     stage::Stage,
     webhook::{AdmissionPlan, CONVERSION_DEADLINE, Stance, WebhookPlan},
 };

@@ -111,6 +111,11 @@ impl Plan {
         rights::needed(&self.manifest, &self.permissions, &self.watched_kinds(), self.scheduled())
     }
 
+    /// Whether a handler is known to run on objects that have no namespace.
+    pub fn handles_cluster_scoped_kinds(&self) -> bool {
+        self.handlers().flat_map(|handler| &handler.kinds).any(|kind| rights::is_cluster_scoped(&self.manifest, kind))
+    }
+
     /// With `None`, the plan for the plugin as a whole. It is `confined` if the deployer has named its namespaces.
     pub(crate) fn for_kind(&self, kind: Option<&Kind>, confined: bool) -> KindPlan {
         KindPlan::new(&self.name, self.scheduled(), kind, confined, self.returns_children)
@@ -125,6 +130,7 @@ impl Plan {
         if let Some(name) = self.manifest.all_kinds.resources.iter().find(|name| name.is_empty() || !is_plural(name)) {
             return Err(PlanError::NotPlural(name.clone()));
         }
+        self.manifest.resource_names.iter().try_for_each(|name| name.check()).map_err(PlanError::Name)?;
         for (position, kind) in kinds.iter().enumerate() {
             kind.check().map_err(PlanError::Name)?;
             if let Some(other) = kinds[..position].iter().find(|other| other.covers(kind)) {

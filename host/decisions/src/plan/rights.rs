@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
-use wopf_contract::{Kind, Manifest, Permissions, is_known_as_cluster_scoped};
+use wopf_contract::{Kind, Manifest, Permissions, ResourceName};
 
 use super::HandlerPlan;
 
@@ -86,27 +86,18 @@ fn resources(manifest: &Manifest, kind: &Kind) -> Vec<Resource> {
         Some(spec) => {
             resource(spec["names"]["plural"].as_str().unwrap_or_default(), kind.group(), spec["scope"] == "Cluster")
         }
-        None => resource(&plural(&kind.kind), kind.group(), is_known_as_cluster_scoped(kind)),
+        None => {
+            let declared = manifest.resource_names.iter().find(|name| name.kind.covers(kind)).cloned();
+            let name = declared.unwrap_or_else(|| ResourceName::guess(kind));
+            resource(&name.plural, kind.group(), name.cluster_scoped)
+        }
     }]
+}
+
+pub(super) fn is_cluster_scoped(manifest: &Manifest, kind: &Kind) -> bool {
+    resources(manifest, kind).iter().any(|resource| resource.cluster_scoped)
 }
 
 pub(super) fn plural_of(manifest: &Manifest, kind: &Kind) -> String {
     resources(manifest, kind).pop().map(|resource| resource.name).unwrap_or_default()
-}
-
-/// As the tools that generate CRDs do it. A kind with an irregular plural shows as a missing right.
-fn plural(kind: &str) -> String {
-    let name = kind.to_ascii_lowercase();
-    match name.strip_suffix('y').filter(|stem| !stem.ends_with(['a', 'e', 'i', 'o', 'u'])) {
-        Some(stem) => format!("{stem}ies"),
-        None if name == "endpoints" => name,
-        None if ["s", "x", "z", "ch", "sh"].iter().any(|end| name.ends_with(end)) => name + "es",
-        None => name + "s",
-    }
-}
-
-#[test]
-fn plurals_follow_the_usual_rules() {
-    let kinds = ["Pod", "Ingress", "NetworkPolicy", "Gateway", "Endpoints"];
-    assert_eq!(kinds.map(plural), ["pods", "ingresses", "networkpolicies", "gateways", "endpoints"]);
 }

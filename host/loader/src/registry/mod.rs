@@ -1,15 +1,29 @@
-//! Plugins in OCI registries, and a bounded cache of what was pulled.
+//! Plugins in OCI registries, their signatures, and a bounded cache of what was pulled.
 
 mod cache;
-mod credentials;
+mod client;
+mod docker_login;
+mod download;
+mod keyring;
+mod manifest;
 mod pull;
-mod transfer;
+mod push;
+mod signature;
+mod trust;
 
 pub use oci_client::Reference;
 
 pub use self::{
     cache::digest_of,
-    credentials::{Login, of_docker, of_secret},
-    transfer::{Registries, push, reference},
+    client::{Login, Registries, authorities_in, reference},
+    docker_login::of_docker,
+    keyring::of_secret,
+    push::push,
+    signature::SignatureRefused,
+    trust::TrustedKeys,
 };
-pub(crate) use self::{pull::pull, transfer::download};
+pub(crate) use self::{
+    cache::{MAX_CACHE_BYTES, open_blob, path_of},
+    download::download,
+    pull::pull,
+};

@@ -49,6 +49,12 @@ impl FromStr for AllowedHost {
     }
 }
 
+pub(super) fn system_roots() -> RootCertStore {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+    roots
+}
+
 fn address_of(host: &str) -> Option<IpAddr> {
     host.trim_matches(['[', ']']).parse().ok()
 }
@@ -70,13 +76,9 @@ impl AllowedHost {
     }
 
     pub(super) fn roots(&self) -> RootCertStore {
+        let Some(pem) = &self.ca else { return system_roots() };
         let mut roots = RootCertStore::empty();
-        match &self.ca {
-            Some(pem) => {
-                roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok))
-            }
-            None => roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs),
-        };
+        roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).map_while(Result::ok));
         roots
     }
 

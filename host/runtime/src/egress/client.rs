@@ -8,13 +8,10 @@ use std::{
 use http::{HeaderValue, Request, Response, Uri, header};
 use http_body_util::BodyExt;
 use hyper::body::Body;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
 use tokio::{
     sync::Semaphore,
     time::{Instant, sleep_until, timeout_at},
 };
-use tower_service::Service;
 use wopf_cluster::Cluster;
 use wopf_object::{Rate, RateLimit, lock};
 use wopf_sandbox::{HttpBody, HttpError};
@@ -22,8 +19,8 @@ use wopf_sandbox::{HttpBody, HttpError};
 use super::{
     AllowedHost,
     bounded::Bounded,
-    connection::{CONNECTION_BYTES, Connection, IdlePlace, RECEIVE_BUFFER, SEND_BUFFER},
-    resolver::Resolver,
+    connection::{CONNECTION_BYTES, Connection, IdlePlace},
+    dialer::Dialer,
 };
 use crate::{
     account::{Account, Tab},
@@ -36,6 +33,8 @@ const MAX_REQUEST: u64 = 8 * 1024 * 1024;
 const MAX_RESPONSE: u64 = 16 * 1024 * 1024;
 const REQUESTS_AT_ONCE: usize = 32;
 const LOOKUPS_AT_ONCE: usize = 4;
+/// For a request that names none. Some services, such as GitHub's API, refuse those.
+const USER_AGENT: &str = concat!("wopf/", env!("CARGO_PKG_VERSION"));
 
 pub struct Egress {
     plugin: String,
@@ -47,19 +46,17 @@ pub struct Egress {
     fence: Option<Cluster>,
 }
 
-type Connector = HttpsConnector<HttpConnector<Resolver>>;
-
 struct Route {
     allowed: AllowedHost,
     /// Made on first use, since the system's roots are large.
-    connector: OnceLock<Connector>,
+    dialer: OnceLock<Dialer>,
     used: Mutex<RateLimit>,
 }
 
 impl Egress {
     pub fn new(plugin: &str, allowed: Vec<AllowedHost>, fence: Option<Cluster>, account: Arc<Account>) -> Self {
         let routes =
-            allowed.into_iter().map(|allowed| Route { allowed, connector: OnceLock::new(), used: Mutex::default() });
+            allowed.into_iter().map(|allowed| Route { allowed, dialer: OnceLock::new(), used: Mutex::default() });
         Self {
             plugin: plugin.to_owned(),
             routes: routes.collect(),
@@ -79,7 +76,7 @@ impl Egress {
         self: Arc<Self>,
         tab: Arc<Tab>,
         idle: IdlePlace,
-        request: Request<HttpBody>,
+        mut request: Request<HttpBody>,
         timeout: Option<Duration>,
     ) -> Result<Response<HttpBody>, HttpError> {
         let Some(route) = self.routes.iter().find(|route| route.allowed.allows(request.uri())) else {
@@ -94,6 +91,7 @@ impl Egress {
         if length.and_then(|length| length.parse().ok()) > Some(MAX_REQUEST) {
             return Err(HttpError::RequestTooLarge(MAX_REQUEST));
         }
+        request.headers_mut().entry(header::USER_AGENT).or_insert(HeaderValue::from_static(USER_AGENT));
         let deadline = Instant::now() + timeout.unwrap_or(TIMEOUT).min(TIMEOUT);
         let sent = timeout_at(deadline, async {
             let permit = self.requests.clone().acquire_owned().await.ok();
@@ -131,26 +129,15 @@ impl Egress {
     ) -> Result<Connection, HttpError> {
         let buffers = tab.hold(CONNECTION_BYTES).await.map_err(|error| HttpError::Failed(error.message))?;
         let descriptor = self.account.connections.take().await;
-        let mut connector = route.connector.get_or_init(|| route.new_connector(self.lookups.clone())).clone();
-        let stream = connector.call(url.clone()).await.map_err(|error| describe(&*error))?;
-        Connection::over(stream, url.clone(), deadline, (descriptor, buffers)).await.map_err(|error| describe(&error))
+        let dialer = route.dialer.get_or_init(|| Dialer::new(&route.allowed, self.lookups.clone()));
+        let (stream, peer) = dialer.dial(url).await.map_err(|error| describe(&*error))?;
+        Connection::over(stream, peer, url.clone(), deadline, (descriptor, buffers))
+            .await
+            .map_err(|error| describe(&error))
     }
 }
 
 impl Route {
-    fn new_connector(&self, lookups: Arc<Semaphore>) -> Connector {
-        let (allowed, roots) = (&self.allowed, self.allowed.roots());
-        // This takes the one provider that is built in, as kube does.
-        #[allow(deprecated)]
-        let tls = rustls::ClientConfig::builder().with_root_certificates(roots).with_no_client_auth();
-        let mut tcp = HttpConnector::new_with_resolver(Resolver { exact: !allowed.host.contains('*'), lookups });
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        tcp.set_send_buffer_size(Some(SEND_BUFFER));
-        tcp.set_recv_buffer_size(Some(RECEIVE_BUFFER));
-        HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http().enable_http1().wrap_connector(tcp)
-    }
-
     /// When the rate allows the next request, unless that is too late.
     fn take_turn(&self, deadline: Instant) -> Option<Instant> {
         let Some(per_second) = self.allowed.rate else { return Some(Instant::now()) };

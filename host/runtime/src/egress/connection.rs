@@ -12,18 +12,17 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Request, Response, Uri};
+use http::{HeaderValue, Request, Response, Uri, header};
 use hyper::{
     body::{Body, Frame, Incoming, SizeHint},
     client::conn::http1,
 };
 use hyper_rustls::MaybeHttpsStream;
-use hyper_util::rt::TokioIo;
 use tokio::{
-    net::TcpStream,
     sync::watch,
     time::{Instant, sleep_until},
 };
+use wopf_cluster::Hop;
 use wopf_object::lock;
 use wopf_sandbox::HttpBody;
 
@@ -38,8 +37,16 @@ const HYPER_BUFFER: usize = 64 * 1024;
 /// How long a connection waits for its call's next request.
 const IDLE: Duration = Duration::from_secs(1);
 
-type Stream = MaybeHttpsStream<TokioIo<TcpStream>>;
+pub(super) type Stream = MaybeHttpsStream<Hop>;
 type Upload = Bounded<HttpBody>;
+
+/// Who reads the requests at the other end.
+pub(super) enum Peer {
+    /// Directly, or through a tunnel.
+    Server,
+    /// It needs the whole URL.
+    Proxy { authorization: Option<HeaderValue> },
+}
 
 /// What a connection is open for, and until when.
 #[derive(Clone, Copy)]
@@ -53,6 +60,7 @@ pub struct Connection {
     sender: http1::SendRequest<Upload>,
     /// The URL that it was opened for.
     opened_for: Uri,
+    peer: Peer,
     lease: watch::Sender<Lease>,
 }
 
@@ -60,6 +68,7 @@ impl Connection {
     /// The charges last until the socket is closed.
     pub(super) async fn over(
         stream: Stream,
+        peer: Peer,
         opened_for: Uri,
         deadline: Instant,
         charges: (Piece, Hold),
@@ -70,7 +79,7 @@ impl Connection {
             drive(driver, leased).await;
             drop(charges);
         });
-        Ok(Self { sender, opened_for, lease })
+        Ok(Self { sender, opened_for, peer, lease })
     }
 
     /// When the response has been read to its end, the connection goes to `idle`.
@@ -81,7 +90,14 @@ impl Connection {
         idle: IdlePlace,
     ) -> hyper::Result<Response<Download>> {
         self.lease.send_replace(Lease::Request(deadline));
-        *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        match &self.peer {
+            Peer::Server => {
+                *request.uri_mut() = request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+            }
+            Peer::Proxy { authorization } => {
+                request.headers_mut().extend(authorization.clone().map(|login| (header::PROXY_AUTHORIZATION, login)));
+            }
+        }
         let response = self.sender.send_request(request).await?;
         Ok(response.map(|body| Download { body, connection: Some(self), idle }))
     }
@@ -102,7 +118,12 @@ async fn drive(mut driver: http1::Connection<Stream, Upload>, mut leased: watch:
     };
     if is_cut_off {
         // After a plain close, the kernel would keep what is unsent for as long as the peer does not read it.
-        _ = match &driver.into_parts().io {
+        let stream = driver.into_parts().io;
+        let hop = match &stream {
+            MaybeHttpsStream::Http(hop) => hop,
+            MaybeHttpsStream::Https(tls) => tls.inner().get_ref().0.inner(),
+        };
+        _ = match hop {
             MaybeHttpsStream::Http(tcp) => tcp.inner().set_zero_linger(),
             MaybeHttpsStream::Https(tls) => tls.inner().get_ref().0.inner().inner().set_zero_linger(),
         };

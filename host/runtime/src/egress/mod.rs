@@ -4,6 +4,7 @@ mod allowed;
 mod bounded;
 mod client;
 mod connection;
+mod dialer;
 mod resolver;
 
 pub use self::allowed::AllowedHost;

@@ -25,7 +25,7 @@ fn is_local(address: IpAddr) -> bool {
     }
 }
 
-impl tower_service::Service<Name> for Resolver {
+impl tower::Service<Name> for Resolver {
     type Response = std::vec::IntoIter<SocketAddr>;
     type Error = io::Error;
     type Future = Pin<Box<dyn Future<Output = io::Result<Self::Response>> + Send>>;

@@ -11,6 +11,7 @@ use crate::Plugin;
 
 /// A new CRD is noticed at once. This is for aggregated APIs, and for hosts that may not watch CRDs.
 const REDISCOVERY: Duration = Duration::from_secs(60);
+/// It doubles while the error lasts.
 const REDISCOVERY_AFTER_ERROR: Duration = Duration::from_secs(5);
 /// A new CRD takes a moment to show in discovery.
 const SETTLING: Duration = Duration::from_secs(1);
@@ -27,13 +28,15 @@ pub async fn follow_kinds(plugin: Arc<Plugin>, found: mpsc::Sender<Discovered>) 
     let crds_changed = Notify::new();
     let report = async {
         let mut logged = Vec::new();
+        let mut backoff = REDISCOVERY_AFTER_ERROR;
         loop {
             let errors = report_kinds(&plugin, &found).await.unwrap_or_else(|error| vec![error]);
             for error in errors.iter().filter(|error| !logged.contains(*error)) {
                 tracing::warn!(plugin = plugin.name(), "cannot discover some kinds, retrying: {error}");
             }
             let has_answered = errors.iter().all(|error| error.is(CallError::UNKNOWN_KIND));
-            let pause = if has_answered { REDISCOVERY } else { REDISCOVERY_AFTER_ERROR };
+            let pause = if has_answered { REDISCOVERY } else { backoff };
+            backoff = if has_answered { REDISCOVERY_AFTER_ERROR } else { (2 * backoff).min(REDISCOVERY) };
             logged = errors;
             _ = tokio::time::timeout(pause, crds_changed.notified()).await;
             tokio::time::sleep(SETTLING).await;

@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, sync::Semaphore};
-use wopf_runtime::Runtime;
 
-use super::{Allocator, routes::Routes};
+use super::{Allocator, listen_on, routes::Routes};
+use crate::Replica;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:9673";
 const MAX_CONNECTIONS: usize = 64;
@@ -35,8 +35,9 @@ impl Listener {
     ) -> Result<Self> {
         let socket = match address {
             Some(address) => {
-                let full = if address.starts_with(':') { format!("0.0.0.0{address}") } else { address.to_owned() };
-                TcpListener::bind(full).await.with_context(|| format!("cannot listen on {address}"))?
+                let socket = listen_on(address).with_context(|| format!("cannot listen on {address}"))?;
+                socket.set_nonblocking(true)?;
+                TcpListener::from_std(socket)?
             }
             // The default address is a convenience, so a second host on one machine takes any free port.
             None => match TcpListener::bind(DEFAULT_ADDRESS).await {
@@ -52,9 +53,9 @@ impl Listener {
     }
 
     /// `waiting` says what the host waits for, and nothing when it is ready.
-    pub(crate) async fn serve(self, runtime: Arc<Runtime>, waiting: impl Fn() -> Vec<String> + Send + Sync + 'static) {
+    pub(crate) async fn serve(self, replica: Replica, waiting: impl Fn() -> Vec<String> + Send + Sync + 'static) {
         let Self { socket, debug_from_anywhere, allocator, .. } = self;
-        let routes = Arc::new(Routes { runtime, waiting: Box::new(waiting), debug_from_anywhere, allocator });
+        let routes = Arc::new(Routes { replica, waiting: Box::new(waiting), debug_from_anywhere, allocator });
         let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         loop {
             let permit = connections.clone().acquire_owned().await;

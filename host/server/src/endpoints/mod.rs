@@ -5,9 +5,11 @@ mod listener;
 mod process;
 mod reply;
 mod routes;
+mod socket;
 
 pub use self::{
     debug::MemoryReport,
     listener::{DEFAULT_ADDRESS, Listener},
     process::{Allocator, HeapUsage},
+    socket::listen_on,
 };

@@ -63,14 +63,10 @@ impl Process {
     /// For `/metrics`.
     pub fn gauges(&self) -> Vec<HostGauge> {
         vec![
-            HostGauge {
-                name: "wopf_heap_bytes",
-                help: "Memory that the host has allocated, instances apart.",
-                value: self.heap,
-            },
-            HostGauge { name: "process_resident_memory_bytes", help: "Resident memory.", value: self.resident },
-            HostGauge { name: "process_open_fds", help: "Open descriptors.", value: self.descriptors },
-            HostGauge { name: "process_threads", help: "Threads.", value: self.threads },
+            HostGauge::new("wopf_heap_bytes", "Memory that the host has allocated, instances apart.", self.heap),
+            HostGauge::new("process_resident_memory_bytes", "Resident memory.", self.resident),
+            HostGauge::new("process_open_fds", "Open descriptors.", self.descriptors),
+            HostGauge::new("process_threads", "Threads.", self.threads),
         ]
     }
 }

@@ -1,23 +1,20 @@
 //! Which path gets which answer.
 
-use std::{
-    net::{Ipv4Addr, Ipv6Addr, SocketAddr},
-    sync::Arc,
-};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use hyper::{StatusCode, Uri};
-use wopf_runtime::Runtime;
 
 use super::{
     Allocator, debug,
     process::Process,
     reply::{Reply, ok, plain},
 };
+use crate::Replica;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub struct Routes {
-    pub runtime: Arc<Runtime>,
+    pub replica: Replica,
     /// What the host waits for; empty when it is ready.
     pub waiting: Box<dyn Fn() -> Vec<String> + Send + Sync>,
     pub debug_from_anywhere: bool,
@@ -32,14 +29,19 @@ impl Routes {
             true => plain(StatusCode::OK, "ok"),
             false => plain(StatusCode::SERVICE_UNAVAILABLE, problems.join("\n")),
         };
+        let runtime = &self.replica.runtime;
         match uri.path() {
-            "/healthz" => unless_any(self.runtime.wedged().await.into_iter().collect()),
+            "/healthz" => unless_any(runtime.wedged().await.into_iter().collect()),
             "/readyz" => unless_any((self.waiting)()),
-            "/metrics" => ok(OPEN_METRICS, self.runtime.metrics(Process::now(self.allocator).gauges())),
+            "/metrics" => {
+                let mut gauges = Process::now(self.allocator).gauges();
+                gauges.extend(self.replica.gauges());
+                ok(OPEN_METRICS, runtime.metrics(gauges))
+            }
             path if !path.starts_with("/debug/") => {
                 plain(StatusCode::NOT_FOUND, "try /healthz, /readyz, /metrics or /debug/memory")
             }
-            _ if is_local || self.debug_from_anywhere => debug::answer(&self.runtime, self.allocator, uri).await,
+            _ if is_local || self.debug_from_anywhere => debug::answer(runtime, self.allocator, uri).await,
             _ => plain(StatusCode::FORBIDDEN, "/debug answers on loopback only; use kubectl port-forward"),
         }
     }

@@ -1,6 +1,6 @@
 //! From a WasmOperator to a plugin that is loaded, checked and ready to start. Nothing running is touched.
 
-use std::{fmt::Display, sync::Arc, time::SystemTime};
+use std::{fmt::Display, path::Path, sync::Arc, time::SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::*;
@@ -9,13 +9,13 @@ use tokio::sync::Semaphore;
 use wopf_contract::{CallError, Kind, Request, Verb};
 use wopf_loader::{
     ComponentFile, Fetched, Loader, ModuleDirectory, ModuleSource,
-    registry::{self, Registries},
+    registry::{self, Reference, Registries, SignatureRefused, TrustedKeys},
 };
 use wopf_object::Object;
 use wopf_runtime::{Deployment, LoadError, Loaded, Plugin, Settings};
 use wopf_webhooks::SecretName;
 
-use super::resource::{SecretKey, Spec, Status};
+use super::resource::{LastGood, SecretKey, Spec, Status};
 use crate::Replica;
 
 /// The name of the Lease of the hosts of one namespace.
@@ -25,6 +25,8 @@ pub const MODULE_UNAVAILABLE: &str = "ModuleUnavailable";
 pub const SERVER_UNAVAILABLE: &str = "ServerUnavailable";
 /// Each may have an instance, which describes the plugin.
 const LOADS_AT_ONCE: usize = 2;
+/// A larger spec is not copied into the status, where it could make the object too large to change.
+const MAX_RECORDED_SPEC: usize = 256 * 1024;
 
 /// Where the host may get modules.
 pub struct Modules {
@@ -32,6 +34,7 @@ pub struct Modules {
     /// Without one, `file://` modules are refused.
     pub directory: Option<ModuleDirectory>,
     pub registries: Registries,
+    pub trusted: TrustedKeys,
 }
 
 /// One version of an operator.
@@ -44,7 +47,26 @@ pub struct Prepared {
     pub generation: Option<i64>,
     /// A digest of all that makes the plugin what it is. While it stays the same, nothing is reloaded.
     pub fingerprint: String,
-    account: String,
+    spec: Arc<Spec>,
+}
+
+impl Prepared {
+    /// What another host needs to prepare it again.
+    pub fn record(&self) -> Option<LastGood> {
+        let spec = json!(*self.spec).to_string();
+        let record = LastGood { generation: self.generation?, digest: self.digest.clone(), spec };
+        Some(record).filter(|record| record.spec.len() <= MAX_RECORDED_SPEC)
+    }
+}
+
+/// Which code of a spec's module is meant.
+enum Code {
+    /// What the tag or the file has now.
+    Latest,
+    /// What the tag had when this spec first ran. A file is still read anew.
+    Resolved(String),
+    /// What ran before, whatever the tag or the file has now.
+    Exactly(String),
 }
 
 /// Why a spec does not run, as its Ready condition says it.
@@ -84,7 +106,34 @@ impl Preparer {
 
     /// `current` is what this host has prepared before, if anything.
     pub async fn prepare(&self, operator: &Object, current: Option<&Prepared>) -> Result<Prepared, Refusal> {
-        let (spec, generation) = (spec_of(operator)?, operator.meta.generation);
+        // A tag is resolved once for each spec, so that a restart or a failover runs the same code.
+        let (status, generation) = (Status::of(operator), operator.meta.generation);
+        let running = status.digest.filter(|_| status.running_generation == generation);
+        let own = current.filter(|current| current.generation == generation).map(|current| current.digest.clone());
+        let good = status.last_good.filter(|good| Some(good.generation) == generation).map(|good| good.digest);
+        let code = running.or(own).or(good).map_or(Code::Latest, Code::Resolved);
+        self.prepare_spec(&operator.meta.name, spec_of(operator)?, generation, code, current).await
+    }
+
+    /// The version that the status names as the last good one. It passes the same checks as any other.
+    pub async fn restore(&self, operator: &Object) -> Option<Prepared> {
+        let LastGood { generation, digest, spec } = Status::of(operator).last_good?;
+        let (name, spec) = (&operator.meta.name, serde_json::from_str(&spec).ok()?);
+        let restored = self.prepare_spec(name, spec, Some(generation), Code::Exactly(digest), None).await;
+        restored
+            .inspect_err(|why| tracing::warn!(plugin = name, "nor can the last good version run: {}", why.message))
+            .ok()
+    }
+
+    async fn prepare_spec(
+        &self,
+        name: &str,
+        spec: Spec,
+        generation: Option<i64>,
+        code: Code,
+        current: Option<&Prepared>,
+    ) -> Result<Prepared, Refusal> {
+        let spec = Arc::new(spec);
         let settings = spec.limits.over(self.replica.settings).map_err(refusal("InvalidSpec"))?;
         let allowed_hosts = spec
             .allowed_hosts
@@ -96,20 +145,18 @@ impl Preparer {
         let user = self.check_account(&spec.service_account_name).await?;
         let config = self.config(&spec).await.map_err(refusal("InvalidConfig"))?;
 
-        // A tag is resolved once for each spec, so that a restart or a failover runs the same code.
-        let status: Status =
-            operator.field(&["status"]).and_then(|status| serde_json::from_str(status).ok()).unwrap_or_default();
-        let own = current.filter(|current| current.generation == generation).map(|current| current.digest.clone());
-        let pinned = status.digest.filter(|_| status.running_generation == generation).or(own);
-        let fetched = self.fetch(&spec, module, pinned).await.with_context(|| format!("cannot get {}", spec.module));
-        let Fetched { digest, component } = fetched.map_err(refusal(MODULE_UNAVAILABLE))?;
+        let Fetched { digest, component } =
+            self.fetch(&spec, module, code).await.map_err(|error| match error.downcast_ref::<SignatureRefused>() {
+                Some(why) => refusal("SignatureRefused")(format!("{} is refused: {why}", spec.module)),
+                None => refusal(MODULE_UNAVAILABLE)(error.context(format!("cannot get {}", spec.module))),
+            })?;
 
         let shaping = json!([digest, config, user, spec.namespaces, spec.limits, spec.allowed_hosts]);
         let fingerprint = registry::digest_of(shaping.to_string().as_bytes());
         if let Some(current) = current.filter(|current| current.fingerprint == fingerprint) {
-            return Ok(Prepared { generation, ..current.clone() });
+            return Ok(Prepared { generation, spec, ..current.clone() });
         }
-        let loaded = self.load(component, &operator.meta.name, &config, &settings).await.map_err(|error| {
+        let loaded = self.load(component, name, &config, &settings).await.map_err(|error| {
             refusal(if matches!(error, LoadError::Config(..)) { "InvalidConfig" } else { "InvalidModule" })(error)
         })?;
         if !loaded.plan.webhooks.is_empty() && self.replica.webhooks.is_none() {
@@ -117,14 +164,15 @@ impl Preparer {
             return Err(refusal("WebhooksDisabled")(why));
         }
         let cluster = self.replica.cluster.impersonating(&user);
-        let deployment = Deployment { cluster, settings, namespaces: spec.namespaces, allowed_hosts };
+        loaded.check_kinds(&cluster).await.map_err(refusal("WatchRefused"))?;
+        let deployment = Deployment { cluster, settings, namespaces: spec.namespaces.clone(), allowed_hosts };
         let plugin = self.replica.runtime.deploy(loaded.without_crds(), deployment);
-        Ok(Prepared { plugin, digest, generation, fingerprint, account: spec.service_account_name })
+        Ok(Prepared { plugin, digest, generation, fingerprint, spec })
     }
 
     /// Whether the ServiceAccount of this version has been deleted, or may no longer be used.
     pub async fn has_lost_account(&self, version: &Prepared) -> bool {
-        self.check_account(&version.account).await.is_err_and(|why| why.reason == ACCOUNT_REFUSED)
+        self.check_account(&version.spec.service_account_name).await.is_err_and(|why| why.reason == ACCOUNT_REFUSED)
     }
 
     /// Changes when a file:// module is replaced.
@@ -187,22 +235,48 @@ impl Preparer {
         Ok(config)
     }
 
-    /// `pinned` is the digest to pull in place of the reference's tag.
-    async fn fetch(&self, spec: &Spec, module: ModuleSource, pinned: Option<String>) -> Result<Fetched> {
-        let Modules { loader, directory, registries } = &self.modules;
-        let reference = match (module, pinned) {
-            (ModuleSource::File(path), _) => {
-                return directory.as_ref().context("file:// modules need a host with --module-dir")?.open(&path).await;
+    async fn fetch(&self, spec: &Spec, module: ModuleSource, code: Code) -> Result<Fetched> {
+        match (module, code) {
+            (ModuleSource::File(path), code) => self.open_file(&path, code).await,
+            (ModuleSource::Oci(reference), Code::Latest) => self.pull(spec, &reference).await,
+            (ModuleSource::Oci(reference), Code::Resolved(digest) | Code::Exactly(digest)) => {
+                self.pull(spec, &reference.clone_with_digest(digest)).await
             }
-            (ModuleSource::Oci(reference), Some(digest)) => reference.clone_with_digest(digest),
-            (ModuleSource::Oci(reference), None) => reference,
-        };
-        let mut login = None;
-        if let Some(name) = &spec.pull_secret {
-            let found = registry::of_secret(&self.secret(name, ".dockerconfigjson").await?, &reference);
-            login = Some(found.with_context(|| format!("the Secret {name} cannot be used"))?);
         }
-        loader.pull(&reference, login, registries).await
+    }
+
+    async fn open_file(&self, path: &Path, code: Code) -> Result<Fetched> {
+        let Modules { loader, directory, .. } = &self.modules;
+        let opened = directory.as_ref().context("file:// modules need a host with --module-dir")?.open(path).await;
+        if let Code::Exactly(digest) = code
+            && !opened.as_ref().is_ok_and(|file| file.digest == digest)
+        {
+            return loader.kept(&digest).await.context("its file has changed, and the cache has no copy");
+        }
+        let opened = opened?;
+        if let Err(error) = loader.keep(&opened.component).await {
+            tracing::warn!("cannot keep a copy of {} in the cache: {error:#}", path.display());
+        }
+        Ok(opened)
+    }
+
+    async fn pull(&self, spec: &Spec, reference: &Reference) -> Result<Fetched> {
+        let Modules { loader, registries, trusted, .. } = &self.modules;
+        let mut lacks_login = None;
+        let logins = async {
+            let Some(name) = &spec.pull_secret else { return Ok(Vec::new()) };
+            let found = registry::of_secret(&self.secret(name, ".dockerconfigjson").await?, reference);
+            let logins = found.with_context(|| format!("the Secret {name} cannot be used"))?;
+            lacks_login = logins.is_empty().then_some(name);
+            Ok(logins)
+        };
+        let pulled = loader.pull(reference, logins, registries, trusted).await;
+        match lacks_login {
+            Some(name) => pulled.with_context(|| {
+                format!("the Secret {name} has no login for {}/{}", reference.registry(), reference.repository())
+            }),
+            None => pulled,
+        }
     }
 
     async fn load(

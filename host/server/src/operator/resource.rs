@@ -4,6 +4,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use wopf_contract::{Kind, duration};
+use wopf_object::Object;
 use wopf_runtime::Settings;
 
 use crate::parse_instance_limit;
@@ -157,6 +158,23 @@ pub struct Status {
     /// Live instances.
     pub instances: i64,
     pub timers: i64,
+    /// The last version that became ready. A host that starts runs it if the present spec cannot run.
+    pub last_good: Option<LastGood>,
+}
+
+impl Status {
+    /// Whoever may write the status may have put anything there.
+    pub fn of(operator: &Object) -> Self {
+        operator.field(&["status"]).and_then(|status| serde_json::from_str(status).ok()).unwrap_or_default()
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LastGood {
+    pub generation: i64,
+    pub digest: String,
+    /// The spec of that generation, as JSON.
+    pub spec: String,
 }
 
 fn schema_of<T: JsonSchema>() -> Value {

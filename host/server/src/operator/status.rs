@@ -9,6 +9,7 @@ use wopf_object::{Object, text};
 use wopf_runtime::{Health, Readiness, host_writes};
 
 use super::{kind, prepare::Refusal, resource::Status};
+use crate::replica::RUNNING;
 
 const MAX_MESSAGE: usize = 2048;
 
@@ -45,7 +46,7 @@ pub fn ready(refusal: Option<&Refusal>, health: Option<&Health>, webhook_problem
         (_, _, Some(problems)) => condition(false, "WatchFailing", &problems),
         _ => condition(
             true,
-            "Running",
+            RUNNING,
             &list(&|_| true).map_or("its handlers run".to_owned(), |minor| format!("some kinds are left out: {minor}")),
         ),
     }

@@ -14,7 +14,7 @@ use tokio::{
 };
 use wopf_cluster::Role;
 use wopf_contract::Event;
-use wopf_object::{Object, guard_is_off};
+use wopf_object::{Object, guard_is_off, lock};
 use wopf_runtime::{Health, Readiness};
 use wopf_webhooks::Scope;
 
@@ -71,6 +71,10 @@ enum Outcome {
     Refused(Refusal),
     /// The version before has lost its ServiceAccount, and must stop.
     Revoked(Refusal),
+    /// This host had no version before, and has prepared the last good one of the status.
+    Restored(Prepared, Refusal),
+    /// The last good version of the status, if it loads, for a newer one whose startup failed for this reason.
+    FallBack(Option<Prepared>, String),
 }
 
 struct Task {
@@ -85,6 +89,8 @@ struct Task {
     wanted: Option<Prepared>,
     /// The last version that became ready. It runs again if the startup handlers of a newer one fail.
     last_good: Option<Prepared>,
+    /// Whether the status's last good version was tried since the wanted one was prepared.
+    has_tried_recorded: bool,
     /// While no version is wanted, the one that goes on converting.
     converting: Option<Prepared>,
     first_load: Option<Arc<FirstLoad>>,
@@ -140,6 +146,7 @@ pub async fn run(
         }
     }
     task.supervisor.stop().await;
+    lock(&task.replica.operator_reasons).remove(&task.operator.meta.name);
     if orders.borrow().is_retired {
         task.warn_of_finalizers().await;
         task.withdraw_webhooks().await;
@@ -173,6 +180,7 @@ impl Task {
             refusal: None,
             wanted: None,
             last_good: None,
+            has_tried_recorded: false,
             converting: None,
             first_load,
             health: None,
@@ -215,6 +223,7 @@ impl Task {
                 self.preparation = Preparation::Done;
                 self.refusal = None;
                 self.converting = None;
+                self.has_tried_recorded = false;
                 self.wanted = Some(prepared);
                 if self.is_suspended() {
                     self.forget_versions();
@@ -222,6 +231,20 @@ impl Task {
                 self.serve_webhooks();
                 self.first_load = None;
                 return;
+            }
+            Outcome::FallBack(recorded, why) => {
+                self.preparation = Preparation::Done;
+                if let Some(good) = recorded.filter(|good| self.differs_from_wanted(good)) {
+                    self.wanted = Some(good);
+                    self.refuse(refusal("StartupFailed")(why)).await;
+                }
+                return;
+            }
+            Outcome::Restored(good, refusal) => {
+                self.wanted = Some(good);
+                self.serve_webhooks();
+                self.first_load = None;
+                refusal
             }
             Outcome::Refused(refusal) => refusal,
             Outcome::Revoked(refusal) => {
@@ -241,7 +264,11 @@ impl Task {
     }
 
     fn is_suspended(&self) -> bool {
-        spec_of(&self.operator).is_ok_and(|spec| spec.suspend)
+        is_suspended(&self.operator)
+    }
+
+    fn differs_from_wanted(&self, version: &Prepared) -> bool {
+        self.wanted.as_ref().is_none_or(|wanted| wanted.fingerprint != version.fingerprint)
     }
 
     fn forget_versions(&mut self) {
@@ -288,13 +315,21 @@ impl Task {
         if !Arc::ptr_eq(&wanted.plugin, running.plugin()) {
             return;
         }
-        let has_other_good = self.last_good.as_ref().is_some_and(|good| good.fingerprint != wanted.fingerprint);
+        let has_other_good = self.last_good.as_ref().is_some_and(|good| self.differs_from_wanted(good));
         let readiness = wanted.plugin.health().borrow().readiness.clone();
         match readiness {
             Readiness::Ready => self.last_good = self.wanted.clone(),
             Readiness::StartFailed(why) if has_other_good => {
                 self.wanted = self.last_good.take();
                 self.refuse(refusal("StartupFailed")(why)).await;
+            }
+            Readiness::StartFailed(why)
+                if !self.has_tried_recorded && matches!(self.preparation, Preparation::Done) =>
+            {
+                self.has_tried_recorded = true;
+                let (preparer, operator) = (self.preparer.clone(), self.operator.clone());
+                let outcome = Box::pin(async move { Outcome::FallBack(preparer.restore(&operator).await, why) });
+                self.preparation = Preparation::Running { outcome, last_delay: None };
             }
             Readiness::StartFailed(_) | Readiness::Waiting(_) => {}
         }
@@ -352,10 +387,15 @@ impl Task {
             digest: version.map(|version| version.digest.clone()),
             running_generation: version.and_then(|version| version.generation),
             version: version.map(|version| format!("{:.64}", version.plugin.plan.manifest.version)),
+            last_good: match &self.last_good {
+                Some(good) => good.record(),
+                None => Status::of(&self.operator).last_good.filter(|_| !self.is_suspended()),
+            },
             ..self.counts.clone()
         };
         let health = self.health.as_ref().map(|health| health.borrow().clone());
         let ready = status::ready(self.refusal.as_ref(), health.as_ref(), webhook_problem);
+        lock(&self.replica.operator_reasons).insert(self.operator.meta.name.clone(), ready.reason.clone());
         let written = status::write(&self.replica.cluster, &self.operator, status, ready).await;
         if let Err(error) = &written {
             tracing::warn!(plugin = self.operator.meta.name, "cannot write its status: {error}");
@@ -391,6 +431,14 @@ async fn prepare(preparer: Arc<Preparer>, operator: Arc<Object>, current: Option
     };
     match current {
         Some(current) if preparer.has_lost_account(&current).await || guard_is_off("35") => Outcome::Revoked(refusal),
+        None if !is_suspended(&operator) => match preparer.restore(&operator).await {
+            Some(good) => Outcome::Restored(good, refusal),
+            None => Outcome::Refused(refusal),
+        },
         _ => Outcome::Refused(refusal),
     }
+}
+
+fn is_suspended(operator: &Object) -> bool {
+    spec_of(operator).is_ok_and(|spec| spec.suspend)
 }

@@ -22,7 +22,7 @@ use self::sources::Sources;
 use super::build::build;
 use super::output;
 use crate::flags::{Connection, WebhookUrl, usual_destination};
-use crate::hosting::Hosting;
+use crate::hosting::{Hosting, check_kinds};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -110,6 +110,7 @@ impl Arguments {
                 let began = Instant::now();
                 let rebuild = async {
                     let plugins = self.build(loader).await?;
+                    check_kinds(&plugins, cluster).await?;
                     objects::install_crds(cluster, &plugins, destination).await.map(|()| latest.send_replace(plugins))
                 };
                 match rebuild.await {

@@ -1,0 +1,20 @@
+{{- if .Values.networkPolicy.enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: wopf
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/name: wopf}
+  policyTypes: [Ingress{{ if .Values.networkPolicy.egress }}, Egress{{ end }}]
+  ingress:
+    - ports: [{port: 9443, protocol: TCP}]
+    - ports: [{port: 9673, protocol: TCP}]
+      {{- with .Values.networkPolicy.metricsFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+  {{- with .Values.networkPolicy.egress }}
+  egress: {{ toJson . }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,26 @@
+# The host has no rights outside its namespace. Plugins act as their own ServiceAccounts.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: wopf
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: wopf
+rules:
+  - {apiGroups: [wopf.dev], resources: [wasmoperators], verbs: [list, watch]}
+  - {apiGroups: [wopf.dev], resources: [wasmoperators/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get, list, watch, impersonate]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wopf], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: wopf
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: wopf}
+subjects:
+  - {kind: ServiceAccount, name: wopf}
