@@ -4,6 +4,7 @@ image:
   # The chart's appVersion by default. A digest takes the place of the tag.
   tag: ""
   digest: ""
+  pullPolicy: ""
 imagePullSecrets: []
 
 # One is active, and the others stand by.

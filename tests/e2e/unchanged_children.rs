@@ -193,6 +193,6 @@ fn a_handler_without_the_right_to_delete_cannot_prune() {
     scene.create(THING, "a", scripted("usual", json!([{"ensure": [child("x", "1")]}])));
     scene.await_present(CONFIG_MAP, "x");
     scene.patch(THING, "a", scripted("usual", json!(["prune"])));
-    host.await_log("declares no permission to delete");
+    host.await_log("has no_delete, and so cannot prune");
     assert_eq!(scene.names(CONFIG_MAP), ["x"]);
 }

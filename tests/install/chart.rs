@@ -27,9 +27,10 @@ fn objects(yaml: &str) -> BTreeMap<String, Value> {
 
 fn every_switch() -> Value {
     let authority = rcgen::generate_simple_self_signed(["registry.example".to_owned()]).unwrap();
+    let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
     json!({
-        "image": {"repository": "example.com/wopf", "digest": format!("sha256:{}", "0".repeat(64))},
-        "trustKeys": [{"prefix": "example.com/team", "key": authority.signing_key.public_key_pem()}],
+        "image": {"repository": "example.com:5000/wopf", "pullPolicy": "Always", "digest": format!("sha256:{}", "0".repeat(64))},
+        "trustKeys": [{"prefix": "example.com/team", "key": key.public_key_pem()}],
         "registries": {"ca": authority.cert.pem(), "insecure": ["plain.example:5000"]},
         "cache": {"existingClaim": "modules"},
         "monitoring": {"serviceMonitor": true, "rules": true, "dashboard": true, "labels": {"release": "yes"}},
@@ -67,9 +68,15 @@ fn it_renders_the_same_every_time_and_refuses_mistyped_values() {
     assert_eq!(rendered["PrometheusRule/wopf"]["spec"], serde_saphyr::from_str::<Value>(&read("alerts.yaml")).unwrap());
     assert_eq!(rendered["ConfigMap/wopf-dashboard"]["data"]["wopf.json"], read("dashboard.json"));
 
-    for (setting, named) in
-        [("trustkeys=1", "trustkeys"), ("replicas=two", "replicas"), ("trustKeys[0].prefix=a.b", "key")]
-    {
+    for (setting, named) in [
+        ("trustkeys=1", "trustkeys"),
+        ("replicas=two", "replicas"),
+        ("trustKeys[0].prefix=a.b", "key"),
+        ("trustKeys[0].prefix=a.b,trustKeys[0].key=-----BEGIN PUBLIC KEY----- MIIBIjAN", "/trustKeys/0/key"),
+        ("image.repository=a.b/wopf:1", "/image/repository"),
+        ("image.tag=sha256:00", "/image/tag"),
+        ("cache=null", "missing property 'cache'"),
+    ] {
         let output = helm(&["template", "wopf", "deploy/chart", "--set", setting]).output().unwrap();
         assert!(!output.status.success());
         assert_contains(&String::from_utf8(output.stderr).unwrap(), named);

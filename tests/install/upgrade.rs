@@ -9,11 +9,13 @@ fn the_host_runs_under_the_released_crd_rbac_and_arguments() {
     let (scene, web) = (Scene::default(), Server::web());
     printed(kubectl().args(["apply", "--warnings-as-errors", "-k", "tests/install/released"]));
     printed(kubectl().args(["apply", "--warnings-as-errors", "-f", "tests/install/released/plugin-rbac.yaml"]));
-    let installation = Installation::applied_in(Scene { namespace: "wopf-system".to_owned() });
+    let mut installation = Installation::applied_in(Scene { namespace: "wopf-system".to_owned() });
+    let deployment = installation.system.get(DEPLOYMENT, "wopf");
+    let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    // The kit gives a host the first three itself, with another port.
+    assert_eq!(arguments[..3], ["serve", "--listen=:9673", "--log-format=json"]);
+    installation.arguments = arguments[3..].iter().map(text).collect();
     let system = &installation.system;
-    // The kit starts a host with just these, on another port and with a folder of modules.
-    let arguments = system.get(DEPLOYMENT, "wopf")["spec"]["template"]["spec"]["containers"][0]["args"].take();
-    assert_eq!(arguments, json!(["serve", "--listen=:9673", "--log-format=json"]));
 
     let (host_name, port) = web.address.split_once(':').unwrap();
     let spec = json!({

@@ -50,9 +50,11 @@ fn a_kind_that_cannot_be_watched_is_refused_at_the_start() {
     let scene = Scene::default();
     let kinds = json!([{"apiVersion": "v1", "kind": "ComponentStatus"}]);
     let config = json!({"enable": ["reconcile"], "set": {"reconcile": {"kinds": kinds}}});
-    let refusing = scene.wopf().probe_with(config.clone()).spawn();
-    assert_eq!(refusing.await_exit().code(), Some(1));
-    assert_contains(&refusing.log(), "cannot be watched");
+    let (command, files) = scene.wopf().probe_with(config.clone()).command();
+    let log = files.path().join("wopf.log");
+    let mut refusing = wopf_control_plane::Guarded::spawn(command, &log).unwrap();
+    assert_eq!(eventually("the host to exit", || refusing.exit_status()).code(), Some(1));
+    assert_contains(&std::fs::read_to_string(log).unwrap(), "cannot be watched");
 
     let installation = install_probe(&scene);
     installation.change("probe", json!({"config": config}));

@@ -122,6 +122,42 @@ fn line_breaks_in_a_token_file_and_in_base64_are_ignored() {
 }
 
 #[test]
+fn an_empty_path_is_an_absent_one() {
+    let user = json!({"token": plane().client.token, "client-certificate": "", "client-key": "", "tokenFile": ""});
+    let unchecked = json!({"certificate-authority": "", "insecure-skip-tls-verify": true});
+    Setup::new().user(user).cluster(unchecked).variable("KUBECONFIG", "./config").works();
+}
+
+#[test]
+fn a_user_with_a_certificate_runs_no_exec_plugin() {
+    let rcgen::CertifiedKey { cert, signing_key } = rcgen::generate_simple_self_signed(["user".to_owned()]).unwrap();
+    let exec = json!({
+        "apiVersion": "client.authentication.k8s.io/v1", "command": "touch", "args": ["ran"], "interactiveMode": "Never",
+    });
+    let setup = Setup::new().user(json!({
+        "client-certificate-data": BASE64_STANDARD.encode(cert.pem()),
+        "client-key-data": BASE64_STANDARD.encode(signing_key.serialize_pem()),
+        "exec": exec,
+    }));
+    // The API server does not know this certificate.
+    refused(&mut setup.wopf(), &[]);
+    assert!(!setup.directory.path().join("ran").exists());
+}
+
+#[test]
+fn a_file_that_only_kubectl_can_parse_is_refused_with_a_cure_that_works() {
+    let mut setup = Setup::new();
+    setup.kubeconfig["contexts"].as_array_mut().unwrap().push(json!({"name": "odd", "context": {"namespace": "a"}}));
+    setup.works_with_kubectl();
+    refused(&mut setup.wopf(), &["config cannot be parsed", "kubectl config view --minify --flatten"]);
+
+    let mut view = Command::new(plane().programs.kubectl.as_ref().unwrap());
+    setup.apply_to(view.args(["config", "view", "--minify", "--flatten"]));
+    setup.file("minified", &printed(&mut view));
+    setup.variable("KUBECONFIG", "minified").works();
+}
+
+#[test]
 fn what_the_libraries_cannot_do_is_refused_with_its_cure() {
     let bare = plane().client.server.trim_start_matches("https://");
     refused(&mut Setup::new().cluster(json!({"server": bare})).wopf(), &["must start with https://"]);

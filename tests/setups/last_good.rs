@@ -48,3 +48,14 @@ fn an_operator_that_never_loaded_has_a_series_to_alert_on_until_it_is_deleted() 
     installation.system.delete(OPERATOR, "probe");
     eventually("the series to go", || (!active.get("/metrics").1.contains("wopf_operator_ready")).then_some(()));
 }
+
+#[test]
+fn an_operator_that_runs_nowhere_does_not_hold_up_a_new_replica() {
+    let scene = Scene::default();
+    let installation = install_probe(&scene);
+    installation.change("probe", json!({"module": "file://missing.wasm"}));
+    let host = installation.spawn(None);
+    installation.await_reason("probe", "ModuleUnavailable");
+    let (_, why_unready) = host.get("/readyz");
+    assert!(!why_unready.contains("loading"), "{why_unready}");
+}

@@ -39,6 +39,9 @@ spec:
       containers:
         - name: wopf
           image: {{ include "wopf.image" . | quote }}
+          {{- with .Values.image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           args:
             - serve
             - --listen=:9673

@@ -31,7 +31,7 @@ kind: ConfigMap
 metadata:
   name: wopf-dashboard
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{ merge (dict "app.kubernetes.io/name" "wopf" "grafana_dashboard" "1") $labels | toJson }}
+  labels: {{ merge (dict "app.kubernetes.io/name" "wopf") $labels (dict "grafana_dashboard" "1") | toJson }}
 data:
   wopf.json: {{ .Files.Get "files/dashboard.json" | toJson }}
 {{- end }}

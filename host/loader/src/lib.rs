@@ -7,6 +7,7 @@ mod child;
 mod child_memory;
 mod child_task;
 mod config;
+mod fetched;
 pub mod files;
 mod lines;
 mod loader;
@@ -17,6 +18,7 @@ pub use wopf_sandbox::{ComponentFile, MAX_MODULE_BYTES};
 
 pub use self::{
     child_task::ChildTask,
+    fetched::Fetched,
     loader::Loader,
-    source::{Fetched, ModuleDirectory, ModuleSource},
+    source::{ModuleDirectory, ModuleSource},
 };

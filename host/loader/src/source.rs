@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail};
 use oci_client::Reference;
 use wopf_sandbox::ComponentFile;
 
-use crate::registry;
+use crate::{fetched::Fetched, registry};
 
 /// The `module` of a WasmOperator.
 pub enum ModuleSource {
@@ -29,13 +29,6 @@ impl FromStr for ModuleSource {
             _ => bail!("the module {text:?} must start with oci:// or file://"),
         }
     }
-}
-
-/// A module that is on this machine's disk.
-pub struct Fetched {
-    /// That of its OCI manifest, or of its file.
-    pub digest: String,
-    pub component: ComponentFile,
 }
 
 /// The folder that `file://` modules must lie under.

@@ -73,7 +73,7 @@ impl Cache {
             return Ok(code);
         }
         let path = self.directory.join(name);
-        tracing::info!(digest = component.digest(), "compiling a plugin to native code");
+        tracing::debug!(digest = component.digest(), "compiling a plugin");
         compiler.compile(component, &path).await.map_err(LoadError::Compile)?;
         let code = self.copy_of(name).await.map_err(|error| LoadError::Cache(format!("{}: {error}", path.display())));
         if let Err(error) = trim(&self.directory, MAX_CACHE_BYTES) {

@@ -5,7 +5,7 @@ use wopf_loader::registry::{self, Registries, TrustedKeys};
 
 #[derive(clap::Args)]
 pub struct RegistryFlags {
-    /// Reach this registry by plain HTTP, as those on loopback are; may be repeated
+    /// Reach this registry by plain HTTP, as those on loopback are without --registry-ca; may be repeated
     #[arg(long, value_name = "HOST[:PORT]")]
     insecure_registry: Vec<String>,
     /// Trust the CAs in this file for registries, beside the system's; may be repeated
@@ -17,8 +17,14 @@ impl RegistryFlags {
     pub fn read(self) -> Result<Registries> {
         let authorities = self.registry_ca.iter().map(|file| registry::authorities_in(file));
         let authorities = authorities.collect::<Result<Vec<_>>>().context("cannot use --registry-ca")?.concat();
-        Ok(Registries { insecure: self.insecure_registry, authorities })
+        let insecure = self.insecure_registry.iter().map(|given| host_and_port(given).to_owned()).collect();
+        Ok(Registries { insecure, authorities })
     }
+}
+
+fn host_and_port(address: &str) -> &str {
+    let address = address.split_once("://").map_or(address, |(_, rest)| rest);
+    address.split_once('/').map_or(address, |(start, _)| start)
 }
 
 #[derive(clap::Args)]
@@ -42,5 +48,12 @@ impl TrustFlags {
             keys.add(prefix, file).context("cannot use --trust-key")?;
         }
         Ok(keys)
+    }
+}
+
+#[test]
+fn an_insecure_registry_may_be_given_as_a_url() {
+    for given in ["a.example:5000", "http://a.example:5000/", "oci://a.example:5000/team"] {
+        assert_eq!(host_and_port(given), "a.example:5000");
     }
 }

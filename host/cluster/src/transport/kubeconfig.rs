@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf};
 
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 
 use super::ConnectError;
 use crate::{Proxy, error::first_line};
@@ -72,19 +72,32 @@ fn listed_files() -> Vec<PathBuf> {
 fn merged(target: &Target) -> Result<Kubeconfig, ConnectError> {
     let mut files = target.kubeconfig.clone().map_or_else(listed_files, |file| vec![file]);
     if files.is_empty() {
-        return Kubeconfig::read().map(tidied).map_err(unusable);
+        return Kubeconfig::read().map(tidied).map_err(|error| unreadable("~/.kube/config", error));
     }
     if files.iter().any(|file| file.exists()) {
         files.retain(|file| file.exists());
     }
-    let add = |all: Kubeconfig, file| all.merge(tidied(Kubeconfig::read_from(file)?));
-    files.iter().try_fold(Kubeconfig::default(), add).map_err(unusable)
+    files.iter().try_fold(Kubeconfig::default(), |all, file| {
+        let next = Kubeconfig::read_from(file).map_err(|error| unreadable(&file.display().to_string(), error))?;
+        all.merge(tidied(next)).map_err(unusable)
+    })
+}
+
+/// kube refuses a whole file for an incomplete entry that no context uses.
+fn unreadable(file: &str, error: KubeconfigError) -> ConnectError {
+    let KubeconfigError::Parse(why) = error else { return unusable(error) };
+    let cure = "if kubectl accepts it, use the output of `kubectl config view --minify --flatten`";
+    ConnectError::Kubeconfig(format!("{file} cannot be parsed: {}; {cure}", first_line(&why)))
 }
 
 /// To kubectl an empty field is an absent one, and base64 may be wrapped.
 fn tidied(mut kubeconfig: Kubeconfig) -> Kubeconfig {
     fn unset_if_empty(field: &mut Option<String>) {
         field.take_if(|text| text.is_empty());
+    }
+    /// kube has already joined the path to the kubeconfig's folder.
+    fn unset_if_no_file(field: &mut Option<String>) {
+        field.take_if(|path| path.is_empty() || path.ends_with('/'));
     }
     fn unwrap_lines(field: &mut Option<String>) {
         *field = field.take().map(|text| text.split_whitespace().collect());
@@ -96,12 +109,20 @@ fn tidied(mut kubeconfig: Kubeconfig) -> Kubeconfig {
     }
     for cluster in kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
         unwrap_lines(&mut cluster.certificate_authority_data);
+        unset_if_no_file(&mut cluster.certificate_authority);
         unset_if_empty(&mut cluster.proxy_url);
         unset_if_empty(&mut cluster.tls_server_name);
     }
     for user in kubeconfig.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
         unwrap_lines(&mut user.client_certificate_data);
         unset_if_empty(&mut user.impersonate);
+        for path in [&mut user.client_certificate, &mut user.client_key, &mut user.token_file] {
+            unset_if_no_file(path);
+        }
+        // kubectl runs no exec plugin for a user who has a certificate.
+        if user.client_certificate.is_some() || user.client_certificate_data.is_some() {
+            user.exec = None;
+        }
         let mut key = super::login::exposed(user.client_key_data.as_ref());
         unwrap_lines(&mut key);
         user.client_key_data = key.map(Into::into);

@@ -95,7 +95,8 @@ proptest! {
             format!("kopf.zalando.org/{noise}"): noise,
             "kubectl.kubernetes.io/last-applied-configuration": other.to_string(),
         });
-        let metadata = json!({"annotations": annotations, "finalizers": [noise], "resourceVersion": noise, "managedFields": other});
+        let managers = json!([{"manager": noise, "fieldsV1": other}]);
+        let metadata = json!({"annotations": annotations, "finalizers": [noise], "resourceVersion": noise, "managedFields": managers});
         let plain = essence(json!({"spec": spec}));
         prop_assert_eq!(&plain, &essence(json!({"spec": spec, "status": other, "metadata": metadata})));
         prop_assert_eq!(plain == essence(json!({"spec": other})), spec == other);

@@ -21,7 +21,7 @@ pub type Login = (String, String);
 
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Registries {
-    /// These are reached by plain HTTP, as those on loopback are.
+    /// These are reached by plain HTTP. So are those on loopback, while there are no `authorities`.
     pub insecure: Vec<String>,
     /// Certificates in DER, which are trusted beside the system's.
     pub authorities: Vec<Vec<u8>>,
@@ -37,10 +37,14 @@ pub fn reference(text: &str) -> Result<Reference> {
 pub(super) fn pem_blocks<T: PemObject>(file: &Path, label: &str) -> Result<Vec<T>> {
     let bytes = files::read(file, MAX_PEM_BYTES)?;
     let text = yaml::text(&bytes).map_err(|error| anyhow!("{}: {error}", file.display()))?;
+    // `cat` glues files that lack a last newline, and YAML folds lines. Either would hide a block from the parser.
+    let [begin, end] = ["BEGIN", "END"].map(|word| format!("-----{word} {label}-----"));
+    let text = text.replace(&begin, &format!("\n{begin}\n")).replace(&end, &format!("\n{end}\n"));
     let lines: Vec<_> = text.lines().map(str::trim).collect();
     let blocks = T::pem_slice_iter(lines.join("\n").as_bytes()).collect::<Result<Vec<_>, _>>();
-    let blocks = blocks.with_context(|| format!("{} is not a PEM file", file.display()))?;
-    ensure!(!blocks.is_empty(), "{} has no line -----BEGIN {label}-----", file.display());
+    let blocks =
+        blocks.ok().with_context(|| format!("{} has a PEM block that is damaged or cut off", file.display()))?;
+    ensure!(!blocks.is_empty(), "{} has no line {begin}", file.display());
     Ok(blocks)
 }
 
@@ -54,8 +58,10 @@ impl Registries {
     pub(super) fn config(&self, reference: &Reference) -> ClientConfig {
         let registry = reference.registry();
         let host = registry.rsplit_once(':').map_or(registry, |(host, _)| host);
-        let is_loopback = host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
-        let plain = is_loopback || self.insecure.iter().any(|insecure| insecure == registry);
+        let is_loopback =
+            host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+        let is_listed = self.insecure.iter().any(|insecure| insecure.eq_ignore_ascii_case(registry));
+        let plain = is_listed || is_loopback && self.authorities.is_empty();
         let authority = |der: &Vec<u8>| Certificate { encoding: CertificateEncoding::Der, data: der.clone() };
         ClientConfig {
             protocol: if plain {
@@ -108,4 +114,29 @@ fn explain(error: OciDistributionError) -> anyhow::Error {
         () if is_token_server => "cannot reach the registry's token server",
         () => "cannot reach the registry",
     })
+}
+
+#[test]
+fn every_block_is_read_however_the_files_were_joined() {
+    let block = |base64: &str| format!("-----BEGIN CERTIFICATE-----\n{base64}\n-----END CERTIFICATE-----");
+    let (first, second) = (block("YWJj\nZGVm"), block("eHl6"));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    for text in [
+        format!("{first}{second}"),
+        format!("\u{feff}{first}\r\n\u{feff}{second}\r\n"),
+        format!("{first} {second}").replace('\n', " "),
+    ] {
+        std::fs::write(&file, &text).unwrap();
+        assert_eq!(authorities_in(file.path()).unwrap(), [&b"abcdef"[..], b"xyz"], "{text}");
+    }
+}
+
+#[test]
+fn loopback_is_reached_by_tls_once_a_ca_is_given() {
+    let is_plain = |insecure: &[&str], authorities: usize| {
+        let insecure = insecure.iter().map(ToString::to_string).collect();
+        let registries = Registries { insecure, authorities: vec![Vec::new(); authorities] };
+        registries.config(&reference("localhost:5000/a:v1").unwrap()).protocol != ClientProtocol::Https
+    };
+    assert_eq!([is_plain(&[], 0), is_plain(&[], 1), is_plain(&["LocalHost:5000"], 1)], [true, false, true]);
 }

@@ -19,8 +19,7 @@ pub use self::{
     docker_login::of_docker,
     keyring::of_secret,
     push::push,
-    signature::SignatureRefused,
-    trust::TrustedKeys,
+    trust::{SignatureRefused, TrustedKeys},
 };
 pub(crate) use self::{
     cache::{MAX_CACHE_BYTES, open_blob, path_of},

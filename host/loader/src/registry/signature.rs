@@ -5,7 +5,7 @@ use oci_client::manifest::OciDescriptor;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::trust::PublicKey;
+use super::trust::{PublicKey, SignatureRefused};
 
 const SIMPLE_LAYER: &str = "application/vnd.dev.cosign.simplesigning.v1+json";
 const SIMPLE_ANNOTATION: &str = "dev.cosignproject.cosign/signature";
@@ -14,11 +14,6 @@ const BUNDLE_LAYER: &str = "application/vnd.dev.sigstore.bundle.v0.3+json";
 const STATEMENT_TYPE: &str = "application/vnd.in-toto+json";
 /// Any other predicate is an attestation, such as a scan's report. That says something of a module, and approves nothing.
 const SIGN_PREDICATE: &str = "https://sigstore.dev/cosign/sign/v1";
-
-/// The deployer's keys do not allow the module.
-#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
-#[error("{0}")]
-pub struct SignatureRefused(pub(super) String);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 enum Format {
@@ -77,14 +72,19 @@ impl Signature {
 
 /// The first that one of the keys has made of this digest.
 pub(super) fn choose(found: Vec<Signature>, digest: &str, keys: &[PublicKey]) -> Result<Signature, SignatureRefused> {
-    let mut problem = "has no signature; sign it with `cosign sign --key`".to_owned();
+    let (mut other_digest, mut has_other_key) = (None, false);
     for signature in found {
         match (signature.signed_digest(), keys.iter().any(|key| signature.is_by(key))) {
             (Some(signed), true) if signed == digest => return Ok(signature),
-            (Some(signed), true) => problem = format!("has a signature that was made for another digest, {signed}"),
-            (Some(_), false) => problem = "is signed, but by no key that --trust-key names for its repository".into(),
+            (Some(signed), true) => other_digest = Some(signed),
+            (Some(_), false) => has_other_key = true,
             (None, _) => {}
         }
     }
+    let problem = match other_digest {
+        Some(signed) => format!("has a signature that was made for another digest, {signed}"),
+        None if has_other_key => "is signed, but by no key that --trust-key names for its repository".to_owned(),
+        None => "has no signature; sign it with `cosign sign --key`".to_owned(),
+    };
     Err(SignatureRefused(format!("{digest} {problem}")))
 }

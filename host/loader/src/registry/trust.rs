@@ -8,11 +8,16 @@ use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use rustls::pki_types::SubjectPublicKeyInfoDer;
 use serde::{Deserialize, Serialize};
 
-use super::{SignatureRefused, client::pem_blocks};
+use super::client::pem_blocks;
 
 /// What stands before the point in the DER of every P-256 public key.
 const P256_HEADER: &[u8] =
     b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\x03\x42\x00";
+
+/// The deployer's keys do not allow the module.
+#[derive(Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
+pub struct SignatureRefused(pub(super) String);
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct PublicKey {

@@ -257,7 +257,10 @@ impl Task {
             _ => FIRST_RETRY,
         };
         self.preparation = Preparation::Refused { retry_at: Instant::now() + delay, delay };
-        self.first_load.take_if(|_| ![MODULE_UNAVAILABLE, SERVER_UNAVAILABLE].contains(&refusal.reason));
+        // Only what another replica runs is lost when a rollout goes on without it.
+        let runs_elsewhere = Status::of(&self.operator).digest.is_some();
+        let is_awaited = runs_elsewhere && [MODULE_UNAVAILABLE, SERVER_UNAVAILABLE].contains(&refusal.reason);
+        self.first_load.take_if(|_| !is_awaited);
         if !self.is_suspended() {
             self.refuse(refusal).await;
         }

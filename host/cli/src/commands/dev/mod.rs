@@ -84,6 +84,7 @@ impl Arguments {
         for directory in self.directories.clone() {
             files.push((None, spawn_blocking(move || build(&directory)).await??));
         }
+        tracing::info!("compiling to native code, unless that is cached");
         self.hosting.load(loader, &files).await
     }
 
