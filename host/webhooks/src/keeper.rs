@@ -97,7 +97,7 @@ impl Keeper {
         for (name, entry) in served {
             let mut own = Vec::from_iter(failure.clone());
             if publishes {
-                let report = self.publisher.publish(entry.reviewer.plugin(), bundle.as_deref()).await;
+                let report = self.publisher.publish(entry.reviewer.deployed(), bundle.as_deref()).await;
                 is_published &= !report.lacks_bundle;
                 own.extend(report.problems);
             }

@@ -80,7 +80,7 @@ impl Webhooks {
         let entry = match (version, before) {
             (None, None) => return,
             (None, Some(_)) => None,
-            (Some((plugin, scope)), Some(before)) if Arc::ptr_eq(before.reviewer.plugin(), plugin) => {
+            (Some((plugin, scope)), Some(before)) if Arc::ptr_eq(before.reviewer.deployed(), plugin) => {
                 if before.scope == scope {
                     return;
                 }

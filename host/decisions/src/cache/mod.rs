@@ -30,6 +30,10 @@ pub enum Lookup {
 
 /// What one of the plugin's writes did to an object.
 #[derive(Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "it is passed on and never stored, so a box would only cost an allocation"
+)]
 pub enum Written {
     /// The server answered with the object. With `is_servable`, its text is what a GET would give.
     Object { object: Object, is_servable: bool },

@@ -35,7 +35,7 @@ impl Reviewer {
         Self { _code: plugin.module.keep_loaded(), _registration: registry.register(&plugin), plugin, deployed }
     }
 
-    pub fn plugin(&self) -> &Arc<Plugin> {
+    pub fn deployed(&self) -> &Arc<Plugin> {
         &self.deployed
     }
 

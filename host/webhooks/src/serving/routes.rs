@@ -69,7 +69,7 @@ async fn receive(reviewer: &Reviewer, mut body: Incoming, limit: usize, began: I
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let plugin = reviewer.plugin().name();
+    let plugin = reviewer.deployed().name();
     let deadline = began + BODY_TIMEOUT;
     let no_room = |_| refusal(plugin, Failure::Failed("its webhooks have no memory left for this review".to_owned()));
     let too_slow = |_| Refusal(StatusCode::REQUEST_TIMEOUT, format!("a review must arrive within {BODY_TIMEOUT:?}"));
