@@ -46,7 +46,7 @@ func main() {
 	}
 	chosen, known := operators[flag.Arg(0)]
 	if !known {
-		log.Fatal("usage: controller-runtime-peer [--tuned] webapp|workflow")
+		log.Fatal("usage: controller-runtime-peer [--tuned] webapp|workflow|sidecar ADDRESS CERTIFICATE_FOLDER")
 	}
 	if err := run(chosen, *tuned); err != nil {
 		log.Fatal(err)
