@@ -1,13 +1,14 @@
 //! Webhooks that play the script in an object's annotation `hooks/<handler>`. Each call adds the warning "asked".
 
-use std::collections::BTreeMap;
+#[path = "../../chosen.rs"]
+mod chosen;
 
 use wopf::{Admission, Kind, manifest::Manifest, prelude::*, serde_json};
 
 #[wopf::config]
 struct Config {
     /// By the id of each handler to keep, the fields that replace those of its manifest entry.
-    set: BTreeMap<String, BTreeMap<String, Value>>,
+    set: chosen::Fields,
 }
 
 #[wopf::data]
@@ -85,15 +86,7 @@ fn perform(action: &Action, admission: &Admission<Object>, cx: &Context) -> Resu
 }
 
 fn choose(config: &Config, manifest: &mut Manifest) -> Result<()> {
-    for handler in std::mem::take(&mut manifest.handlers) {
-        let Some(fields) = config.set.get(&handler.id) else { continue };
-        let mut entry = json!(handler);
-        for (key, value) in fields {
-            entry[key] = value.clone();
-        }
-        manifest.handlers.push(serde_json::from_value(entry)?);
-    }
-    Ok(())
+    chosen::keep(&config.set, manifest)
 }
 
 wopf::plugin! { handlers: [check, complete, reconcile], config: Config, manifest: choose }

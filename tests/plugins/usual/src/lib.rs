@@ -1,14 +1,15 @@
 //! Plays scripts as the probe does, with the calls that use the host's cache. They are kept out of the probe because a
 //! plugin that can be given its children has them watched whole.
 
-use std::collections::BTreeMap;
+#[path = "../../chosen.rs"]
+mod chosen;
 
 use wopf::{Kind, manifest::Manifest, prelude::*, serde_json};
 
 #[wopf::config]
 struct Config {
     /// By the id of each handler to keep, the fields that replace those of its manifest entry.
-    set: BTreeMap<String, BTreeMap<String, Value>>,
+    set: chosen::Fields,
 }
 
 /// Those that read say what they found: the `data.key` of a ConfigMap, or the names of children.
@@ -108,15 +109,7 @@ fn perform(action: &Action, cx: &Context) -> Result<()> {
 }
 
 fn choose(config: &Config, manifest: &mut Manifest) -> Result<()> {
-    for handler in std::mem::take(&mut manifest.handlers) {
-        let Some(fields) = config.set.get(&handler.id) else { continue };
-        let mut entry = json!(handler);
-        for (key, value) in fields {
-            entry[key] = value.clone();
-        }
-        manifest.handlers.push(serde_json::from_value(entry)?);
-    }
-    Ok(())
+    chosen::keep(&config.set, manifest)
 }
 
 wopf::plugin! { handlers: [usual, second, daemon], config: Config, manifest: choose }
