@@ -9,8 +9,9 @@ pub struct Fairness(BTreeMap<(Key, Lane, Class), Wait>);
 
 struct Wait {
     line: LineId,
-    /// The objects that have had a run in its line since it began to wait.
-    passed_by: BTreeSet<Key>,
+    /// The objects that have had a run in its line since it began to wait. It changes its line when another of its
+    /// handlers becomes the next one, and each line has an order of its own, so the line is noted too.
+    passed_by: BTreeSet<(LineId, Key)>,
 }
 
 impl Fairness {
@@ -31,7 +32,8 @@ impl Fairness {
         }
         for ((key, _, class), wait) in &mut self.0 {
             if *class == started.class && wait.line == started.line {
-                assert!(wait.passed_by.insert(started.key), "{key:?} waits for a second run of {:?}", started.key);
+                let is_first = wait.passed_by.insert((started.line, started.key));
+                assert!(is_first, "{key:?} waits for a second run of {:?}", started.key);
             }
         }
     }
