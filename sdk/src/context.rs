@@ -9,11 +9,11 @@ use wopf_contract::{
 };
 
 use crate::{
-    Api, Cached, Child, Index, Lookups, Memo, Object, Result, Store, child,
+    Api, Cached, Child, InPod, Index, Lookups, Memo, Object, Result, Store, child,
     host::{self, checked, memory::MemoScope},
     http,
     input::decode,
-    kind_of, report,
+    kind_of, net, report,
 };
 
 /// All that a handler can reach. Its calls block, while the host runs other handlers.
@@ -328,6 +328,31 @@ impl Context {
     /// An HTTP request, to a host that the deployer allows.
     pub fn http(&self, method: &str, url: &str) -> http::Request<'_> {
         http::Request::new(self, method, url)
+    }
+
+    /// Opens a TCP connection to a host and port that the deployer allows. The host is a name or an IP address.
+    pub fn connect(&self, host: &str, port: u16) -> Result<net::Stream> {
+        net::Stream::connect(host, port)
+    }
+
+    /// A Pod in which to run a command or read a log. It is in the namespace of the handler's object unless told otherwise.
+    ///
+    /// ```
+    /// # use wopf::{prelude::*, testing::Test};
+    /// # let test = Test::of(json!({"metadata": {"name": "a"}}));
+    /// # let cx = &test.exec_reply(0, "PONG\n", "").cx();
+    /// let output = cx.pod("cache-0").container("redis").exec(["redis-cli", "ping"]).run()?.ok()?;
+    /// assert_eq!(output.text()?, "PONG\n");
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn pod(&self, name: &str) -> InPod<'_> {
+        InPod::new(self, name)
+    }
+
+    /// A token of the plugin's ServiceAccount for an audience that the deployer lists, to show to a service outside the
+    /// cluster. It is valid for at least ten minutes, and the host caches it.
+    pub fn token(&self, audience: &str) -> Result<String> {
+        checked(host::identity::token(audience))
     }
 
     /// Adds to the counter `wopf_plugin_<name>_total`.

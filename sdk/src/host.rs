@@ -5,9 +5,12 @@ use wopf_contract::CallError;
 use crate::Error;
 pub use crate::bindings::wopf::plugin::types;
 #[cfg(target_arch = "wasm32")]
-pub use crate::bindings::wopf::plugin::{context, kubernetes, memory, object, waits};
+pub use crate::bindings::wopf::plugin::{connections, context, identity, kubernetes, memory, object, pods, waits};
 #[cfg(not(target_arch = "wasm32"))]
-pub use crate::fake::calls::{context, kubernetes, memory, now, object, waits};
+pub use crate::fake::{
+    calls::{context, kubernetes, memory, now, object, waits},
+    outside::{connections, identity, pods},
+};
 
 /// The most reads or children that the host takes in one call.
 pub const MAX_BATCH: usize = 256;
@@ -19,11 +22,13 @@ pub fn now() -> jiff::Timestamp {
 
 /// The result of a call to the host, with its error as the SDK's.
 pub fn checked<T>(result: Result<T, types::Error>) -> crate::Result<T> {
-    result.map_err(|types::Error { reason, message, status }| {
-        let mut error = CallError::new(&reason, message);
-        error.status = status;
-        Error::from(error)
-    })
+    result.map_err(error_of)
+}
+
+pub fn error_of(types::Error { reason, message, status }: types::Error) -> Error {
+    let mut error = CallError::new(&reason, message);
+    error.status = status;
+    Error::from(error)
 }
 
 /// The host answers each item of a batch, so this error is a fault of the host.

@@ -48,7 +48,10 @@ pub mod http;
 mod input;
 mod memory;
 mod mutation;
+pub mod net;
 mod next;
+mod output;
+mod pod;
 mod report;
 mod resource_names;
 mod response;
@@ -56,6 +59,7 @@ mod schema;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod time_zone;
+mod tls;
 
 pub use jiff;
 pub use k8s_openapi;
@@ -87,7 +91,10 @@ pub use self::{
     input::{Last, Metadata, Object, kind_of},
     memory::{Index, Memo, Store, TypedIndex},
     next::Next,
+    output::Output,
+    pod::{Command, InPod, Logs},
     time_zone::time_zone,
+    tls::Tls,
 };
 
 /// What a plugin declares. `plugin! { manifest: function }` lets a function change it to fit the config.

@@ -26,8 +26,8 @@ const VOLATILE: [&str; 12] = [
     "tls.key",
 ];
 
-struct Trial {
-    scene: Scene,
+pub struct Trial {
+    pub scene: Scene,
     proxy: Server,
     launch: Launch,
     host: Option<Host>,
@@ -37,14 +37,14 @@ struct Trial {
 }
 
 impl Trial {
-    fn start(&mut self, launch: Launch) {
+    pub fn start(&mut self, launch: Launch) {
         self.launch = launch.through(&self.proxy);
         self.host = Some(self.launch.start());
     }
 
     /// Waits until the host is at rest and the condition holds, and crashes it on the way when its time has come.
     #[track_caller]
-    fn until(&mut self, what: &str, holds: impl Fn(&Scene) -> bool) {
+    pub fn until(&mut self, what: &str, holds: impl Fn(&Scene) -> bool) {
         let is_due = |trial: &Self| trial.doom.as_ref().is_some_and(|[refusal, _]| refusal.hits() > 0);
         eventually(what, || (is_due(self) || holds(&self.scene)).then_some(()));
         self.host.as_ref().unwrap().settle();
@@ -89,7 +89,7 @@ fn steady(value: Value) -> Value {
 }
 
 /// `churn` is how many objects the scenario has the plugin create and delete.
-fn sweep(new_scene: impl Fn() -> Scene, kinds: &[&str], churn: [usize; 2], scenario: impl Fn(&mut Trial)) {
+pub fn sweep(new_scene: impl Fn() -> Scene, kinds: &[&str], churn: [usize; 2], scenario: impl Fn(&mut Trial)) {
     let run = |writes: usize| {
         let proxy = Server::proxy();
         let doom = [proxy.always("WRITE", Fault::Refuse), proxy.next(writes, "WRITE", Fault::Delay(Duration::ZERO))];

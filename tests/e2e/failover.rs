@@ -37,7 +37,7 @@ fn a_hundred_workflows_in_flight_finish_across_a_kill_and_a_clean_handover() {
     assert_eq!(scene.names(JOB).len(), 100);
 }
 
-fn contender(scene: &Scene, script: Value) -> Launch {
+pub fn contender(scene: &Scene, script: Value) -> Launch {
     let launch = scene.wopf().probe_with(json!({"enable": ["daemon"], "scripts": {"daemon": script}}));
     launch.arguments(&[&format!("--lease={}/probe", scene.namespace)])
 }

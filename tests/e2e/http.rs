@@ -2,7 +2,7 @@
 
 use crate::{memory::play, *};
 
-fn attempt(scene: &Scene, host: &Host, action: Value) -> Value {
+pub fn attempt(scene: &Scene, host: &Host, action: Value) -> Value {
     play(scene, host, "reconcile", "a", json!([{"try": action}])).remove(0)
 }
 

@@ -34,6 +34,12 @@ mod neighbours;
 mod overload;
 mod ownership;
 mod plugins;
+#[cfg(feature = "outside-tests")]
+mod pods;
+#[cfg(feature = "outside-tests")]
+mod postgres;
+#[cfg(feature = "outside-tests")]
+mod postgres_crashes;
 mod reconcile;
 mod remote_children;
 mod reports;
@@ -44,8 +50,11 @@ mod state;
 mod status_reports;
 mod sync;
 mod sync_safety;
+mod tcp;
 mod texts;
 mod timers;
+mod tls;
+mod tokens;
 mod ttl;
 mod unchanged_children;
 mod watches;

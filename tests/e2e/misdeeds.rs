@@ -14,12 +14,12 @@ fn harms_nobody(misdeed: &'static Misdeed, culprits: usize) {
     arena.run_workflow("beside");
     assert_eq!(host.get("/healthz").0, 200);
     assert_eq!(host.metric("wopf_handler_runs_total plugin=quiet outcome=retry"), 0);
-    for resource in ["memory", "bodies", "workers", "daemons", "connections", "watches"] {
+    for resource in ["memory", "bodies", "workers", "daemons", "connections", "sockets", "watches"] {
         let available = host.metric(&format!("wopf_account_available plugin=quiet resource={resource}"));
         assert!(available > 0, "the quiet plugin has no {resource} left");
     }
     arena.end();
-    for resource in ["memory", "bodies", "workers", "daemons", "connections", "requests"] {
+    for resource in ["memory", "bodies", "workers", "daemons", "connections", "sockets", "requests"] {
         host.await_metric(&format!("wopf_account_used resource={resource}"), 0);
     }
     // Other tests add kinds, and a handler of all kinds follows them.
@@ -56,6 +56,9 @@ cells! {
     stalled_upload: STALLED_UPLOAD,
     stalled_download: STALLED_DOWNLOAD,
     huge_downloads: HUGE_DOWNLOADS,
+    unanswered_sockets: UNANSWERED_SOCKETS,
+    unread_sockets: UNREAD_SOCKETS,
+    flooded_sockets: FLOODED_SOCKETS,
     huge_scans: HUGE_SCANS,
     huge_lists: HUGE_LISTS,
     huge_arguments: HUGE_ARGUMENTS,

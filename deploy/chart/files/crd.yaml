@@ -61,7 +61,9 @@ spec:
           spec:
             properties:
               allowedHosts:
-                description: Where the plugin may make HTTP requests. Nowhere by default.
+                description: >-
+                  Where the plugin may make HTTP requests or open TCP connections. Nowhere by
+                  default.
                 items:
                   properties:
                     ca:
@@ -71,12 +73,19 @@ spec:
                       description: A name, a glob of names, or an IP address.
                       type: string
                     port:
-                      description: The scheme's own by default.
+                      description: For http, the scheme's own by default.
                       maximum: 65535
                       minimum: 0
                       type: integer
+                    protocol:
+                      description: http, which is the default and covers HTTPS, or tcp.
+                      enum:
+                      - http
+                      - tcp
+                      - null
+                      type: string
                     rate:
-                      description: Requests a second.
+                      description: Requests or connections a second.
                       type: number
                   required:
                   - host
@@ -150,6 +159,14 @@ spec:
               suspend:
                 description: Stops the plugin. Its finalizers and state stay.
                 type: boolean
+              tokenAudiences:
+                description: >-
+                  The audiences for which the plugin may get tokens of its ServiceAccount. None
+                  by default.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
             required:
             - module
             - serviceAccountName

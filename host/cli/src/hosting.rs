@@ -16,10 +16,16 @@ pub struct Hosting {
     /// The config of the plugin NAME
     #[arg(long, value_name = "NAME=YAML_FILE", value_parser = named::<PathBuf>)]
     config: Vec<(String, PathBuf)>,
-    /// Let the plugin NAME make HTTP requests to HOST, which may be a glob. Append ,ca=PEM_FILE to trust a private CA, and
-    /// ,rate=N for at most N requests a second
+    /// Let the plugin NAME make HTTP requests to HOST, which may be a glob, or with tcp://HOST:PORT open connections.
+    /// Append ,ca=PEM_FILE to trust a private CA, and ,rate=N for at most N requests or connections a second
     #[arg(long, value_name = "NAME=HOST[:PORT]", value_parser = named::<AllowedHost>)]
     allow_host: Vec<(String, AllowedHost)>,
+    /// Let the plugin NAME get ServiceAccount tokens for this audience; may be repeated
+    #[arg(long, value_name = "NAME=AUDIENCE", value_parser = named::<String>)]
+    token_audience: Vec<(String, String)>,
+    /// The ServiceAccount that those tokens are of [default: wopf-<NAME>, in the context's namespace]
+    #[arg(long, value_name = "NAME=[NAMESPACE/]ACCOUNT", value_parser = named::<String>)]
+    token_account: Vec<(String, String)>,
     /// Watch this namespace in place of all; may be repeated
     #[arg(short, long)]
     pub namespace: Vec<String>,
@@ -73,8 +79,9 @@ impl Hosting {
             plugins.push(loader.configure_file(plugin, file, &name, config, &settings).await?);
         }
         let names: Vec<_> = plugins.iter().map(|plugin| plugin.plan.name.as_str()).collect();
-        let mut mentioned =
-            self.config.iter().map(|(name, _)| name).chain(self.allow_host.iter().map(|(name, _)| name));
+        let mut mentioned = (self.config.iter().map(|(name, _)| name))
+            .chain(self.allow_host.iter().map(|(name, _)| name))
+            .chain(self.token_audience.iter().chain(&self.token_account).map(|(name, _)| name));
         if let Some(unknown) = mentioned.find(|name| !names.contains(&name.as_str())) {
             bail!("a flag names the plugin {unknown}, but the plugins are: {}", names.join(", "));
         }
@@ -96,7 +103,12 @@ impl Hosting {
         drop(first);
         let server = Server::new(listener, cluster.clone(), lease, self.limits.settings(), webhooks)?;
         tracing::info!(address = %server.address(), server = cluster.server(), "starting");
-        let reach = Reach { namespaces: self.namespace.clone(), allowed_hosts: self.allow_host.clone() };
+        let reach = Reach {
+            namespaces: self.namespace.clone(),
+            allowed_hosts: self.allow_host.clone(),
+            token_audiences: self.token_audience.clone(),
+            token_accounts: self.token_account.clone(),
+        };
         let source = PluginList::new(server.replica(), reach, plugins);
         server.run(source, beside).await
     }

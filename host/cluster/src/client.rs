@@ -111,10 +111,18 @@ impl Client {
         let limit = if guard_is_off("1a") { Duration::MAX } else { silence };
         let frame = self.transport.within(limit, async { body.frame().await.transpose() }).await?;
         let piece = frame.map(|frame| frame.into_data().unwrap_or_default());
-        if let (Some(piece), Some(meter)) = (&piece, &self.meter) {
-            meter.admit(piece.len()).await?;
+        if let Some(piece) = &piece {
+            self.admit(piece.len()).await?;
         }
         Ok(piece)
+    }
+
+    /// Waits until the caller has room for this much more of a reply.
+    pub async fn admit(&self, bytes: usize) -> Result<(), CallError> {
+        match &self.meter {
+            Some(meter) => meter.admit(bytes).await,
+            None => Ok(()),
+        }
     }
 
     /// A whole body as text.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use wopf_contract::{CallError, Kind, Request};
+use wopf_contract::{CallError, Exec, Kind, LogQuery, Request};
 use wopf_object::Object;
 
 use crate::{
@@ -10,6 +10,7 @@ use crate::{
     api::Api,
     client::Client,
     hub::Hub,
+    pods::{self, Exited},
     transport::{Layer, Transport},
     warnings::Warnings,
 };
@@ -86,6 +87,16 @@ impl Cluster {
     /// Asks for one page of a list.
     pub async fn page<'a>(&'a self, list: &'a Request) -> Result<Page<'a>, CallError> {
         self.api.page(list).await
+    }
+
+    /// Runs a command in a container, once.
+    pub async fn exec(&self, exec: &Exec, stdin: Option<&[u8]>) -> Result<Exited, CallError> {
+        pods::exec(self.api.client(), exec, stdin).await
+    }
+
+    /// Reads a part of a container's log.
+    pub async fn logs(&self, query: &LogQuery) -> Result<Vec<u8>, CallError> {
+        pods::logs(self.api.client(), query).await
     }
 
     /// Sends the subscriber a list and then every change. A full channel holds the watch back, so nothing piles up.

@@ -9,6 +9,7 @@
 //! | `client` | Deadlines, retries and errors |
 //! | `discovery` | The paths of kinds |
 //! | `api` | Requests about objects, and the pages of lists |
+//! | `pods` | Commands in containers, and their logs |
 //! | `watch` | One kind's list and watch |
 //! | `hub` | Sharing a watch between plugins |
 //! | [`Cluster`] | The handle that other crates hold |
@@ -28,6 +29,7 @@ mod hub;
 mod lease;
 mod list;
 mod meter;
+mod pods;
 mod proxy;
 mod resource;
 pub mod review;
@@ -42,6 +44,7 @@ pub use self::{
     lease::{Lease, Role},
     list::{Page, PageEnd},
     meter::ReplyMeter,
+    pods::{EXEC_BUFFER_BYTES, Exited, Kept},
     proxy::{Hop, InvalidProxy, Proxy},
     resource::Resource,
     transport::{ConnectError, Target},

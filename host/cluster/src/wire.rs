@@ -5,7 +5,7 @@ use http::{Method, header};
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use wopf_contract::{CallError, PatchType, Request, Verb};
+use wopf_contract::{CallError, Container, PatchType, Request, Verb};
 
 use crate::Resource;
 
@@ -97,6 +97,20 @@ impl Wire {
         ]);
         let path = collection_path(resource, list.namespace.as_deref())? + &options;
         Ok(Self { accept: if list.metadata_only { METADATA } else { JSON }, ..Self::get(path) })
+    }
+
+    /// A GET of a Pod's `log` or `exec`.
+    pub fn of_container(
+        container: &Container,
+        subresource: &str,
+        options: &[(&str, Option<&str>)],
+    ) -> Result<Self, CallError> {
+        let (namespace, pod) = (segment(&container.namespace)?, segment(&container.pod)?);
+        let options = query(&[&[("container", container.name.as_deref())], options].concat());
+        Ok(Self {
+            accept: "*/*",
+            ..Self::get(format!("/api/v1/namespaces{namespace}/pods{pod}/{subresource}{options}"))
+        })
     }
 
     pub fn to_http(&self) -> Result<http::Request<Body>, CallError> {

@@ -84,7 +84,8 @@ impl Secrets {
         }
     }
 
-    fn note_bytes(&mut self, bytes: &[u8]) {
+    /// Takes in one value that is in no Secret, such as a token.
+    pub fn note_bytes(&mut self, bytes: &[u8]) {
         let text = String::from_utf8_lossy(bytes);
         let quoted = Value::from(&*text).to_string();
         self.add(text.trim());

@@ -22,6 +22,8 @@ pub struct Settings {
     pub watches: usize,
     /// Those of requests that are under way.
     pub connections: usize,
+    /// TCP connections and commands in containers. They can last long, so they are not counted with requests.
+    pub sockets: usize,
     pub plugin_daemons: usize,
     pub host_daemons: usize,
     /// For one call; for a daemon, between waits.
@@ -44,6 +46,7 @@ impl Default for Settings {
             kept_memory: 1 << 30,
             watches: 20_000,
             connections: 4096,
+            sockets: 4096,
             plugin_daemons: 2048,
             host_daemons: 4096,
             cpu: Duration::from_secs(10),
@@ -67,6 +70,7 @@ impl Settings {
         }
         settings.watches = settings.watches.min(descriptors / 8 * 5);
         settings.connections = settings.connections.min(descriptors / 8 * 2);
+        settings.sockets = settings.sockets.min(descriptors / 16);
         settings
     }
 

@@ -6,9 +6,9 @@ use wopf_contract::{Again, CallError, Due, Expect, MemoScope, Millis, Outcome};
 
 use self::{
     exports::wopf::plugin::handlers,
-    wopf::plugin::{context, kubernetes, memory, object, types, waits},
+    wopf::plugin::{connections, context, identity, kubernetes, memory, object, pods, types, waits},
 };
-use crate::{Fault, HostCall, Level, Several, guest::Guest};
+use crate::{ExecOutput, Fault, HostCall, Level, Several, guest::Guest};
 
 wasmtime::component::bindgen!({
     path: "wit",
@@ -23,6 +23,9 @@ wasmtime::component::bindgen!({
         "wopf:plugin/object": async,
         "wopf:plugin/waits": async,
         "wopf:plugin/memory": async,
+        "wopf:plugin/connections": async,
+        "wopf:plugin/pods": async,
+        "wopf:plugin/identity": async,
     },
     exports: { default: async },
 });
@@ -224,5 +227,37 @@ impl memory::Host for Guest {
 
     async fn index_get(&mut self, index: String, key: Option<String>) -> WitResult<String> {
         Ok(self.door.ask(HostCall::IndexGet { index, key }).await?)
+    }
+}
+
+impl connections::Host for Guest {
+    async fn start_tls(&mut self, local_port: u16, options: String) -> WitResult<()> {
+        Ok(self.network().start_tls(local_port, options).await?)
+    }
+
+    async fn set_tls(&mut self, server: String, options: Option<String>) -> WitResult<()> {
+        Ok(self.door.ask(HostCall::SetTls { server, options }).await?)
+    }
+
+    async fn take_failure(&mut self) -> Option<types::Error> {
+        self.sockets.take_failure().map(Into::into)
+    }
+}
+
+impl pods::Host for Guest {
+    async fn exec(&mut self, command: String, stdin: Option<Vec<u8>>) -> WitResult<pods::Output> {
+        let ExecOutput { exit_code, stdout, stderr, truncated } =
+            self.door.ask(HostCall::Exec { command, stdin }).await?;
+        Ok(pods::Output { exit_code, stdout, stderr, truncated })
+    }
+
+    async fn logs(&mut self, query: String) -> WitResult<Vec<u8>> {
+        Ok(self.door.ask(HostCall::Logs(query)).await?)
+    }
+}
+
+impl identity::Host for Guest {
+    async fn token(&mut self, audience: String) -> WitResult<String> {
+        Ok(self.door.ask(HostCall::Token(audience)).await?)
     }
 }

@@ -13,6 +13,7 @@ use crate::{
     meter::Meter,
     output::{Output, Printed, Stream},
     pages::Pages,
+    sockets::{Network, Sockets},
 };
 
 /// So many elements of its tables are part of what every instance is charged at its start.
@@ -28,6 +29,7 @@ pub struct Guest {
     resources: ResourceTable,
     wasi: WasiCtx,
     http: WasiHttpCtx,
+    pub sockets: Sockets,
 }
 
 impl Guest {
@@ -35,7 +37,7 @@ impl Guest {
         let meter = Arc::new(Meter::default());
         let printed = Arc::new(Printed::default());
         let output = |stream| Output { stream, printed: printed.clone(), meter: meter.clone() };
-        // No files, arguments or environment are the defaults. Sockets are refused by name.
+        // No files, arguments or environment are the defaults. wasmtime's own sockets are refused, and TCP is replaced.
         let wasi = WasiCtx::builder()
             .stdout(output(Stream::Stdout))
             .stderr(output(Stream::Stderr))
@@ -48,7 +50,12 @@ impl Guest {
         let mut http = WasiHttpCtx::new();
         http.set_field_size_limit(MAX_HEADERS);
         let door = Door::new(host, printed, meter.clone(), pages);
-        Self { door, meter, limits, memory: 0, table_elements: 0, resources, wasi, http }
+        Self { door, meter, limits, memory: 0, table_elements: 0, resources, wasi, http, sockets: Sockets::default() }
+    }
+
+    pub fn network(&mut self) -> Network<'_> {
+        self.door.catch_up();
+        Network { sockets: &mut self.sockets, door: &mut self.door, table: &mut self.resources }
     }
 
     /// Waits until the host has room.

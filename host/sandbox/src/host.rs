@@ -1,10 +1,15 @@
 //! All that a guest can ask of the host, in types that name nothing of wasmtime.
 
-use std::{any::Any, pin::Pin, time::Duration};
+use std::{
+    any::Any,
+    net::{IpAddr, SocketAddr},
+    pin::Pin,
+    time::Duration,
+};
 
 use wopf_contract::{CallError, Expect, MemoScope};
 
-use crate::{HttpBody, PendingResponse};
+use crate::{Connection, ExecOutput, HttpBody, Opening, PendingResponse};
 
 pub type HostResult<T> = Result<T, CallError>;
 
@@ -44,6 +49,10 @@ pub enum HostCall {
         request: Box<http::Request<HttpBody>>,
         timeout: Option<Duration>,
     },
+    /// The guest starts to look a name up. The reply is the addresses to come.
+    LookUp(String),
+    /// The guest starts to connect. The reply is the connection to come.
+    Connect(SocketAddr),
 
     // The guest waits for these.
     /// The instance is about to take this many more bytes of memory. An error ends it, and names the limit.
@@ -105,6 +114,21 @@ pub enum HostCall {
         index: String,
         next: Option<u64>,
     },
+    /// The reply is the same connection, with TLS.
+    StartTls {
+        connection: Connection,
+        options: String,
+    },
+    SetTls {
+        server: String,
+        options: Option<String>,
+    },
+    Exec {
+        command: String,
+        stdin: Option<Vec<u8>>,
+    },
+    Logs(String),
+    Token(String),
 }
 
 impl HostCall {
@@ -123,6 +147,10 @@ impl HostCall {
             | Self::ReportStatus(text)
             | Self::StoreGet(text)
             | Self::StepGet(text)
+            | Self::StartTls { options: text, .. }
+            | Self::Exec { command: text, .. }
+            | Self::Logs(text)
+            | Self::Token(text)
             | Self::MemoGet { key: text, .. }
             | Self::IndexPage { index: text, .. } => [Some(text), None, None],
             Self::ApplyOwned { child: first, options: second } | Self::StepSet { name: first, value: second } => {
@@ -131,6 +159,7 @@ impl HostCall {
             Self::Request { request: first, body: second }
             | Self::DetachOwned { child: first, heir: second }
             | Self::StoreSet { key: first, value: second }
+            | Self::SetTls { server: first, options: second }
             | Self::IndexGet { index: first, key: second } => [Some(first), second.as_ref(), None],
             Self::MemoSet { key, value, expect: Expect::Value(expected), .. } => {
                 [Some(key), value.as_ref(), Some(expected)]
@@ -147,6 +176,8 @@ impl HostCall {
             | Self::Timer(_)
             | Self::Random(_)
             | Self::Http { .. }
+            | Self::LookUp(_)
+            | Self::Connect(_)
             | Self::Grow(_)
             | Self::ReadCached(_)
             | Self::Latest
@@ -157,6 +188,14 @@ impl HostCall {
             | Self::WaitForChange(_) => [None; 3],
         };
         texts.into_iter().flatten().chain(list).map(String::as_str)
+    }
+
+    /// The length of what it has handed over that is no text.
+    pub fn binary_bytes(&self) -> usize {
+        match self {
+            Self::Exec { stdin: Some(stdin), .. } => stdin.len(),
+            _ => 0,
+        }
     }
 }
 
@@ -179,6 +218,10 @@ pub enum HostReply {
     Time(Duration),
     Bytes(Vec<u8>),
     Response(PendingResponse),
+    Addresses(Opening<Vec<IpAddr>>),
+    Connecting(Opening<Connection>),
+    Connection(Connection),
+    Output(ExecOutput),
 }
 
 /// One result for each item of a call. It is `None` only for an object that was read and is absent.
@@ -191,7 +234,9 @@ impl HostReply {
             Self::Text(text) | Self::OptionalText(Some(text)) => text.len(),
             Self::Several(Several(results)) => results.iter().flatten().flatten().map(String::len).sum(),
             Self::Bytes(bytes) => bytes.len(),
+            Self::Output(output) => output.stdout.len() + output.stderr.len(),
             Self::Done(()) | Self::Flag(_) | Self::OptionalText(None) | Self::Time(_) | Self::Response(_) => 0,
+            Self::Addresses(_) | Self::Connecting(_) | Self::Connection(_) => 0,
         }
     }
 }
@@ -226,7 +271,11 @@ reply_holds!(
     Several(Several),
     Time(Duration),
     Bytes(Vec<u8>),
-    Response(PendingResponse)
+    Response(PendingResponse),
+    Addresses(Opening<Vec<IpAddr>>),
+    Connecting(Opening<Connection>),
+    Connection(Connection),
+    Output(ExecOutput)
 );
 
 /// A reply that is there at once, or one that the guest must wait for.

@@ -12,6 +12,7 @@ mod component_file;
 mod door;
 mod engine;
 mod error;
+mod exec;
 mod fault;
 mod guest;
 mod host;
@@ -27,8 +28,10 @@ mod output;
 mod pages;
 mod pool;
 mod sandbox;
+mod sockets;
 mod stack;
 pub mod system;
+mod tcp;
 mod ticker;
 mod version;
 mod wasi;
@@ -37,6 +40,7 @@ pub use self::{
     cache::{Compiler, compile, trim},
     component_file::ComponentFile,
     error::{CompileError, LoadError},
+    exec::ExecOutput,
     fault::Fault,
     host::{Answer, Host, HostCall, HostReply, HostResult, Level, Several},
     http::{HttpBody, HttpError, PendingResponse},
@@ -44,4 +48,5 @@ pub use self::{
     limits::{Limits, MAX_MODULE_BYTES, MAX_TRANSFER},
     module::{Interfaces, KeptLoaded, Module},
     sandbox::{Compiled, Sandbox},
+    tcp::{Connection, Opening, SocketFailure, Transport},
 };

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 use wopf_cluster::Role;
 use wopf_object::text;
-use wopf_runtime::{AllowedHost, Deployment, Loaded, Plugin, Readiness};
+use wopf_runtime::{AllowedHost, Deployment, Loaded, Plugin, Readiness, TokenGrant};
 use wopf_webhooks::Scope;
 
 use crate::{Replica, Source, supervisor::Supervisor};
@@ -18,6 +18,13 @@ pub struct Reach {
     pub namespaces: Vec<String>,
     /// Each with the name of the plugin that it is for.
     pub allowed_hosts: Vec<(String, AllowedHost)>,
+    /// The same for the audiences of tokens, and for the `[NAMESPACE/]NAME` of the ServiceAccount that they are of.
+    pub token_audiences: Vec<(String, String)>,
+    pub token_accounts: Vec<(String, String)>,
+}
+
+fn for_plugin<'a, T: Clone>(name: &'a str, all: &'a [(String, T)]) -> impl Iterator<Item = T> + 'a {
+    all.iter().filter(move |(plugin, _)| plugin == name).map(|(_, value)| value.clone())
 }
 
 pub struct PluginList {
@@ -70,12 +77,21 @@ impl PluginList {
     }
 
     fn deploy(&self, loaded: Loaded) -> Arc<Plugin> {
-        let allowed = self.reach.allowed_hosts.iter().filter(|(name, _)| *name == loaded.plan.name);
+        let (name, cluster) = (&loaded.plan.name, &self.replica.cluster);
+        let account = for_plugin(name, &self.reach.token_accounts).last().unwrap_or_else(|| format!("wopf-{name}"));
+        let (namespace, account) = account.split_once('/').unwrap_or((cluster.default_namespace(), &account));
+        let tokens = TokenGrant {
+            minter: cluster.clone(),
+            namespace: namespace.to_owned(),
+            account: account.to_owned(),
+            audiences: for_plugin(name, &self.reach.token_audiences).collect(),
+        };
         let deployment = Deployment {
-            cluster: self.replica.cluster.clone(),
+            cluster: cluster.clone(),
             settings: self.replica.settings,
             namespaces: self.reach.namespaces.clone(),
-            allowed_hosts: allowed.map(|(_, host)| host.clone()).collect(),
+            allowed_hosts: for_plugin(name, &self.reach.allowed_hosts).collect(),
+            tokens,
         };
         self.replica.runtime.deploy(loaded, deployment)
     }

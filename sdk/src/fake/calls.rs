@@ -18,12 +18,12 @@ pub fn enter(world: Rc<RefCell<World>>) {
     CURRENT.set(Some(world));
 }
 
-fn with<T>(call: impl FnOnce(&mut World) -> T) -> T {
+pub(super) fn with<T>(call: impl FnOnce(&mut World) -> T) -> T {
     CURRENT
         .with_borrow(|world| call(&mut world.as_ref().expect("a Context comes from the host or a Test").borrow_mut()))
 }
 
-fn answer<T>(call: impl FnOnce(&mut World) -> Result<T, CallError>) -> Result<T, Error> {
+pub(super) fn answer<T>(call: impl FnOnce(&mut World) -> Result<T, CallError>) -> Result<T, Error> {
     with(|world| {
         let result = call(world);
         if let (Err(error), Some(call)) = (&result, &mut world.call)
@@ -42,7 +42,7 @@ fn batch<T>(
     Ok(items.iter().map(|item| answer(|world| call(world, item))).collect())
 }
 
-fn parse<T: DeserializeOwned>(json: &str) -> T {
+pub(super) fn parse<T: DeserializeOwned>(json: &str) -> T {
     serde_json::from_str(json).unwrap()
 }
 

@@ -5,7 +5,9 @@
 mod call;
 pub mod calls;
 mod children;
+pub mod outside;
 mod recorded;
+mod script;
 mod server;
 mod status;
 mod world;
@@ -13,6 +15,7 @@ mod world;
 pub use self::{
     call::Call,
     children::as_leftover,
-    recorded::{HttpRequest, Write},
+    recorded::{Connection, Executed, HttpRequest, Write},
+    script::Peer,
     world::World,
 };

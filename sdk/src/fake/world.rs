@@ -13,6 +13,7 @@ use wopf_contract::{
 use super::{
     call::Call,
     recorded::{HttpRequest, Write},
+    script::Script,
 };
 use crate::{Object, response::Response};
 
@@ -30,6 +31,7 @@ pub struct World {
     pub indexes: BTreeMap<String, Vec<IndexEntry<Value>>>,
     pub failures: VecDeque<CallError>,
     pub replies: VecDeque<Response>,
+    pub script: Script,
     pub changes: VecDeque<Value>,
     /// The memos, the store and the steps, each value with its end.
     pub memory: BTreeMap<Address, (String, Option<Timestamp>)>,

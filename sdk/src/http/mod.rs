@@ -1,4 +1,4 @@
-//! A small HTTP client over wasi:http. The host pools the connections, and limits time and size.
+//! A small HTTP client over wasi:http. The host opens the connections, and limits time and size.
 //!
 //! ```no_run
 //! # use wopf::prelude::*;

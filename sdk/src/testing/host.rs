@@ -207,8 +207,13 @@ impl TestHost {
 }
 
 impl TestHost {
-    fn world<T>(&self, access: impl FnOnce(&mut World) -> T) -> T {
-        access(&mut self.test.0.borrow_mut())
+    pub(super) fn world<T>(&self, access: impl FnOnce(&mut World) -> T) -> T {
+        self.test.world(access)
+    }
+
+    pub(super) fn with(&self, change: impl FnOnce(&mut World)) -> &Self {
+        self.world(change);
+        self
     }
 
     #[track_caller]

@@ -12,6 +12,7 @@ mod cluster;
 mod filter;
 mod generate;
 mod host;
+mod outside;
 mod run;
 mod unit;
 mod webhooks;
@@ -23,4 +24,4 @@ pub use self::{
     unit::Test,
     webhooks::{Admitted, Sender},
 };
-pub use crate::fake::{HttpRequest, Write};
+pub use crate::fake::{Connection, Executed, HttpRequest, Write};

@@ -111,6 +111,10 @@ impl Test {
         self.with(|world| world.now += by)
     }
 
+    pub(super) fn world<T>(&self, access: impl FnOnce(&mut World) -> T) -> T {
+        access(&mut self.0.borrow_mut())
+    }
+
     pub(super) fn with(&self, change: impl FnOnce(&mut World)) -> &Self {
         change(&mut self.0.borrow_mut());
         self

@@ -21,6 +21,7 @@ pub enum Scale {
 enum Peer {
     None,
     Tarpit(Tarpit),
+    Tcp(Tarpit),
     Web { server: Server, _answer: Rule },
 }
 
@@ -120,6 +121,7 @@ impl Arena {
     pub fn stalled_connections(&self) -> usize {
         match &self.peer {
             Peer::Tarpit(tarpit) => tarpit.open(),
+            Peer::Tcp(tarpit) => tarpit.established(),
             Peer::None | Peer::Web { .. } => 0,
         }
     }
@@ -188,6 +190,8 @@ impl Peer {
         match misdeed.means {
             Means::Script { setting: Setting::DeafPeer, .. } => Self::Tarpit(Tarpit::deaf()),
             Means::Script { setting: Setting::HalfwayPeer, .. } => Self::Tarpit(Tarpit::halfway()),
+            Means::Script { setting: Setting::DeafTcpPeer, .. } => Self::Tcp(Tarpit::deaf()),
+            Means::Script { setting: Setting::FloodingTcpPeer, .. } => Self::Tcp(Tarpit::flooding()),
             Means::Script { setting: Setting::GenerousPeer, .. } => {
                 let server = Server::web();
                 Self::Web { _answer: server.always("", Fault::Answer(200, "x".repeat(15_000_000))), server }
@@ -199,17 +203,20 @@ impl Peer {
     fn address(&self) -> Option<&str> {
         match self {
             Self::None => None,
-            Self::Tarpit(tarpit) => Some(&tarpit.address),
+            Self::Tarpit(tarpit) | Self::Tcp(tarpit) => Some(&tarpit.address),
             Self::Web { server, .. } => Some(&server.address),
         }
     }
 
     fn url(&self) -> String {
-        format!("http://{}/", self.address().unwrap_or_default())
+        let address = self.address().unwrap_or_default();
+        if matches!(self, Self::Tcp(_)) { address.to_owned() } else { format!("http://{address}/") }
     }
 
     fn allowed_hosts(&self) -> Vec<Value> {
         let parts = self.address().and_then(|address| address.split_once(':'));
-        parts.map(|(host, port)| json!({"host": host, "port": port.parse::<u16>().unwrap()})).into_iter().collect()
+        let protocol = if matches!(self, Self::Tcp(_)) { "tcp" } else { "http" };
+        let entry = |(host, port): (&str, &str)| json!({"protocol": protocol, "host": host, "port": port.parse::<u16>().unwrap()});
+        parts.map(entry).into_iter().collect()
     }
 }

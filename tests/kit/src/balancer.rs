@@ -55,3 +55,10 @@ fn balance(socket: &TcpListener, endpoints: &Weak<Mutex<Vec<SocketAddr>>>) {
         }
     }
 }
+
+/// A port of 127.0.0.1 for a server that is told its port, and may be restarted on it. It lies below the range that the
+/// kernel gives to other sockets, so none of those can take it in between.
+pub(crate) fn unused_port() -> u16 {
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(10_000..30_000));
+    ports.find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}

@@ -4,13 +4,17 @@
 //! Every function here fails the test, by panicking, when its step fails.
 
 mod arena;
+mod authority;
 mod balancer;
 mod host;
 mod installation;
 mod kopf;
+mod kubelet;
 mod launch;
 pub mod misdeeds;
+mod postgres;
 mod programs;
+mod redis;
 mod registry;
 mod relay;
 mod scene;
@@ -23,15 +27,19 @@ pub use serde_json::{Value, json};
 
 pub use self::{
     arena::{Arena, Scale},
+    authority::Authority,
     balancer::{Balancer, free_address},
     host::{Host, Resources, Run},
     installation::{Installation, OPERATOR, kubectl, kubectl_apply},
     kopf::Kopf,
+    kubelet::Kubelet,
     launch::Launch,
+    postgres::Postgres,
     programs::{
         cache, conda_tool, plugin, prebuilt_wopf, printed, python_tool, refused, repository, scratch, target_directory,
         without_cargo_variables, wopf, wopf_binary,
     },
+    redis::Redis,
     registry::Registry,
     scene::{Scene, install_crd, plane},
     server::{Fault, Request, Rule, Server},
@@ -42,6 +50,7 @@ pub use self::{
 
 pub const CERTIFICATE: &str = "examples.wopf.dev/v1/Certificate";
 pub const CONFIG_MAP: &str = "v1/ConfigMap";
+pub const DATABASE: &str = "examples.wopf.dev/v1/Database";
 pub const DEPLOYMENT: &str = "apps/v1/Deployment";
 pub const JOB: &str = "batch/v1/Job";
 pub const NAMESPACE: &str = "v1/Namespace";

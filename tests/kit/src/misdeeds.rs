@@ -34,11 +34,15 @@ pub enum Setting {
     HalfwayPeer,
     /// It answers with 15 MB.
     GenerousPeer,
+    /// The script is given `HOST:PORT` of these two, which are allowed for TCP.
+    DeafTcpPeer,
+    FloodingTcpPeer,
 }
 
 const BUSY: (&str, u64) = ("wopf_instances", 4);
 const HAS_RUN: (&str, u64) = ("wopf_handler_runs_total", 2);
 const CONNECTED: (&str, u64) = ("wopf_account_used resource=connections", 1);
+const HAS_SOCKETS: (&str, u64) = ("wopf_account_used resource=sockets", 1);
 const HOLDS_MEMORY: (&str, u64) = ("wopf_instance_bytes", 8 << 20);
 
 const fn script(
@@ -88,6 +92,30 @@ pub const STALLED_DOWNLOAD: Misdeed =
 
 pub const HUGE_DOWNLOADS: Misdeed =
     script("Downloads of 15 MB", REPEATING, Setting::GenerousPeer, |url| json!([{"get": url}]), HAS_RUN);
+
+pub const UNANSWERED_SOCKETS: Misdeed = script(
+    "TCP to a peer that never answers",
+    REPEATING,
+    Setting::DeafTcpPeer,
+    |peer| json!([{"tcp": [peer, [{"send": "hello"}, {"receive": 1}]]}]),
+    HAS_SOCKETS,
+);
+
+pub const UNREAD_SOCKETS: Misdeed = script(
+    "TCP to a peer that never reads",
+    REPEATING,
+    Setting::DeafTcpPeer,
+    |peer| json!([{"tcp": [peer, ["sendForEver"]]}]),
+    HAS_SOCKETS,
+);
+
+pub const FLOODED_SOCKETS: Misdeed = script(
+    "TCP to a peer that floods",
+    REPEATING,
+    Setting::FloodingTcpPeer,
+    |peer| json!([{"tcp": [peer, [{"send": "hello"}, "drain"]]}]),
+    HAS_SOCKETS,
+);
 
 pub const HUGE_SCANS: Misdeed =
     script("Scans of an index of 14 MB", REPEATING, Setting::LargeIndex, |_| json!(["scan"]), HOLDS_MEMORY);
@@ -155,7 +183,7 @@ pub const WATCHES: Misdeed = Misdeed {
 pub const COMPILES: Misdeed =
     Misdeed { name: "Have a new module compiled", means: Means::Compiles, evidence: ("wopf_ready", 1) };
 
-pub const ALL: [&Misdeed; 19] = [
+pub const ALL: [&Misdeed; 22] = [
     &SPIN,
     &SPINNING_DAEMONS,
     &LEAK_AND_HANG,
@@ -164,6 +192,9 @@ pub const ALL: [&Misdeed; 19] = [
     &STALLED_UPLOAD,
     &STALLED_DOWNLOAD,
     &HUGE_DOWNLOADS,
+    &UNANSWERED_SOCKETS,
+    &UNREAD_SOCKETS,
+    &FLOODED_SOCKETS,
     &HUGE_SCANS,
     &HUGE_LISTS,
     &HUGE_ARGUMENTS,

@@ -65,6 +65,13 @@ pub fn conda_tool(package: &str, name: &str) -> Command {
     Command::new(program)
 }
 
+/// Runs a server of [`conda_tool`] or another command's program, until the result is dropped.
+pub(crate) fn guarded(command: &Command, log: &Path) -> Guarded {
+    let mut guarded = Guarded::command(command.get_program());
+    guarded.args(command.get_args()).current_dir(log.parent().unwrap());
+    Guarded::spawn(guarded, log).unwrap()
+}
+
 /// The only place where a host under test writes.
 pub fn cache() -> PathBuf {
     profile_directory().join("wopf-cache")

@@ -43,6 +43,10 @@ impl CallError {
     pub const TERMINATING: &str = "Terminating";
     /// The daemon is asked to stop.
     pub const STOPPING: &str = "Stopping";
+    /// The deployer does not allow the host, the port or the audience.
+    pub const NOT_ALLOWED: &str = "NotAllowed";
+    /// The TLS handshake failed, as when a certificate is not trusted.
+    pub const TLS_FAILED: &str = "TlsFailed";
 
     /// An error of the host's own.
     pub fn new(reason: &str, message: impl Into<String>) -> Self {

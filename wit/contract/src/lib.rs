@@ -20,10 +20,12 @@ mod manifest;
 pub mod manifests;
 mod path;
 mod permissions;
+mod pods;
 mod report;
 mod request;
 mod resource_name;
 mod selector;
+mod tls;
 pub mod versions;
 #[cfg(feature = "yaml")]
 pub mod yaml;
@@ -43,10 +45,12 @@ pub use kind::{Kind, ObjectRef, is_known_as_cluster_scoped};
 pub use manifest::{AllKinds, MANIFEST_FORMAT, Manifest, Permission};
 pub use path::Path;
 pub use permissions::{Grant, Permissions};
+pub use pods::{Container, Exec, LogQuery, MAX_EXEC_OUTPUT, MAX_LOG_BYTES};
 pub use report::{NotReady, StatusReport, status_replacement};
 pub use request::{PatchType, Propagation, Read, Request, Verb};
 pub use resource_name::ResourceName;
 pub use selector::{Requirement, Selector};
+pub use tls::TlsOptions;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{CallError, HandlerType, Kind, Manifest, PatchType, Request, Verb};
+use crate::{CallError, HandlerType, Kind, Manifest, PatchType, Permission, Request, Verb};
 
 /// These hand out a stream or another server's replies, which a request and its reply cannot carry.
 const STREAMING: [&str; 5] = ["attach", "exec", "log", "portforward", "proxy"];
@@ -55,11 +55,7 @@ impl Permissions {
             if !permission.kind.is_all() {
                 permission.kind.check()?;
             }
-            if let Some(name) = &permission.subresource
-                && (STREAMING.contains(&name.as_str()) || !name.bytes().all(|b| b.is_ascii_lowercase()))
-            {
-                return Err(format!("the subresource {name:?} of {} is not supported", permission.kind));
-            }
+            check_subresource(permission)?;
             grant(&permission.kind, permission.subresource.as_deref(), &permission.verbs);
         }
         Ok(Self(grants))
@@ -73,10 +69,19 @@ impl Permissions {
     /// Fails with [`CallError::UNDECLARED`] unless the request is allowed.
     pub fn check(&self, request: &Request) -> Result<(), CallError> {
         request.kind.check().map_err(CallError::bad_call)?;
+        if let Some(name) = request.subresource.as_deref().filter(|name| STREAMING.contains(name)) {
+            let message = format!("a request cannot use the subresource {name}; cx.pod runs commands and reads logs");
+            return Err(CallError::new(CallError::UNDECLARED, message));
+        }
         // An apply creates what is missing, and RBAC asks for both verbs too.
         let creates =
             request.verb == Verb::Patch && request.patch_type == PatchType::Apply && request.subresource.is_none();
         [request.verb].into_iter().chain(creates.then_some(Verb::Create)).try_for_each(|verb| self.allow(verb, request))
+    }
+
+    /// The same for the request of an [`Exec`](crate::Exec) or a [`LogQuery`](crate::LogQuery).
+    pub fn check_container(&self, request: &Request) -> Result<(), CallError> {
+        self.allow(request.verb, request)
     }
 
     fn allow(&self, verb: Verb, request: &Request) -> Result<(), CallError> {
@@ -92,4 +97,20 @@ impl Permissions {
         );
         Err(CallError::new(CallError::UNDECLARED, message))
     }
+}
+
+fn check_subresource(Permission { kind, subresource, verbs }: &Permission) -> Result<(), String> {
+    let Some(name) = subresource.as_deref() else { return Ok(()) };
+    let only_verb = match name {
+        "exec" if *kind == Kind::new("v1", "Pod") => Verb::Create,
+        "log" if *kind == Kind::new("v1", "Pod") => Verb::Get,
+        _ if STREAMING.contains(&name) || !name.bytes().all(|b| b.is_ascii_lowercase()) => {
+            return Err(format!("the subresource {name:?} of {kind} is not supported"));
+        }
+        _ => return Ok(()),
+    };
+    if *verbs != [only_verb] {
+        return Err(format!("the subresource {name:?} of {kind} has one verb; write uses(Pod.{name}({only_verb}))"));
+    }
+    Ok(())
 }

@@ -30,9 +30,13 @@ pub struct Arguments {
     /// Its config. It stands in the WasmOperator, so put credentials in spec.configFrom instead
     #[arg(long, value_name = "YAML_FILE")]
     config: Option<PathBuf>,
-    /// Let it make HTTP requests to HOST; may be repeated. Append ,ca=PEM_FILE or ,rate=N as for `wopf run`
+    /// Let it make HTTP requests to HOST, or with tcp://HOST:PORT open connections; may be repeated. Append
+    /// ,ca=PEM_FILE or ,rate=N as for `wopf run`
     #[arg(long, value_name = "HOST[:PORT]")]
     allow_host: Vec<AllowedHost>,
+    /// Let it get tokens of its ServiceAccount for this audience; may be repeated
+    #[arg(long, value_name = "AUDIENCE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    token_audience: Vec<String>,
     /// Leave out its CustomResourceDefinitions
     #[arg(long)]
     no_crds: bool,
@@ -41,7 +45,7 @@ pub struct Arguments {
     name: Option<String>,
     #[command(flatten)]
     host: HostPlace,
-    /// The host's ServiceAccount, which may set the CA of the plugin's webhooks
+    /// The host's ServiceAccount, which may set the CA of the plugin's webhooks, and mint its tokens
     #[arg(long, value_name = "NAME", default_value = "wopf")]
     host_account: String,
     /// Watch, and grant rights in, this namespace in place of all; may be repeated
@@ -69,6 +73,7 @@ impl Arguments {
                 .map_err(|_| anyhow!("a config is a map"))?,
             namespaces: self.watch_namespace.clone(),
             allowed_hosts: self.allow_host.iter().map(Into::into).collect(),
+            token_audiences: self.token_audience.clone(),
             pull_secret: self.pull_secret.clone(),
             ..Spec::default()
         };
@@ -76,6 +81,7 @@ impl Arguments {
         let mut documents = if self.no_crds { Vec::new() } else { crds_of(&plan, &self.host.destination())? };
         documents.push(json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata(&account), "automountServiceAccountToken": false}));
         documents.extend(self.rbac(&plan, &account));
+        documents.extend(self.minting(&name, &account));
         documents.extend(self.webhooks(&plan));
         let kind = operator::kind();
         documents.push(
@@ -85,6 +91,35 @@ impl Arguments {
             output::print_lines(&[format!("# Whatever RBAC says, {right}.")])?;
         }
         output::print_documents(&documents)
+    }
+
+    /// The host's right to mint tokens of this one account.
+    fn minting(&self, plugin: &str, account: &str) -> Vec<Value> {
+        if self.token_audience.is_empty() {
+            return Vec::new();
+        }
+        let rule = json!({
+            "apiGroups": [""], "resources": ["serviceaccounts/token"], "resourceNames": [account], "verbs": ["create"],
+        });
+        let name = format!("wopf:tokens:{plugin}");
+        self.role_with_binding(&name, Some(&self.host.namespace), vec![rule], &self.host_account).into()
+    }
+
+    /// Without a namespace, both are for the whole cluster. The account is of the host's namespace.
+    fn role_with_binding(&self, name: &str, namespace: Option<&str>, rules: Vec<Value>, account: &str) -> [Value; 2] {
+        let (role, metadata) = match namespace {
+            Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
+            None => ("ClusterRole", json!({"name": name})),
+        };
+        let api_version = format!("{RBAC}/v1");
+        let binding = json!({
+            "apiVersion": api_version,
+            "kind": format!("{role}Binding"),
+            "metadata": metadata,
+            "roleRef": {"apiGroup": RBAC, "kind": role, "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.host.namespace}],
+        });
+        [json!({"apiVersion": api_version, "kind": role, "metadata": metadata, "rules": rules}), binding]
     }
 
     /// The host's confined right to set `caBundle`, and then the configurations.
@@ -136,19 +171,7 @@ impl Arguments {
             let rules = rules
                 .into_iter()
                 .map(|((group, verbs), names)| json!({"apiGroups": [group], "resources": names, "verbs": verbs}));
-            let (role, metadata) = match namespace {
-                Some(namespace) => ("Role", json!({"name": name, "namespace": namespace})),
-                None => ("ClusterRole", json!({"name": name})),
-            };
-            let api_version = format!("{RBAC}/v1");
-            documents.push(json!({"apiVersion": api_version, "kind": role, "metadata": metadata, "rules": rules.collect::<Vec<_>>()}));
-            documents.push(json!({
-                "apiVersion": api_version,
-                "kind": format!("{role}Binding"),
-                "metadata": metadata,
-                "roleRef": {"apiGroup": RBAC, "kind": role, "name": name},
-                "subjects": [{"kind": "ServiceAccount", "name": account, "namespace": self.host.namespace}],
-            }));
+            documents.extend(self.role_with_binding(&name, namespace, rules.collect(), account));
         }
         documents
     }

@@ -113,7 +113,10 @@ fn screen(samples: &Samples, trends: bool) -> Vec<String> {
     });
     lines.extend(table("MEMORY RECORDS BODIES MEMO INDEXES TIMERS QUEUE INSTANCES TOTAL ", memory));
     let accounts = plugins.iter().map(|plugin| account(samples, plugin));
-    lines.extend(table("ACCOUNT MEMORY BODIES KEPT WORKERS DAEMONS CONNECTIONS WATCHES BUSY WAITS-FOR", accounts));
+    lines.extend(table(
+        "ACCOUNT MEMORY BODIES KEPT WORKERS DAEMONS CONNECTIONS SOCKETS WATCHES BUSY WAITS-FOR",
+        accounts,
+    ));
     lines.extend(troubles(plugins).into_iter().chain(largest(plugins)));
     lines.iter().map(|line| line.trim_end().to_owned()).collect()
 }
@@ -125,8 +128,8 @@ fn account(samples: &Samples, plugin: &PluginReport) -> Vec<String> {
         balance.map_or_else(String::new, |of| format!("{}/{}", show(of.used), show(of.used + of.available)))
     };
     let sizes = ["memory", "bodies", "kept"].map(|resource| cell(resource, size));
-    let counts =
-        ["workers", "daemons", "connections", "watches"].map(|resource| cell(resource, |count| count.to_string()));
+    let counts = ["workers", "daemons", "connections", "sockets", "watches"]
+        .map(|resource| cell(resource, |count| count.to_string()));
     let busy = per_second(samples, plugin, |plugin| plugin.busy_seconds);
     let awaited: Vec<_> =
         plugin.account.iter().filter(|balance| balance.waiting > 0).map(|balance| &*balance.resource).collect();

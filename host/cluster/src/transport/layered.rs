@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use kube::client::{AuthError, Body};
 use wopf_contract::CallError;
 
@@ -33,10 +33,16 @@ impl Layer {
                 request.headers_mut().insert("impersonate-user", user);
                 Ok(())
             }
-            Self::WriteFence(_) if request.method() == Method::GET || request.uri().path() == WHO_AM_I => Ok(()),
+            Self::WriteFence(_) if changes_nothing(request) => Ok(()),
             Self::WriteFence(fence) => fence.check(),
         }
     }
+}
+
+/// A command in a container starts with a GET too, which asks for an upgrade.
+fn changes_nothing(request: &Request<Body>) -> bool {
+    let is_read = request.method() == Method::GET && !request.headers().contains_key(header::UPGRADE);
+    is_read || request.uri().path() == WHO_AM_I
 }
 
 /// Sends HTTP requests through its layers. A layer can be added, and never removed.

@@ -40,6 +40,10 @@ pub(super) fn needed(
         for verb in verbs {
             need(&grant.kind, grant.subresource.as_deref(), &verb.to_string());
         }
+        // A WebSocket opens with a GET. Since Kubernetes 1.35, the server asks for `create` too.
+        if grant.subresource.as_deref() == Some("exec") {
+            need(&grant.kind, Some("exec"), "get");
+        }
     }
     for kind in watched {
         need(kind, None, "watch");

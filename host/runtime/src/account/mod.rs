@@ -6,7 +6,7 @@
 //! | File | Charges for |
 //! |---|---|
 //! | `memory`, `tab` | Instances, and the arguments and replies of their calls. `calls`, `estimate` and `shortage` help them. |
-//! | `allowance` | What is counted in pieces: daemons, connections and watches |
+//! | `allowance` | What is counted in pieces: daemons, connections, sockets and watches |
 //! | `permit` | Workers, and with them the start of a job |
 //! | `cpu` | Time on the host's threads |
 //! | `pace`, `lists` | The API server's attention |
@@ -54,6 +54,7 @@ use crate::Settings;
 /// Most plugins need few of these, so their reserves are small, and a plugin that needs many can have nearly all.
 const RESERVED_DAEMONS: usize = 32;
 const RESERVED_CONNECTIONS: usize = 8;
+const RESERVED_SOCKETS: usize = 8;
 const RESERVED_WATCHES: usize = 64;
 
 /// What all plugins of a host share.
@@ -63,6 +64,7 @@ pub struct Bank {
     kept: Arc<Pool>,
     daemons: Arc<Stock>,
     connections: Arc<Stock>,
+    sockets: Arc<Stock>,
     watches: Arc<Stock>,
     workers: Arc<Semaphore>,
     senders: Arc<Senders>,
@@ -76,6 +78,7 @@ impl Bank {
             kept: Pool::new(settings.kept_memory),
             daemons: Stock::new(settings.host_daemons, RESERVED_DAEMONS),
             connections: Stock::new(settings.connections, RESERVED_CONNECTIONS),
+            sockets: Stock::new(settings.sockets, RESERVED_SOCKETS),
             watches: Stock::new(settings.watches, RESERVED_WATCHES),
             workers: Arc::new(Semaphore::new(HOST_WORKERS)),
             senders: Arc::default(),
@@ -90,6 +93,7 @@ impl Bank {
             budget: Arc::new(Budget { bodies: self.bodies.join(), kept: self.kept.join() }),
             daemons: Allowance::new(&self.daemons, settings.plugin_daemons),
             connections: Allowance::new(&self.connections, UNLIMITED),
+            sockets: Allowance::new(&self.sockets, UNLIMITED),
             watches: Allowance::new(&self.watches, UNLIMITED),
             workers: Workers::new(&self.workers),
             cpu: Cpu::default(),
@@ -107,6 +111,7 @@ impl Bank {
             budget: main.budget.clone(),
             daemons: main.daemons.clone(),
             connections: Allowance::new(&self.connections, UNLIMITED),
+            sockets: main.sockets.clone(),
             watches: main.watches.clone(),
             workers: Workers::new(&Arc::new(Semaphore::new(HOST_WORKERS))),
             cpu: Cpu::default(),
@@ -131,6 +136,8 @@ pub struct Account {
     daemons: Arc<Allowance>,
     /// One for each request that is under way, to the API server or elsewhere.
     pub connections: Arc<Allowance>,
+    /// One for each TCP connection, and for each command in a container.
+    pub sockets: Arc<Allowance>,
     pub watches: Arc<Allowance>,
     workers: Workers,
     pub cpu: Cpu,
@@ -158,6 +165,7 @@ impl Account {
             self.workers.balance(),
             self.daemons.balance("daemons"),
             self.connections.balance("connections"),
+            self.sockets.balance("sockets"),
             self.watches.balance("watches"),
             self.pace.balance(),
         ];

@@ -28,7 +28,11 @@ impl Access {
     pub fn check(self, call: &HostCall) -> HostResult<()> {
         use HostCall::*;
         let refusal = match (self, call) {
-            (Self::ReadWrite | Self::ReadOnly, _) => return Ok(()),
+            (Self::ReadWrite, _) => return Ok(()),
+            (_, LookUp(_) | Connect(_) | Exec { .. } | Logs(_) | Token(_)) => {
+                "webhooks and index, `when` and mapping functions cannot use TCP, Pods' containers or tokens"
+            }
+            (Self::ReadOnly, _) => return Ok(()),
             (_, MemoGet { .. } | MemoSet { .. } | IndexGet { .. } | IndexPage { .. }) => {
                 "a webhook has no memo or index, since every replica serves it and only one has those"
             }

@@ -109,6 +109,11 @@ impl Caller {
         }
     }
 
+    /// The same for one value, such as a token.
+    pub fn note_secret(&self, value: &str) {
+        lock(&self.secrets).note_bytes(value.as_bytes());
+    }
+
     pub fn hide_secrets(&self, message: String) -> String {
         lock(&self.secrets).hide(message)
     }

@@ -21,7 +21,7 @@ const OBJECT_BYTES: usize = 640;
 pub fn begin(tab: &Tab, call: &HostCall) -> Option<usize> {
     tab.release(Part::Reply);
     let texts = call.texts();
-    let length: usize = texts.clone().map(str::len).sum();
+    let length = texts.clone().map(str::len).sum::<usize>() + call.binary_bytes();
     if length <= PREPAID {
         tab.release(Part::Arguments);
         return None;

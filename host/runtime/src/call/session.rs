@@ -5,28 +5,27 @@ use std::time::Duration;
 use wopf_contract::{CallError, Cause};
 use wopf_decisions::Call;
 use wopf_object::Version;
-use wopf_sandbox::{Answer, Host, HostCall, HostReply, HostResult, PendingResponse, Several, system};
+use wopf_sandbox::{Answer, Host, HostCall, HostReply, HostResult, Several, system};
 
 use super::{
     absences::Absences,
     caller::{Caller, parse},
     charges,
     children::Children,
+    connections::Connections,
     deletes::Deletes,
     events,
     indexes::{self, Scans},
     memo,
     own_object::OwnObject,
+    pods,
     prune::Pruning,
     reads, requests,
     status::{Ending, Status},
     store::{self, Steps},
     waits::{Until, Waits},
 };
-use crate::{
-    account::{Part, Permit},
-    egress::Outbound,
-};
+use crate::account::{Part, Permit};
 
 /// The host of one call.
 pub struct Session {
@@ -45,7 +44,7 @@ struct Capabilities {
     pruning: Pruning,
     deletes: Deletes,
     scans: Scans,
-    outbound: Outbound,
+    connections: Connections,
     /// Only a daemon can wait.
     waits: Option<Waits>,
 }
@@ -77,7 +76,7 @@ impl Host for Session {
 
 impl Capabilities {
     fn answer(&mut self, call: HostCall) -> Answer<'_> {
-        let Self { caller, cause, own, status, steps, children, pruning, deletes, scans, outbound, waits } = self;
+        let Self { caller, cause, own, status, steps, children, pruning, deletes, scans, connections, waits } = self;
         let (caller, plugin) = (&*caller, &caller.plugin);
         if let Err(refusal) = caller.access.check(&call) {
             return Answer::Ready(Err(refusal));
@@ -99,12 +98,9 @@ impl Capabilities {
             HostCall::MonotonicClock => Answer::with(system::monotonic_clock()),
             HostCall::Timer(duration) => Answer::with(duration),
             HostCall::Random(length) => Answer::now(system::random(length)),
-            HostCall::Http { request, timeout } => Answer::with(PendingResponse::new(plugin.egress.clone().send(
-                caller.tab.clone(),
-                outbound.idle_place(),
-                *request,
-                timeout,
-            ))),
+            HostCall::Http { request, timeout } => Answer::with(connections.send(caller, *request, timeout)),
+            HostCall::LookUp(name) => Answer::with(connections.look_up(caller, &name)),
+            HostCall::Connect(address) => Answer::now(connections.connect(caller, address)),
 
             HostCall::Request { request, body } => later(caller, requests::send(caller, own, deletes, request, body)),
             HostCall::EmitEvent(event) => Answer::now(events::emit(caller, &event)),
@@ -123,11 +119,11 @@ impl Capabilities {
             HostCall::PruneNow => later(caller, pruning.prune(caller, deletes)),
             HostCall::DetachOwned { child, heir } => later(caller, pruning.detach(caller, child, heir)),
             HostCall::Sleep(duration) => {
-                let wait = wait(caller, outbound, own, status, deletes, waits, (Some(duration), Until::Stop));
+                let wait = wait(caller, connections, own, status, deletes, waits, (Some(duration), Until::Stop));
                 Answer::later(async { wait.await.map(drop) })
             }
             HostCall::WaitForChange(timeout) => {
-                Answer::later(wait(caller, outbound, own, status, deletes, waits, (timeout, Until::StopOrChange)))
+                Answer::later(wait(caller, connections, own, status, deletes, waits, (timeout, Until::StopOrChange)))
             }
             HostCall::MemoGet { scope, key } => later(caller, memo::get(caller, scope, key)),
             HostCall::MemoSet { scope, key, expect, value, expiry } => {
@@ -139,6 +135,18 @@ impl Capabilities {
             HostCall::StoreSet { key, value } => later(caller, store::set(caller, own, key, value)),
             HostCall::StepGet(name) => later(caller, steps.get(caller, own, name)),
             HostCall::StepSet { name, value } => later(caller, steps.set(caller, own, name, value)),
+            HostCall::StartTls { connection, options } => {
+                later(caller, Connections::start_tls(caller, connection, options))
+            }
+            HostCall::SetTls { server, options } => later(caller, connections.set_tls(caller, server, options)),
+            HostCall::Exec { command, stdin } => later(caller, pods::exec(caller, command, stdin)),
+            HostCall::Logs(query) => later(caller, pods::logs(caller, query)),
+            HostCall::Token(audience) => {
+                later(
+                    caller,
+                    async move { plugin.tokens.get(&audience).await.inspect(|token| caller.note_secret(token)) },
+                )
+            }
         }
     }
 }
@@ -154,7 +162,7 @@ impl Session {
             pruning: Pruning::default(),
             deletes: Deletes::default(),
             scans: Scans::default(),
-            outbound: Outbound::default(),
+            connections: Connections::default(),
             cause: call.cause,
             caller,
             waits,
@@ -226,7 +234,7 @@ async fn latest(caller: &Caller, own: &mut OwnObject, is_daemon: bool) -> HostRe
 
 async fn wait(
     caller: &Caller,
-    outbound: &mut Outbound,
+    connections: &mut Connections,
     own: &mut OwnObject,
     status: &mut Status,
     deletes: &mut Deletes,
@@ -241,7 +249,7 @@ async fn wait(
     }
     waits.weigh(caller, caller.tab.bytes_of(Part::Instance));
     [Part::Input, Part::SetAside].into_iter().for_each(|part| caller.tab.release(part));
-    outbound.close_idle();
+    connections.close_idle();
     deletes.end_round();
     *caller.absences() = Absences::default();
     waits.wait(own, timeout, until).await

@@ -1,9 +1,6 @@
 //! Sends a guest's requests, at the allowed rate and within bounds.
 
-use std::{
-    sync::{Arc, Mutex, OnceLock},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use http::{HeaderValue, Request, Response, Uri, header};
 use http_body_util::BodyExt;
@@ -13,7 +10,6 @@ use tokio::{
     time::{Instant, sleep_until, timeout_at},
 };
 use wopf_cluster::Cluster;
-use wopf_object::{Rate, RateLimit, lock};
 use wopf_sandbox::{HttpBody, HttpError};
 
 use super::{
@@ -21,55 +17,42 @@ use super::{
     bounded::Bounded,
     connection::{CONNECTION_BYTES, Connection, IdlePlace},
     dialer::Dialer,
+    gate::{Gate, Route},
+    tcp::Tcp,
+    tls::{self, Tls},
 };
-use crate::{
-    account::{Account, Tab},
-    clock,
-};
+use crate::account::{Account, Tab};
 
 /// From the start of a request to the end of its response.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUEST: u64 = 8 * 1024 * 1024;
 const MAX_RESPONSE: u64 = 16 * 1024 * 1024;
 const REQUESTS_AT_ONCE: usize = 32;
-const LOOKUPS_AT_ONCE: usize = 4;
 /// For a request that names none. Some services, such as GitHub's API, refuse those.
 const USER_AGENT: &str = concat!("wopf/", env!("CARGO_PKG_VERSION"));
 
 pub struct Egress {
     plugin: String,
-    routes: Vec<Route>,
+    gate: Arc<Gate>,
     requests: Arc<Semaphore>,
-    lookups: Arc<Semaphore>,
-    account: Arc<Account>,
-    /// A host that lost its Lease acts on nothing outside, either. `None` for webhooks, which only read.
-    fence: Option<Cluster>,
-}
-
-struct Route {
-    allowed: AllowedHost,
-    /// Made on first use, since the system's roots are large.
-    dialer: OnceLock<Dialer>,
-    used: Mutex<RateLimit>,
 }
 
 impl Egress {
     pub fn new(plugin: &str, allowed: Vec<AllowedHost>, fence: Option<Cluster>, account: Arc<Account>) -> Self {
-        let routes =
-            allowed.into_iter().map(|allowed| Route { allowed, dialer: OnceLock::new(), used: Mutex::default() });
         Self {
             plugin: plugin.to_owned(),
-            routes: routes.collect(),
+            gate: Arc::new(Gate::new(allowed, fence, account)),
             requests: Arc::new(Semaphore::new(REQUESTS_AT_ONCE)),
-            lookups: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)),
-            account,
-            fence,
         }
     }
 
     /// To the same hosts, with limits of its own, and whether or not this replica holds the Lease.
     pub fn for_webhooks(&self, account: Arc<Account>) -> Self {
-        Self::new(&self.plugin, self.routes.iter().map(|route| route.allowed.clone()).collect(), None, account)
+        Self::new(&self.plugin, self.gate.routes.iter().map(|route| route.allowed.clone()).collect(), None, account)
+    }
+
+    pub fn tcp(&self) -> Tcp {
+        Tcp(self.gate.clone())
     }
 
     pub async fn send(
@@ -78,8 +61,9 @@ impl Egress {
         idle: IdlePlace,
         mut request: Request<HttpBody>,
         timeout: Option<Duration>,
+        tls: Option<Arc<Tls>>,
     ) -> Result<Response<HttpBody>, HttpError> {
-        let Some(route) = self.routes.iter().find(|route| route.allowed.allows(request.uri())) else {
+        let Some(route) = self.gate.routes.iter().find(|route| route.allowed.allows(request.uri())) else {
             tracing::debug!(
                 plugin = self.plugin,
                 host = request.uri().host(),
@@ -96,14 +80,11 @@ impl Egress {
         let sent = timeout_at(deadline, async {
             let permit = self.requests.clone().acquire_owned().await.ok();
             sleep_until(route.take_turn(deadline).ok_or(HttpError::Timeout)?).await;
-            let may_write = || {
-                let allowed = self.fence.as_ref().map_or(Ok(()), Cluster::may_write);
-                allowed.map_err(|error| HttpError::Failed(error.message))
-            };
+            let may_write = || self.gate.may_write().map_err(|error| HttpError::Failed(error.message));
             may_write()?;
             let connection = match idle.take(request.uri()).await {
                 Some(connection) => connection,
-                None => self.connect(route, &tab, request.uri(), deadline).await?,
+                None => self.connect(route, &tls.unwrap_or_default(), &tab, request.uri(), deadline).await?,
             };
             may_write()?;
             let request =
@@ -123,29 +104,17 @@ impl Egress {
     async fn connect(
         &self,
         route: &Route,
+        tls: &Tls,
         tab: &Arc<Tab>,
         url: &Uri,
         deadline: Instant,
     ) -> Result<Connection, HttpError> {
         let buffers = tab.hold(CONNECTION_BYTES).await.map_err(|error| HttpError::Failed(error.message))?;
-        let descriptor = self.account.connections.take().await;
-        let dialer = route.dialer.get_or_init(|| Dialer::new(&route.allowed, self.lookups.clone()));
-        let (stream, peer) = dialer.dial(url).await.map_err(|error| describe(&*error))?;
+        let descriptor = self.gate.account.connections.take().await;
+        let (stream, peer) = Dialer::new(&self.gate, route, tls).dial(url).await.map_err(|error| describe(&*error))?;
         Connection::over(stream, peer, url.clone(), deadline, (descriptor, buffers))
             .await
             .map_err(|error| describe(&error))
-    }
-}
-
-impl Route {
-    /// When the rate allows the next request, unless that is too late.
-    fn take_turn(&self, deadline: Instant) -> Option<Instant> {
-        let Some(per_second) = self.allowed.rate else { return Some(Instant::now()) };
-        let rate = Rate { burst: 0, interval: Duration::from_secs_f64(1.0 / per_second) };
-        let (mut used, now) = (lock(&self.used), clock::now());
-        let turn = Some(Instant::now() + used.delay(rate, now).duration).filter(|turn| *turn < deadline)?;
-        used.spend(rate, now);
-        Some(turn)
     }
 }
 
@@ -160,5 +129,6 @@ fn mark_if_undelimited(response: &mut Response<impl Body>) {
 
 fn describe(error: &(dyn std::error::Error + 'static)) -> HttpError {
     let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    root.downcast_ref().cloned().unwrap_or_else(|| HttpError::Failed(root.to_string()))
+    let text = || tls::cause_of(root).map_or_else(|| root.to_string(), tls::explain);
+    root.downcast_ref().cloned().unwrap_or_else(|| HttpError::Failed(text()))
 }

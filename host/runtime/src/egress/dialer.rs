@@ -1,4 +1,4 @@
-//! Opens the connections to one allowed host, directly or through the proxy that the environment names.
+//! Opens a connection for HTTP to an allowed host, directly or through the proxy that the environment names.
 
 use std::{
     pin::Pin,
@@ -6,18 +6,18 @@ use std::{
 };
 
 use http::Uri;
-use hyper_rustls::HttpsConnector;
+use hyper_rustls::{DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, ResolveServerName};
 use hyper_util::client::legacy::connect::HttpConnector;
-use rustls::{ClientConfig, RootCertStore};
-use tokio::sync::Semaphore;
+use rustls::{ClientConfig, pki_types::ServerName};
 use tower::{BoxError, ServiceExt};
 use wopf_cluster::{Hop, Proxy};
 
 use super::{
-    AllowedHost,
     allowed::system_roots,
     connection::{Peer, RECEIVE_BUFFER, SEND_BUFFER, Stream},
+    gate::{Gate, Route},
     resolver::Resolver,
+    tls::{Tls, trusting},
 };
 
 /// Without the box, the compiler cannot prove that a caller's future is `Send`.
@@ -26,12 +26,13 @@ type Connecting<T> = Pin<Box<dyn Future<Output = Result<T, BoxError>> + Send>>;
 pub(super) struct Dialer {
     direct: HttpConnector<Resolver>,
     tls: Arc<ClientConfig>,
+    server_name: Option<ServerName<'static>>,
 }
 
 impl Dialer {
-    pub fn new(allowed: &AllowedHost, lookups: Arc<Semaphore>) -> Self {
-        let resolver = Resolver { exact: !allowed.host.contains('*'), lookups };
-        Self { direct: tuned(HttpConnector::new_with_resolver(resolver)), tls: trusting(allowed.roots()) }
+    pub fn new(gate: &Gate, route: &Route, tls: &Tls) -> Self {
+        let direct = tuned(HttpConnector::new_with_resolver(gate.resolver(route.allowed.is_exact())));
+        Self { direct, tls: tls.config(route), server_name: tls.server_name.clone() }
     }
 
     pub async fn dial(&self, url: &Uri) -> Result<(Stream, Peer), BoxError> {
@@ -50,8 +51,12 @@ impl Dialer {
                 }
             })
         });
+        let names: Arc<dyn ResolveServerName + Send + Sync> = match self.server_name.clone() {
+            Some(name) => Arc::new(FixedServerNameResolver::new(name)),
+            None => Arc::new(DefaultServerNameResolver::default()),
+        };
         let whole: Connecting<Stream> =
-            Box::pin(HttpsConnector::from((first_hop, self.tls.clone())).oneshot(url.clone()));
+            Box::pin(HttpsConnector::new(first_hop, self.tls.clone(), false, names).oneshot(url.clone()));
         Ok((whole.await?, Peer::Server))
     }
 }
@@ -59,13 +64,8 @@ impl Dialer {
 /// The deployer has named the proxy, so its name may lead anywhere.
 fn proxy_connector() -> HttpsConnector<HttpConnector> {
     static TLS: OnceLock<Arc<ClientConfig>> = OnceLock::new();
-    HttpsConnector::from((tuned(HttpConnector::new()), TLS.get_or_init(|| trusting(system_roots())).clone()))
-}
-
-fn trusting(roots: RootCertStore) -> Arc<ClientConfig> {
-    // This takes the one provider that is built in, as kube does.
-    #[allow(deprecated)]
-    Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth())
+    let tls = TLS.get_or_init(|| Arc::new(trusting(system_roots().into()).with_no_client_auth()));
+    HttpsConnector::from((tuned(HttpConnector::new()), tls.clone()))
 }
 
 fn tuned<R>(mut tcp: HttpConnector<R>) -> HttpConnector<R> {

@@ -1,6 +1,6 @@
 use std::{
     io,
-    net::{IpAddr, SocketAddr, ToSocketAddrs},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs},
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
@@ -8,6 +8,14 @@ use std::{
 
 use hyper_util::client::legacy::connect::dns::Name;
 use tokio::sync::Semaphore;
+
+/// The metadata services that are not link-local: those of AWS and Google Cloud over IPv6, and Alibaba Cloud's.
+const OTHER_METADATA: [IpAddr; 4] = [
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
+    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x23)),
+    IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
+    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
+];
 
 /// Keeps a name that a glob let through from leading to the host itself or to a cloud's metadata service.
 #[derive(Clone)]
@@ -18,10 +26,30 @@ pub(super) struct Resolver {
     pub lookups: Arc<Semaphore>,
 }
 
-fn is_local(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(v4) => v4.is_loopback() || v4.is_link_local() || v4.is_unspecified(),
-        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unicast_link_local() || v6.is_unspecified(),
+pub(super) fn is_local(address: IpAddr) -> bool {
+    let address = address.to_canonical();
+    let is_link_local = match address {
+        IpAddr::V4(v4) => v4.is_link_local(),
+        IpAddr::V6(v6) => v6.is_unicast_link_local(),
+    };
+    is_link_local || address.is_loopback() || address.is_unspecified() || OTHER_METADATA.contains(&address)
+}
+
+impl Resolver {
+    pub async fn look_up(self, name: String) -> io::Result<Vec<SocketAddr>> {
+        let (seat, host) = (self.lookups.acquire_owned().await, name.clone());
+        let look_up = move || {
+            let _seat = seat;
+            (host.as_str(), 0).to_socket_addrs()
+        };
+        let found = tokio::task::spawn_blocking(look_up).await??;
+        let found: Vec<_> = found.filter(|found| self.exact || !is_local(found.ip())).collect();
+        if found.is_empty() {
+            return Err(io::Error::other(format!(
+                "{name} leads to a loopback or link-local address, which a glob does not allow"
+            )));
+        }
+        Ok(found)
     }
 }
 
@@ -35,21 +63,7 @@ impl tower::Service<Name> for Resolver {
     }
 
     fn call(&mut self, name: Name) -> Self::Future {
-        let Self { exact, lookups } = self.clone();
-        Box::pin(async move {
-            let (seat, host) = (lookups.acquire_owned().await, name.clone());
-            let look_up = move || {
-                let _seat = seat;
-                (host.as_str(), 0).to_socket_addrs()
-            };
-            let found = tokio::task::spawn_blocking(look_up).await??;
-            let found: Vec<_> = found.filter(|found| exact || !is_local(found.ip())).collect();
-            if found.is_empty() {
-                return Err(io::Error::other(format!(
-                    "{name} leads to a loopback or link-local address, which a glob does not allow"
-                )));
-            }
-            Ok(found.into_iter())
-        })
+        let found = self.clone().look_up(name.to_string());
+        Box::pin(async { Ok(found.await?.into_iter()) })
     }
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use tokio::sync::{Notify, Semaphore};
-use wopf_cluster::Cluster;
-use wopf_contract::{CallError, ObjectRef, Request, Verb};
+use wopf_cluster::{Cluster, Exited};
+use wopf_contract::{CallError, Exec, LogQuery, ObjectRef, Request, Verb};
 use wopf_decisions::writes::{DeleteLimiter, Doomed, WriteLimiter};
 use wopf_object::{Delay, Digest, Now, Object, Reported, Version, guard_is_off, lock};
 
@@ -149,6 +149,25 @@ impl Api {
         let answer = if takes_turns { pace.one_at_a_time(tab, send).await } else { send.await };
         estimate.note_object(tab.bytes_received());
         answer
+    }
+
+    pub async fn exec(&self, tab: &Arc<Tab>, exec: &Exec, stdin: Option<&[u8]>) -> Result<Exited, CallError> {
+        self.to_container(&exec.request(), self.cluster.metered(tab.clone()).exec(exec, stdin)).await
+    }
+
+    pub async fn logs(&self, tab: &Arc<Tab>, query: &LogQuery) -> Result<Vec<u8>, CallError> {
+        self.to_container(&query.request(), self.cluster.metered(tab.clone()).logs(query)).await
+    }
+
+    /// These last as long as the container or its kubelet likes. So they take a socket, and no seat that requests need.
+    async fn to_container<T>(
+        &self,
+        request: &Request,
+        exchange: impl Future<Output = Result<T, CallError>>,
+    ) -> Result<T, CallError> {
+        let _socket = self.account.sockets.take().await;
+        self.stats.count_request(request.verb);
+        exchange.await.inspect_err(|error| self.stats.count_error(request.verb, error))
     }
 
     /// Reads an object. `None` if it is gone, or the name now belongs to a successor.

@@ -4,6 +4,7 @@ mod api;
 mod events;
 mod link;
 mod log;
+mod tokens;
 
 use std::{
     collections::BTreeMap,
@@ -20,7 +21,8 @@ use wopf_decisions::{
 use wopf_sandbox::Module;
 
 pub(crate) use self::link::Ask;
-use self::{api::Api, events::Events, link::SchedulerLink, log::Log};
+pub use self::tokens::TokenGrant;
+use self::{api::Api, events::Events, link::SchedulerLink, log::Log, tokens::Tokens};
 use crate::{
     AllowedHost, Health, Loaded, Settings,
     account::{Account, Bank, Permit},
@@ -38,6 +40,7 @@ pub struct Deployment {
     /// The namespaces to watch. Empty for all.
     pub namespaces: Vec<String>,
     pub allowed_hosts: Vec<AllowedHost>,
+    pub tokens: TokenGrant,
 }
 
 pub struct Plugin {
@@ -49,6 +52,7 @@ pub struct Plugin {
     pub(crate) account: Arc<Account>,
     pub(crate) api: Arc<Api>,
     pub(crate) egress: Arc<Egress>,
+    pub(crate) tokens: Arc<Tokens>,
     pub(crate) events: Arc<Events>,
     pub(crate) log: Arc<Log>,
     pub(crate) stats: Arc<Stats>,
@@ -64,7 +68,7 @@ pub struct Plugin {
 impl Plugin {
     pub(crate) fn new(loaded: Loaded, deployment: Deployment, bank: &Bank) -> Self {
         let Loaded { module, plan, config } = loaded;
-        let Deployment { cluster, settings, namespaces, allowed_hosts } = deployment;
+        let Deployment { cluster, settings, namespaces, allowed_hosts, tokens } = deployment;
         let account = bank.open_account(&settings);
         let stats = Arc::new(Stats::new(&plan, account.clone()));
         let health = HealthMonitor::default();
@@ -76,6 +80,7 @@ impl Plugin {
         tasks.spawn(api.clone().sweep_for_ever());
         Self {
             egress: Arc::new(Egress::new(&plan.name, allowed_hosts, Some(cluster), account.clone())),
+            tokens: Arc::new(Tokens::new(tokens)),
             log,
             scheduler: SchedulerLink::default(),
             daemon_bytes: Mutex::default(),
@@ -107,6 +112,7 @@ impl Plugin {
             namespaces: self.namespaces.clone(),
             api: Arc::new(api),
             egress: Arc::new(self.egress.for_webhooks(account.clone())),
+            tokens: self.tokens.clone(),
             log: self.log.clone(),
             scheduler: SchedulerLink::default(),
             daemon_bytes: Mutex::default(),

@@ -12,7 +12,7 @@ use wopf_loader::{
     registry::{self, Reference, Registries, SignatureRefused, TrustedKeys},
 };
 use wopf_object::Object;
-use wopf_runtime::{Deployment, LoadError, Loaded, Plugin, Settings};
+use wopf_runtime::{Deployment, LoadError, Loaded, Plugin, Settings, TokenGrant};
 use wopf_webhooks::SecretName;
 
 use super::resource::{LastGood, SecretKey, Spec, Status};
@@ -151,7 +151,8 @@ impl Preparer {
                 None => refusal(MODULE_UNAVAILABLE)(error.context(format!("cannot get {}", spec.module))),
             })?;
 
-        let shaping = json!([digest, config, user, spec.namespaces, spec.limits, spec.allowed_hosts]);
+        let shaping =
+            json!([digest, config, user, spec.namespaces, spec.limits, spec.allowed_hosts, spec.token_audiences]);
         let fingerprint = registry::digest_of(shaping.to_string().as_bytes());
         if let Some(current) = current.filter(|current| current.fingerprint == fingerprint) {
             return Ok(Prepared { generation, spec, ..current.clone() });
@@ -165,7 +166,13 @@ impl Preparer {
         }
         let cluster = self.replica.cluster.impersonating(&user);
         loaded.check_kinds(&cluster).await.map_err(refusal("WatchRefused"))?;
-        let deployment = Deployment { cluster, settings, namespaces: spec.namespaces.clone(), allowed_hosts };
+        let tokens = TokenGrant {
+            minter: self.replica.cluster.clone(),
+            namespace: self.namespace.clone(),
+            account: spec.service_account_name.clone(),
+            audiences: spec.token_audiences.clone(),
+        };
+        let deployment = Deployment { cluster, settings, namespaces: spec.namespaces.clone(), allowed_hosts, tokens };
         let plugin = self.replica.runtime.deploy(loaded.without_crds(), deployment);
         Ok(Prepared { plugin, digest, generation, fingerprint, spec })
     }

@@ -42,10 +42,14 @@ pub struct Spec {
     /// Replaces the host's defaults for this plugin.
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: Limits,
-    /// Where the plugin may make HTTP requests. Nowhere by default.
+    /// Where the plugin may make HTTP requests or open TCP connections. Nowhere by default.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 64))]
     pub allowed_hosts: Vec<AllowedHost>,
+    /// The audiences for which the plugin may get tokens of its ServiceAccount. None by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16))]
+    pub token_audiences: Vec<String>,
     /// Stops the plugin. Its finalizers and state stay.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
@@ -115,28 +119,43 @@ impl Limits {
 pub struct AllowedHost {
     /// A name, a glob of names, or an IP address.
     host: String,
-    /// The scheme's own by default.
+    /// http, which is the default and covers HTTPS, or tcp.
+    #[serde(default, skip_serializing_if = "is_default")]
+    protocol: Option<Protocol>,
+    /// For http, the scheme's own by default.
     #[serde(default, skip_serializing_if = "is_default")]
     port: Option<u16>,
     /// PEM certificates to trust in place of the system's.
     #[serde(default, skip_serializing_if = "is_default")]
     ca: Option<String>,
-    /// Requests a second.
+    /// Requests or connections a second.
     #[serde(default, skip_serializing_if = "is_default")]
     rate: Option<f64>,
 }
 
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Protocol {
+    Http,
+    Tcp,
+}
+
 impl From<&wopf_runtime::AllowedHost> for AllowedHost {
     fn from(allowed: &wopf_runtime::AllowedHost) -> Self {
-        let wopf_runtime::AllowedHost { host, port, ca, rate } = allowed.clone();
-        Self { host, port, ca, rate }
+        let wopf_runtime::AllowedHost { protocol, host, port, ca, rate } = allowed.clone();
+        let protocol = (protocol == wopf_runtime::Protocol::Tcp).then_some(Protocol::Tcp);
+        Self { host, protocol, port, ca, rate }
     }
 }
 
 impl AllowedHost {
     pub fn checked(&self) -> Result<wopf_runtime::AllowedHost, String> {
-        let Self { host, port, ca, rate } = self.clone();
-        wopf_runtime::AllowedHost { host, port, ca, rate }
+        let Self { host, protocol, port, ca, rate } = self.clone();
+        let protocol = match protocol {
+            Some(Protocol::Tcp) => wopf_runtime::Protocol::Tcp,
+            Some(Protocol::Http) | None => wopf_runtime::Protocol::Http,
+        };
+        wopf_runtime::AllowedHost { protocol, host, port, ca, rate }
             .checked()
             .map_err(|error| format!("spec.allowedHosts: {error}"))
     }

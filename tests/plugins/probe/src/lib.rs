@@ -3,6 +3,7 @@
 
 mod foreign;
 mod hostile;
+mod outside;
 mod script;
 
 use std::collections::BTreeMap;
@@ -29,6 +30,9 @@ struct Config {
     /// It never finishes its manifest.
     #[serde(default)]
     spin: bool,
+    /// More entries of the manifest's `permissions`.
+    #[serde(default)]
+    permissions: Vec<BTreeMap<String, Value>>,
 }
 
 macro_rules! of_things {
@@ -171,6 +175,9 @@ fn choose(config: &Config, manifest: &mut Manifest) -> Result<()> {
     }
     if !config.enable.iter().any(|id| id == "requests") {
         manifest.permissions.clear();
+    }
+    for permission in &config.permissions {
+        manifest.permissions.push(serde_json::from_value(json!(permission))?);
     }
     let writers = manifest
         .handlers

@@ -7,7 +7,7 @@ use std::{
 
 use wopf::{Kind, prelude::*, serde_json};
 
-use crate::{Config, hostile};
+use crate::{Config, hostile, outside};
 
 #[wopf::data]
 #[serde(rename_all = "camelCase")]
@@ -58,6 +58,8 @@ pub enum Action {
     Tree(usize),
     Leak(usize),
     Commit(hostile::Misdeed),
+    #[serde(untagged)]
+    Outside(outside::Action),
 }
 
 pub fn play(id: &str, object: &Value, cx: &Context) -> Result<Next> {
@@ -149,6 +151,7 @@ fn perform(action: &Action, object: &Value, cx: &Context) -> Result<ControlFlow<
         }
         Action::Leak(mebibytes) => hostile::leak(*mebibytes),
         Action::Commit(misdeed) => say(hostile::commit(misdeed, cx)?),
+        Action::Outside(action) => say(outside::perform(action, cx)?),
     }
     Ok(Continue(()))
 }

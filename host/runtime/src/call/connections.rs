@@ -1,0 +1,84 @@
+//! A call's ways out of the cluster: HTTP requests, TCP connections, and the TLS of both.
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
+
+use http::{Request, uri::Scheme};
+use wopf_contract::CallError;
+use wopf_sandbox::{Connection, HostResult, HttpBody, Level, Opening, PendingResponse};
+
+use super::caller::{Caller, parse};
+use crate::{
+    account::Hold,
+    egress::{Lookups, Outbound, Server, Tls},
+};
+
+/// The servers that one call may set TLS options for.
+const MAX_SERVERS: usize = 32;
+
+#[derive(Default)]
+pub struct Connections {
+    http: Outbound,
+    /// Made on first use, since most calls have no TCP.
+    lookups: Option<Arc<Lookups>>,
+    tls: BTreeMap<Server, (Arc<Tls>, Hold)>,
+}
+
+impl Connections {
+    pub fn send(&mut self, caller: &Caller, request: Request<HttpBody>, timeout: Option<Duration>) -> PendingResponse {
+        let is_secure = request.uri().scheme() != Some(&Scheme::HTTP);
+        let tls = self.tls_for(&Server::of(request.uri())).filter(|_| is_secure);
+        let egress = caller.plugin.egress.clone();
+        PendingResponse::new(egress.send(caller.tab.clone(), self.http.idle_place(), request, timeout, tls))
+    }
+
+    /// Closes the HTTP connection that waits for another request. TCP connections are the guest's to close.
+    pub fn close_idle(&mut self) {
+        self.http.close_idle();
+    }
+
+    pub fn look_up(&mut self, caller: &Caller, name: &str) -> Opening<Vec<std::net::IpAddr>> {
+        let lookups = self.lookups.get_or_insert_default().clone();
+        let begun = caller.plugin.egress.tcp().look_up(lookups, name).inspect_err(|error| report(caller, error));
+        Opening::new(async { begun?.await })
+    }
+
+    pub fn connect(&mut self, caller: &Caller, address: SocketAddr) -> HostResult<Opening<Connection>> {
+        let (tcp, lookups) = (caller.plugin.egress.tcp(), self.lookups.get_or_insert_default().clone());
+        let target = tcp.check(&lookups, address).inspect_err(|error| report(caller, error))?;
+        let tls = self.tls_for(&target.server);
+        Ok(Opening::new(tcp.connect(lookups, caller.tab.clone(), target, tls)))
+    }
+
+    pub async fn start_tls(caller: &Caller, connection: Connection, options: String) -> HostResult<Connection> {
+        let _parsed = caller.tab.hold(options.len()).await?;
+        caller.plugin.egress.tcp().start_tls(connection, &read(&options)?).await
+    }
+
+    pub async fn set_tls(&mut self, caller: &Caller, server: String, options: Option<String>) -> HostResult<()> {
+        let server = server.parse()?;
+        // That connection was made under the options before.
+        self.close_idle();
+        self.tls.remove(&server);
+        let Some(options) = options else { return Ok(()) };
+        if self.tls.len() == MAX_SERVERS {
+            return Err(CallError::new(CallError::QUOTA, format!("a call can set the TLS of {MAX_SERVERS} servers")));
+        }
+        let parsed = caller.tab.hold(options.len()).await?;
+        self.tls.insert(server, (Arc::new(read(&options)?), parsed));
+        Ok(())
+    }
+
+    fn tls_for(&self, server: &Server) -> Option<Arc<Tls>> {
+        self.tls.get(server).map(|(tls, _)| tls.clone())
+    }
+}
+
+fn read(options: &str) -> HostResult<Tls> {
+    Tls::new(parse("TLS options", options)?)
+}
+
+/// A stock client shows only an error code, so the cause of a refusal goes to the log.
+fn report(caller: &Caller, refusal: &CallError) {
+    let line = caller.hide_secrets(refusal.message.clone());
+    caller.plugin.log.write(&caller.handler().name, caller.object(), Level::Warn, &line);
+}

@@ -1,0 +1,49 @@
+//! The types of a guest's outbound TCP.
+
+use std::{fmt, io};
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use wasmtime_wasi::runtime::AbortOnDropJoinHandle;
+use wopf_contract::CallError;
+
+/// The bytes of a connection, with or without TLS. Dropping it closes the connection.
+pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
+/// An open TCP connection.
+pub struct Connection {
+    pub transport: Box<dyn Transport>,
+    /// The name that was looked up for it, or else its address.
+    pub host: String,
+    pub port: u16,
+    pub has_tls: bool,
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a connection to {}:{}", self.host, self.port)
+    }
+}
+
+/// Why a lookup or a connect failed. `wasi:sockets` can tell the guest only the kind.
+#[derive(Clone, Debug)]
+pub struct SocketFailure {
+    pub kind: io::ErrorKind,
+    pub error: CallError,
+}
+
+impl From<CallError> for SocketFailure {
+    fn from(error: CallError) -> Self {
+        Self { kind: io::ErrorKind::PermissionDenied, error }
+    }
+}
+
+/// A lookup or a connect on its way. It goes on beside the guest, and ends when this is dropped.
+pub struct Opening<T>(pub(crate) AbortOnDropJoinHandle<Result<T, SocketFailure>>);
+
+impl<T: Send + 'static> Opening<T> {
+    pub fn new(result: impl Future<Output = Result<T, SocketFailure>> + Send + 'static) -> Self {
+        Self(wasmtime_wasi::runtime::spawn(result))
+    }
+}
