@@ -31,14 +31,16 @@ fn a_command_gives_its_output_and_exit_code_within_bounds() {
     for input in [None, Some(0)] {
         assert_eq!(attempt(exec(&["echo", "a b&c=d", "", "ü%+;"], input)), json!([0, "a b&c=d||ü%+;", "", false]));
         assert_eq!(attempt(exec(&["fail", "3"], input)), json!([3, "", "no", false]));
-        assert_eq!(attempt(exec(&["flood", "1048576"], input)), json!([0, 1 << 20, "", false]));
-        assert_eq!(attempt(exec(&["flood", "20000000"], input)), json!([0, 1 << 20, "", true]));
         assert_contains(&attempt(exec(&["nothing"], input))["error"], "executable file not found");
         assert_contains(&attempt(exec(&["unavailable"], input))["error"], "the runtime is down");
         assert_contains(&attempt(json!({"exec": ["one", ["hang"], input, 500]}))["error"], "did not end within 500ms");
     }
     assert_eq!(kubelet.commands().iter().filter(|command| *command == "unavailable").count(), 2);
-    assert_eq!(attempt(exec(&["cat"], Some(1_000_000))), json!([0, 1_000_000, "", false]));
+    // Kubernetes can lose the output of a command that leaves its input unread, for kubectl too. So these read theirs.
+    assert_eq!(attempt(exec(&["flood", "1048576"], None)), json!([0, 1 << 20, "", false]));
+    assert_eq!(attempt(exec(&["flood", "20000000"], None)), json!([0, 1 << 20, "", true]));
+    assert_eq!(attempt(exec(&["cat"], Some(1 << 20))), json!([0, 1 << 20, "", false]));
+    assert_eq!(attempt(exec(&["cat"], Some(3 << 20))), json!([0, 1 << 20, "", true]));
     assert_eq!(attempt(exec(&["cat"], Some(0))), json!([0, "", "", false]));
     assert_eq!(attempt(json!({"exec": ["none", ["echo"], null, 60_000]}))["code"], 404);
     assert_contains(&attempt(exec(&[], None))["error"], "name of a program");
@@ -89,7 +91,7 @@ fn both_are_done_as_the_plugins_account_with_the_rights_that_manifests_prints() 
         scene.delete(THING, "a");
         attempt(&scene, &host, exec(&["echo"], None)).get("error").cloned()
     });
-    assert_contains(&refusal, ":wopf-probe\" cannot");
+    assert_contains(&text(&refusal), ":wopf-probe\" cannot");
     assert_eq!(attempt(&scene, &host, logs)["code"], 403);
 }
 

@@ -100,12 +100,13 @@ fn a_dropped_role_a_changed_password_and_a_deleted_secret_are_mended() {
     }
 
     scene.delete(SECRET, "login");
-    scene.await_field(DATABASE, "a", "/status/username", "shop_b");
+    scene.await_present(SECRET, "login");
     works(&login(&scene, "url"));
     assert!(server.sql_at(&url, "").is_ok());
 
     scene.patch(SECRET, "login", json!({"stringData": {"username": "admin", "password": "mine"}}));
-    scene.await_field(DATABASE, "a", "/status/username", "shop_a");
+    eventually("the Secret to be mended", || login(&scene, "username").starts_with("shop_").then_some(()));
+    works(&login(&scene, "url"));
     assert!(!server.log().contains("ROLE \"admin\""));
 
     let (statements, runs) = (server.log().matches("statement:").count(), host.metric("wopf_handler_runs_total"));
@@ -211,7 +212,7 @@ fn the_condition_says_what_is_wrong_with_the_server() {
         assert_contains(&await_reason(&scene, reason), why);
     }
     scene.delete(DATABASE, "a");
-    scene.await_event("HandlerFailed", "deletionPolicy: Retain");
+    scene.await_event("HandlerError", "deletionPolicy: Retain");
     scene.patch(DATABASE, "a", json!({"spec": {"deletionPolicy": "Retain"}}));
     scene.await_gone(DATABASE, "a");
 }

@@ -43,19 +43,19 @@ fn token_service(trusted: String) -> String {
 #[test]
 fn the_example_trades_its_token_at_a_token_service() {
     const BUCKET: &str = "examples.wopf.dev/v1/Bucket";
-    let (scene, storage) = (Scene::for_plugin("buckets"), Server::web());
+    let (scene, storage) = (Scene::default(), Server::web());
     let installation = Installation::beside(&scene);
     let account = format!("system:serviceaccount:{}:wopf-buckets", installation.system.namespace);
     let service = token_service(account.clone());
     let config =
         json!({"audience": AUDIENCE, "tokenUrl": format!("http://{service}/token"), "storageUrl": storage.url("")});
     let flags = format!(
-        "--no-crds --watch-namespace={} --allow-host={service} --allow-host={} --token-audience={AUDIENCE}",
+        "--watch-namespace={} --allow-host={service} --allow-host={} --token-audience={AUDIENCE}",
         scene.namespace, storage.address
     );
     installation.add("buckets", "buckets", config, &flags.split(' ').collect::<Vec<_>>());
     let _host = installation.serve();
-    scene.create(BUCKET, "a", json!({"spec": {"region": "north"}}));
+    eventually("the CRD", || scene.try_create(BUCKET, "a", json!({"spec": {"region": "north"}})).ok());
     scene.await_field(BUCKET, "a", "/status/conditions/0/status", "True");
     assert_eq!(storage.requests("PUT /buckets/")[0].headers["authorization"], "Bearer granted");
 

@@ -25,9 +25,10 @@ fn main() -> io::Result<()> {
 
 fn examples_of(page: &str) -> String {
     let mut code = String::new();
-    // Splitting at the fences leaves prose at the even positions, and blocks of code at the odd ones.
+    // Splitting at the fences leaves prose at the even positions, and blocks of code at the odd ones. A block that is
+    // marked `ignore` needs a client crate, and a test plugin has the same calls.
     for (position, part) in page.split("```").enumerate() {
-        match part.strip_prefix("rust").filter(|_| position % 2 == 1) {
+        match part.strip_prefix("rust").filter(|example| position % 2 == 1 && !example.starts_with(",ignore")) {
             // A test with a `Cluster` is compiled and not run, since this crate is not a plugin that it could build.
             Some(example) if example.contains("Cluster::start") => code += &example.replace("#[test]", ""),
             Some(example) => code += example,

@@ -47,9 +47,13 @@ pages! {
     from_controller_runtime { examples_of!("from-controller-runtime"); }
     from_kopf { examples_of!("from-kopf"); }
     handlers { examples_of!("handlers"); }
+    identity { examples_of!("identity"); }
     options { examples_of!("options"); }
+    pods { examples_of!("pods"); }
     reading { examples_of!("reading"); }
     reconciling { examples_of!("reconciling"); }
+    tcp { examples_of!("tcp"); }
+    tls { examples_of!("tls"); }
     testing { examples_of!("testing"); }
     versions { examples_of!("versions"); }
     webhooks { examples_of!("webhooks"); }

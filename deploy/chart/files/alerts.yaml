@@ -57,7 +57,7 @@ groups:
         annotations:
           summary: "Daemons of {{ $labels.plugin }} wait for an instance; park them, or raise the limits."
       - alert: WopfShortOfResources
-        expr: wopf_account_waiting{resource=~"memory|connections|watches"} > 0
+        expr: wopf_account_waiting{resource=~"memory|connections|sockets|watches"} > 0
         for: 30m
         labels: {severity: warning}
         annotations:

@@ -18,7 +18,7 @@ use crate::{
 /// PostgreSQL cuts names at 63 bytes, and the logins add two.
 const MAX_NAME: usize = 61;
 /// A statement that waits ends before the plugin gives up on it, and so leaves no process behind on the server.
-const SETTINGS: &str = "SET search_path = pg_catalog; SET lock_timeout = '20s'";
+const SETTINGS: &str = "SET search_path = pg_catalog; SET lock_timeout = '20s'; SET client_min_messages = warning";
 /// A role's comment, and whether it has all that `provide` gives it. `$2` is the name of the owning role.
 const ROLE: &str = "
     SELECT coalesce(shobj_description(role.oid, 'pg_authid'), ''),

@@ -4,6 +4,7 @@
 mod children;
 mod declarations;
 mod deletion;
+mod outside;
 mod reads;
 mod requests;
 mod schemas;

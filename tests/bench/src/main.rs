@@ -4,6 +4,7 @@ mod build;
 mod chaos;
 mod chart;
 mod cluster;
+mod databases;
 mod neighbours;
 mod operator;
 mod options;
@@ -30,6 +31,7 @@ fn main() -> ExitCode {
         Some("webhooks") => webhooks::run,
         Some("soak") => soak::run,
         Some("cluster") => |_| cluster::run(),
+        Some("databases") => |_| databases::run(),
         Some("overload") => |_| overload::run(),
         Some("neighbours") => neighbours::run,
         Some("chaos") => chaos::run,
@@ -72,6 +74,7 @@ fn usage() -> ExitCode {
   webhooks [--runs N]
   soak [ttl|certs|sync|leak|churn]...
   cluster
+  databases
   overload
   neighbours [1Gi|256Mi [PART OF A MISDEED'S NAME]...]
   chaos [MINUTES]
