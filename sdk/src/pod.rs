@@ -2,12 +2,15 @@
 
 use std::{marker::PhantomData, time::Duration};
 
-use wopf_contract::{Container, Exec, LogQuery};
+use wopf_contract::{CallError, Container, Exec, LogQuery};
 
 use crate::{
     Context, Error, Output, Result,
     host::{self, checked},
 };
+
+/// With the command, it must fit what the host takes in one call.
+const MAX_INPUT: usize = 3 * 1024 * 1024;
 
 /// One container of a Pod, from [`Context::pod`].
 #[derive(Clone)]
@@ -75,6 +78,9 @@ impl Command<'_> {
     /// Runs it once, and waits for its end. An exit code other than 0 is no error until [`Output::ok`].
     pub fn run(self) -> Result<Output> {
         check_namespace(&self.exec.container)?;
+        if self.stdin.as_ref().is_some_and(|input| input.len() > MAX_INPUT) {
+            return Err(CallError::new(CallError::QUOTA, "a command's input passes the limit of 3 MiB").into());
+        }
         let output = checked(host::pods::exec(&serde_json::to_string(&self.exec)?, self.stdin.as_deref()))?;
         let host::pods::Output { exit_code, stdout, stderr, truncated } = output;
         Ok(Output { exit_code, stdout, stderr, truncated })

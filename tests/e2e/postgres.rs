@@ -145,7 +145,8 @@ fn data_is_retained_by_default_can_be_adopted_and_is_dropped_on_request() {
     let (scene, server, _host) = start(json!({}), &[]);
     let first = scene.create(DATABASE, "a", json!({"spec": {"server": "main", "name": "shop", "secretName": "login"}}));
     await_ready(&scene);
-    server.sql_at(&login(&scene, "url"), "CREATE TABLE orders AS SELECT 7").unwrap();
+    let running = login(&scene, "url");
+    server.sql_at(&running, "CREATE TABLE orders AS SELECT 7").unwrap();
     assert!(scene.try_patch(DATABASE, "a", json!({"spec": {"name": "other"}})).is_err());
     scene.delete(DATABASE, "a");
     scene.await_gone(SECRET, "login");
@@ -156,7 +157,7 @@ fn data_is_retained_by_default_can_be_adopted_and_is_dropped_on_request() {
     scene.patch(DATABASE, "a", annotated(json!({"examples.wopf.dev/adopt": first["metadata"]["uid"]})));
     await_ready(&scene);
     let url = login(&scene, "url");
-    assert_eq!(server.sql_at(&url, "TABLE orders").unwrap(), "7");
+    assert_eq!([&url, &running].map(|url| server.sql_at(url, "TABLE orders").unwrap()), ["7", "7"]);
 
     std::thread::scope(|scope| {
         let application = scope.spawn(|| server.sql_at(&url, "SELECT pg_sleep(600)"));
@@ -167,6 +168,21 @@ fn data_is_retained_by_default_can_be_adopted_and_is_dropped_on_request() {
         assert!(application.join().unwrap().is_err());
     });
     assert_eq!(made(&server), ["", ""]);
+}
+
+#[test]
+fn a_login_that_is_refused_and_a_deletion_that_is_blocked_show_in_the_condition() {
+    let (scene, server, _host) = start(json!({"checkInterval": "300ms"}), &[]);
+    scene.create(DATABASE, "a", database("shop", "Delete"));
+    await_ready(&scene);
+    server.sql("ALTER ROLE shop_a CONNECTION LIMIT 0");
+    assert_contains(&await_reason(&scene, "LoginRefused"), "too many connections");
+    server.sql("ALTER ROLE shop_a CONNECTION LIMIT -1; GRANT USAGE ON SCHEMA public TO shop_b");
+    await_ready(&scene);
+    scene.delete(DATABASE, "a");
+    assert_contains(&await_reason(&scene, "DeletionBlocked"), "privileges for schema public");
+    server.sql("REVOKE USAGE ON SCHEMA public FROM shop_b");
+    scene.await_gone(DATABASE, "a");
 }
 
 #[test]

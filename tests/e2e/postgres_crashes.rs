@@ -70,7 +70,7 @@ fn relay(to: u16, fatal: usize) -> (u16, Arc<AtomicUsize>) {
         while let Ok(length @ 1..) = client.read(&mut piece) {
             server.write_all(&piece[..length])?;
             let message = String::from_utf8_lossy(&piece[..length]);
-            let changes = ["CREATE ", "ALTER ", "DROP "].iter().any(|word| message.contains(word));
+            let changes = ["CREATE ", "ALTER ", "COMMENT ", "DROP "].iter().any(|word| message.contains(word));
             if changes && count.fetch_add(1, SeqCst) + 1 == fatal {
                 _ = io::copy(&mut client, &mut io::sink());
             }

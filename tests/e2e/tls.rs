@@ -76,7 +76,7 @@ fn an_open_stream_is_upgraded_in_place() {
     ] {
         assert_contains(&talk(2, change)["error"], why);
     }
-    assert!(talk(2, json!({"identity": null}))["error"].is_string());
+    assert_contains(&talk(2, json!({"identity": null}))["error"], &format!("the connection to {server} failed: "));
     assert_contains(&talk(1, json!({}))["error"], "plain text that was not read");
 }
 

@@ -12,7 +12,7 @@ use wopf::prelude::*;
 
 use crate::{
     credentials::{Credentials, logins},
-    mark::Mark,
+    mark::{IN_USE, Mark},
 };
 
 /// PostgreSQL cuts names at 63 bytes, and the logins add two.
@@ -37,8 +37,24 @@ enum Found {
     Absent,
     /// With its comment.
     Foreign(String),
-    Damaged,
-    Sound,
+    Ours {
+        is_sound: bool,
+        is_in_use: bool,
+    },
+}
+
+impl Found {
+    fn is_ours(&self) -> bool {
+        matches!(self, Self::Ours { .. })
+    }
+
+    fn is_sound(&self) -> bool {
+        matches!(self, Self::Ours { is_sound: true, .. })
+    }
+
+    fn is_in_use(&self) -> bool {
+        matches!(self, Self::Ours { is_in_use: true, .. })
+    }
 }
 
 pub struct Catalog<'a> {
@@ -56,8 +72,8 @@ impl<'a> Catalog<'a> {
         Ok(Self { client, name, mark })
     }
 
-    /// Changes nothing if any of the four names is someone else's.
-    pub async fn provide(&self, cx: &Context) -> Result<()> {
+    /// Changes nothing if any of the four names is someone else's. Returns the login that is noted as in use.
+    pub async fn provide(&self, cx: &Context) -> Result<Option<String>> {
         if !self.has_usable_name() {
             let message = format!("spec.name must have at most {MAX_NAME} bytes, and no control characters");
             return Err(Error::permanent(message).with_reason("InvalidSpec"));
@@ -70,14 +86,14 @@ impl<'a> Catalog<'a> {
             }
         }
         let (name, comment) = (escape_identifier(self.name), escape_literal(&self.mark.comment()));
-        if roles.iter().any(|(_, found)| *found != Found::Sound) {
+        if roles.iter().any(|(_, found)| !found.is_sound()) {
             self.run(&roles.iter().map(|(role, found)| self.role_statements(role, found)).collect::<String>()).await?;
         }
         if database == Found::Absent {
             self.run(&format!("CREATE DATABASE {name} OWNER {name}")).await?;
             _ = cx.emit(Event::normal("Created", format!("created the empty database {:?}", self.name)));
         }
-        if database != Found::Sound {
+        if !database.is_sound() {
             // By default every role of the server may connect to a new database.
             self.run(&format!(
                 "ALTER DATABASE {name} OWNER TO {name}; REVOKE ALL ON DATABASE {name} FROM PUBLIC;
@@ -85,7 +101,11 @@ impl<'a> Catalog<'a> {
             ))
             .await?;
         }
-        Ok(())
+        Ok(roles.into_iter().find(|(_, found)| found.is_in_use()).map(|(role, _)| role))
+    }
+
+    pub async fn note_in_use(&self, username: &str) -> Result<()> {
+        self.run(&logins(self.name).map(|login| self.marking(&login, login == username)).concat()).await
     }
 
     /// The server is sent only a SCRAM verifier, so the password is in none of its logs.
@@ -99,13 +119,12 @@ impl<'a> Catalog<'a> {
         if !self.has_usable_name() {
             return Ok(());
         }
-        let is_ours = |found: &Found| matches!(found, Found::Damaged | Found::Sound);
         let (roles, database) = self.inspect().await?;
-        if is_ours(&database) {
+        if database.is_ours() {
             self.run(&format!("DROP DATABASE {} WITH (FORCE)", escape_identifier(self.name))).await?;
             _ = cx.emit(Event::normal("Dropped", format!("dropped the database {:?}", self.name)));
         }
-        for (role, _) in roles.iter().rev().filter(|(_, found)| is_ours(found)) {
+        for (role, _) in roles.iter().rev().filter(|(_, found)| found.is_ours()) {
             self.run(&format!("DROP ROLE {}", escape_identifier(role))).await?;
         }
         Ok(())
@@ -122,7 +141,7 @@ impl<'a> Catalog<'a> {
             let found = self.look_up(ROLE, &role).await?.map_or(Found::Absent, |row| self.judge(row, false));
             roles.push((role, found));
         }
-        let owner_is_ours = matches!(roles[0].1, Found::Damaged | Found::Sound);
+        let owner_is_ours = roles[0].1.is_ours();
         let database = self.look_up(DATABASE, self.name).await?;
         Ok((
             roles,
@@ -139,19 +158,23 @@ impl<'a> Catalog<'a> {
 
     fn judge(&self, (comment, is_whole): (String, bool), is_owned_by_ours: bool) -> Found {
         if !self.mark.claims(&comment) && !is_owned_by_ours {
-            Found::Foreign(comment)
-        } else if is_whole && comment == self.mark.comment() {
-            Found::Sound
-        } else {
-            Found::Damaged
+            return Found::Foreign(comment);
         }
+        let is_sound = is_whole && comment.trim_end_matches(IN_USE) == self.mark.comment();
+        Found::Ours { is_sound, is_in_use: comment.ends_with(IN_USE) }
+    }
+
+    fn marking(&self, role: &str, is_in_use: bool) -> String {
+        let comment = self.mark.comment() + if is_in_use { IN_USE } else { "" };
+        format!("COMMENT ON ROLE {} IS {};", escape_identifier(role), escape_literal(&comment))
     }
 
     /// An administrator who is no superuser must be a member of a role to act for it, or to end its sessions.
     fn role_statements(&self, role: &str, found: &Found) -> String {
+        let marking = self.marking(role, found.is_in_use());
         let (is_login, owner, role) = (role != self.name, escape_identifier(self.name), escape_identifier(role));
         let mut sql = if *found == Found::Absent { format!("CREATE ROLE {role};") } else { String::new() };
-        sql += &format!("COMMENT ON ROLE {role} IS {};", escape_literal(&self.mark.comment()));
+        sql += &marking;
         sql += &format!("GRANT {role} TO CURRENT_USER;");
         if is_login {
             // A login acts as the owner, so what one creates the other can use.
@@ -162,6 +185,8 @@ impl<'a> Catalog<'a> {
 
     /// Several statements are one transaction.
     async fn run(&self, sql: &str) -> Result<()> {
-        self.client.batch_execute(sql).await.with_reason("StatementFailed")
+        // The server's DETAIL is on a line of its own, and an Event shows only the first.
+        let one_line = |error| Error::msg(Error::from(error).to_string().replace('\n', "; "));
+        self.client.batch_execute(sql).await.map_err(one_line).with_reason("StatementFailed")
     }
 }

@@ -42,11 +42,11 @@ impl Credentials {
     }
 
     /// A new password, for the login that is not `in_use`.
-    pub fn after(in_use: Option<&str>, name: &str, request: Option<&str>) -> Result<Self> {
+    pub fn after(in_use: Option<String>, name: &str, request: Option<&str>) -> Result<Self> {
         let [a, b] = logins(name);
         let mut random = [0; 24];
         getrandom::fill(&mut random).map_err(Error::msg)?;
-        let username = if in_use == Some(&a) { b } else { a };
+        let username = if in_use.as_ref() == Some(&a) { b } else { a };
         Ok(Self { username, password: hex::encode(random), rotation: request.map(str::to_owned) })
     }
 

@@ -7,7 +7,12 @@ mod server;
 
 use wopf::{k8s_openapi::api::core::v1::Secret, manifest::Manifest, net::block_on, prelude::*};
 
-use self::{catalog::Catalog, credentials::Credentials, mark::Mark, server::Server};
+use self::{
+    catalog::Catalog,
+    credentials::Credentials,
+    mark::Mark,
+    server::{Login, Server},
+};
 
 /// Each new value of this annotation asks for one rotation.
 const ROTATE: &str = "examples.wopf.dev/rotate";
@@ -80,24 +85,29 @@ struct Config {
 )]
 fn provide(database: Database, cx: &Context) -> Result<()> {
     let (spec, server) = (&database.spec, server_of(&database, cx)?);
-    let last_user = database.status.as_ref().and_then(|status| status.username.as_deref());
     let request = database.annotations().get(ROTATE).map(String::as_str);
     let published = Credentials::find(cx.owned()?, &spec.secret_name, &spec.name);
-    let credentials = match published.clone() {
-        Some(present) if !present.is_superseded_by(request) => present,
-        // Running applications keep the login that they have, so the other one gets the new password.
-        Some(present) => Credentials::after(Some(&present.username), &spec.name, request)?,
-        None => Credentials::after(last_user, &spec.name, request)?,
-    };
-    // No crash can leave a password in the Secret that the server does not know, since the server learns it first.
-    block_on(server.as_administrator(cx, async |client| {
+    let credentials = block_on(server.as_administrator(cx, async |client| {
         let catalog = Catalog::lock(client, &spec.name, mark_of(&database)).await?;
-        catalog.provide(cx).await?;
-        let is_new = published.as_ref() != Some(&credentials);
-        if is_new || server.try_login(cx, &credentials, &spec.name).await.is_err() {
+        let noted = catalog.provide(cx).await?;
+        let credentials = match published.clone() {
+            Some(present) if !present.is_superseded_by(request) => present,
+            // Running applications keep the login that they have, so the other one gets the new password.
+            present => Credentials::after(present.map(|old| old.username).or(noted.clone()), &spec.name, request)?,
+        };
+        // No crash can leave a password in the Secret that the server does not know, since the server learns it first.
+        let try_login = async || server.try_login(cx, &credentials, &spec.name).await;
+        if published.as_ref() != Some(&credentials) || try_login().await? != Login::Works {
             catalog.set_password(&credentials).await?;
+            if let Login::Refused(why) = try_login().await? {
+                cx.not_ready("LoginRefused", format!("the application cannot log in: {why}"))?;
+            }
         }
-        cx.ensure(&credentials.to_secret(&spec.secret_name, &spec.name, &server))
+        cx.ensure(&credentials.to_secret(&spec.secret_name, &spec.name, &server))?;
+        if noted.as_ref() != Some(&credentials.username) {
+            catalog.note_in_use(&credentials.username).await?;
+        }
+        Ok(credentials)
     }))?;
     if published.is_some_and(|before| before.username != credentials.username) {
         _ = cx.emit(Event::normal("Rotated", format!("the Secret now names the role {}", credentials.username)));
@@ -113,7 +123,10 @@ fn remove(database: Database, cx: &Context) -> Result<()> {
             Catalog::lock(client, &database.spec.name, mark_of(&database)).await?.remove(cx).await
         }))
     });
-    dropped.context("cannot drop the database (deletionPolicy: Retain lets the object go without that)")
+    let advice = "cannot drop the database and its roles (deletionPolicy: Retain lets the object go without that)";
+    dropped.context(advice).inspect_err(|error| {
+        _ = cx.set_condition(Condition::new("Ready", false, "DeletionBlocked", error.to_string()));
+    })
 }
 
 fn server_of(database: &Database, cx: &Context) -> Result<Server> {

@@ -3,6 +3,8 @@
 use wopf::prelude::*;
 
 const PREFIX: &str = "wopf-postgres ";
+/// It ends the comment of the login that the Secret names, so that this is known after the Secret is lost.
+pub const IN_USE: &str = " in-use";
 
 pub struct Mark {
     /// `NAMESPACE/NAME`.
@@ -29,12 +31,16 @@ impl Mark {
                  add the annotation {}={uid}",
                 crate::ADOPT
             ),
-            None => format!("{what} exists, and this Database did not make it; choose another name"),
+            None => format!(
+                "{what} exists without this Database's mark; use another name, or if only its comment was changed, set \
+                 that to {:?}",
+                self.comment()
+            ),
         };
         Error::msg(message).with_reason("NameTaken")
     }
 
     fn uid_of_namesake<'a>(&self, comment: &'a str) -> Option<&'a str> {
-        comment.strip_prefix(PREFIX)?.strip_prefix(&self.object)?.strip_prefix(' ')
+        comment.trim_end_matches(IN_USE).strip_prefix(PREFIX)?.strip_prefix(&self.object)?.strip_prefix(' ')
     }
 }

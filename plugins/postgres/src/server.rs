@@ -7,6 +7,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use tokio_postgres::{
     Client, Config, NoTls,
     config::{Host, SslMode},
+    error::SqlState,
 };
 use wopf::{Tls, k8s_openapi::api::core::v1::Secret, net::Stream, prelude::*};
 
@@ -15,6 +16,28 @@ use crate::credentials::Credentials;
 /// The message with which a client asks for TLS: its length, and the code 80877103.
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// The host does the TLS, and the client crate does not know all of libpq's options for it, nor those of other clients.
+const SET_ASIDE: [&str; 10] = [
+    "channel_binding",
+    "gssencmode",
+    "pgbouncer",
+    "ssl",
+    "sslcert",
+    "sslkey",
+    "sslmode",
+    "sslnegotiation",
+    "sslrootcert",
+    "sslsni",
+];
+
+#[derive(PartialEq)]
+pub enum Login {
+    Works,
+    /// `pg_hba.conf` keeps the role out from here, and may let it in from where the application runs.
+    NotFromHere,
+    Refused(String),
+}
 
 pub struct Server {
     host: String,
@@ -39,11 +62,10 @@ impl Server {
         if place.contains('@') {
             return Err(invalid("has more than one @; in a user name or a password, write it as %40"));
         }
-        // The host does the TLS, and the client crate does not know all of libpq's options for it.
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
         let options = query.split('&').filter(|option| !option.is_empty());
         let (for_tls, others): (Vec<_>, Vec<_>) =
-            options.partition(|option| option.starts_with("ssl") || option.starts_with("channel_binding="));
+            options.partition(|option| SET_ASIDE.contains(&option.split('=').next().unwrap_or_default()));
         let mut administrator: Config = format!("{login}@{place}?{}", others.join("&")).parse().context("its url")?;
         administrator.ssl_mode(SslMode::Disable).application_name("wopf-postgres");
         if administrator.get_dbname().is_none() {
@@ -52,9 +74,13 @@ impl Server {
         let [Host::Tcp(host)] = administrator.get_hosts() else { return Err(invalid("must name exactly one host")) };
 
         let ca = data.remove("ca.crt").map(|pem| pem.0).filter(|pem| !pem.is_empty());
+        let implies_tls = |option: &&str| {
+            ["ssl=true", "ssl=1", "channel_binding=require"].contains(&option.to_ascii_lowercase().as_str())
+                || option.starts_with("sslrootcert=")
+        };
         let ssl_mode = match for_tls.iter().rev().find_map(|option| option.strip_prefix("sslmode=")) {
             Some("disable") => None,
-            None | Some("allow" | "prefer") => ca.is_some().then_some("require"),
+            None | Some("allow" | "prefer") => (ca.is_some() || for_tls.iter().any(implies_tls)).then_some("require"),
             Some(mode @ ("require" | "verify-ca" | "verify-full")) => Some(mode),
             Some(_) => return Err(invalid("has an sslmode that is not one of libpq's")),
         };
@@ -74,23 +100,21 @@ impl Server {
         format!("postgresql://{user}:{password}@{host}:{}/{database}{query}", self.port)
     }
 
-    pub async fn as_administrator<T>(&self, cx: &Context, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        self.session(cx, &self.administrator, work).await
-    }
-
-    pub async fn try_login(&self, cx: &Context, login: &Credentials, database: &str) -> Result<()> {
+    pub async fn try_login(&self, cx: &Context, login: &Credentials, database: &str) -> Result<Login> {
         let mut config = self.administrator.clone();
         config.user(&login.username).password(&login.password).dbname(database);
-        self.session(cx, &config, async |_| Ok(())).await
+        Ok(match config.connect_raw(self.connect(cx)?, NoTls).await {
+            Ok((client, connection)) => {
+                drop(client);
+                connection.await.map(|()| Login::Works)?
+            }
+            Err(error) if error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION) => Login::NotFromHere,
+            Err(error) => Login::Refused(error.as_db_error().context("cannot try the login")?.message().to_owned()),
+        })
     }
 
-    async fn session<T>(
-        &self,
-        cx: &Context,
-        config: &Config,
-        work: impl AsyncFnOnce(&Client) -> Result<T>,
-    ) -> Result<T> {
-        let logged_in = config.connect_raw(self.connect(cx)?, NoTls).await;
+    pub async fn as_administrator<T>(&self, cx: &Context, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        let logged_in = self.administrator.connect_raw(self.connect(cx)?, NoTls).await;
         let (client, connection) = logged_in.context("cannot log in").with_reason("LoginFailed")?;
         // The connection says goodbye and ends when the client is dropped.
         match join(async move { work(&client).await }, connection).await {

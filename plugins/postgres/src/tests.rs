@@ -25,6 +25,7 @@ fn a_url_that_cannot_be_read_is_explained_without_its_password() {
         ("postgres://admin:hunter2@one,two/postgres", "exactly one host"),
         ("postgres://admin:hunter2@db:port", "port"),
         ("postgres://admin:hunter2@db?sslmode=always", "sslmode"),
+        ("postgres://admin:hunter2@db?sslMode=require", "unknown option `sslMode`"),
     ] {
         let error = error_of(&host_with(url, ""));
         assert!(error.contains(why) && !error.contains("ter2"), "{url}: {error}");
@@ -48,6 +49,15 @@ fn with_a_ca_nothing_is_sent_in_plain_text_but_the_request_for_tls() {
     let [refused, failed] = &host.connections()[..] else { panic!("there must be two connections") };
     assert_eq!((refused.sent.len(), failed.sent.len()), (8, 8));
     assert_eq!(failed.tls.as_ref().unwrap().ca.as_deref(), Some("PEM"));
+}
+
+#[test]
+fn every_way_of_asking_for_tls_gets_it() {
+    for query in ["sslmode=require", "sslmode=verify-full", "ssl=true", "sslrootcert=system", "channel_binding=require"]
+    {
+        let host = host_with(&format!("postgres://admin:hunter2@db?gssencmode=disable&{query}"), "");
+        assert!(error_of(host.tcp_replies(["N"])).contains("does not offer TLS"), "{query}");
+    }
 }
 
 #[test]

@@ -94,6 +94,9 @@ pub mod pods {
         let exec: Exec = parse(command);
         answer(|world| {
             check(world, Some(&exec.request()))?;
+            if exec.command.is_empty() {
+                return Err(CallError::bad_call("a command needs at least the name of a program"));
+            }
             let missing = unscripted(&format!("reply to the command {:?}", exec.command));
             let stdin = stdin.map(<[u8]>::to_vec);
             world.script.executed.push(Executed { container: exec.container, command: exec.command, stdin });

@@ -56,7 +56,7 @@ pub fn with_tls<T, E: Into<crate::Error>>(
     tls.around(&format!("{server}:{port}"), || explained(open))
 }
 
-/// Runs a client crate's own connect. If that fails because the host could not connect, the error is the host's, which
+/// Runs a client crate's own connect or request. If that fails because the connection did, the error is the host's, which
 /// names the cause. The crate itself is told only a code, such as "permission denied".
 pub fn explained<T, E: Into<crate::Error>>(open: impl FnOnce() -> Result<T, E>) -> Result<T> {
     host::connections::take_failure();

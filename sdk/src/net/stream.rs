@@ -24,6 +24,9 @@ pub struct Stream {
 
 impl Stream {
     pub(crate) fn connect(host: &str, port: u16) -> Result<Self> {
+        if host.matches(':').count() == 1 {
+            return Err(crate::Error::permanent("give the host without a port, and the port beside it"));
+        }
         Ok(Self {
             socket: Socket::connect(host, port)?,
             timeout: Duration::from_secs(30),

@@ -1,6 +1,6 @@
 //! Scripts for connections, commands, logs and tokens. A [`Test`] and a [`TestHost`] have the same methods for them.
 
-use wopf_contract::CallError;
+use wopf_contract::{CallError, MAX_EXEC_OUTPUT};
 
 use super::{Test, TestHost};
 use crate::{
@@ -10,6 +10,13 @@ use crate::{
 
 fn scripted(reason: &str) -> CallError {
     CallError::new(reason, format!("the test scripted {reason}"))
+}
+
+fn as_the_host_keeps(exit_code: i32, mut stdout: Vec<u8>, mut stderr: Vec<u8>) -> Output {
+    let truncated = stdout.len().max(stderr.len()) > MAX_EXEC_OUTPUT;
+    stdout.truncate(MAX_EXEC_OUTPUT);
+    stderr.truncate(MAX_EXEC_OUTPUT);
+    Output { exit_code, stdout, stderr, truncated }
 }
 
 macro_rules! scripts {
@@ -34,7 +41,7 @@ macro_rules! scripts {
 
             /// How the next command in a Pod ends.
             pub fn exec_reply(&self, exit_code: i32, stdout: impl Into<Vec<u8>>, stderr: impl Into<Vec<u8>>) -> &Self {
-                let output = Output { exit_code, stdout: stdout.into(), stderr: stderr.into(), truncated: false };
+                let output = as_the_host_keeps(exit_code, stdout.into(), stderr.into());
                 self.with(|world| world.script.outputs.push_back(Ok(output)))
             }
 

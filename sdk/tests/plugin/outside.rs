@@ -42,3 +42,12 @@ fn a_future_that_nothing_can_wake_is_an_error() {
 fn a_command_must_be_declared() {
     TestHost::new(WopfPlugin).given(site(&[])).exec_reply(0, "", "").run::<run_undeclared>("Site/a");
 }
+
+#[test]
+fn a_scripted_command_has_the_hosts_bounds() {
+    let test = wopf::testing::Test::of(site(&[]));
+    let cx = test.exec_reply(0, vec![0; 2 << 20], "").cx();
+    assert!(cx.pod("a").exec(["cat"]).stdin(vec![0; 4 << 20]).run().unwrap_err().is(CallError::QUOTA));
+    assert!(cx.pod("a").exec([""; 0]).run().unwrap_err().is(CallError::BAD_CALL));
+    assert!(cx.pod("a").exec(["cat"]).run().unwrap().truncated);
+}

@@ -48,7 +48,11 @@ pub(super) struct Channel {
     outgoing: Flow,
     /// The guest has shut its side down, and the peer is yet to be told.
     owes_shutdown: bool,
+    failure: LatestFailure,
 }
+
+/// What `take-failure` returns. libc reports every failure of a stream as "I/O error".
+pub(super) type LatestFailure = Arc<Mutex<Option<CallError>>>;
 
 pub(super) type Shared = Arc<Mutex<Channel>>;
 
@@ -58,7 +62,7 @@ pub(super) fn without_waiting() -> Context<'static> {
 }
 
 impl Channel {
-    pub fn over(connection: Connection) -> Shared {
+    pub fn over(connection: Connection, failure: LatestFailure) -> Shared {
         Arc::new(Mutex::new(Self {
             connection: Some(connection),
             unread: Bytes::new(),
@@ -66,6 +70,7 @@ impl Channel {
             incoming: Flow::Open,
             outgoing: Flow::Open,
             owes_shutdown: false,
+            failure,
         }))
     }
 
@@ -75,7 +80,7 @@ impl Channel {
             self.unsent.clear();
             self.owes_shutdown = false;
             if matches!(self.outgoing, Flow::Open) {
-                self.outgoing = Flow::Failed(error);
+                self.outgoing = self.failed(error);
             }
         }
         Poll::Ready(())
@@ -114,9 +119,17 @@ impl Channel {
         match ready!(Pin::new(&mut connection.transport).poll_read(context, &mut buffer)) {
             Ok(()) if buffer.filled().is_empty() => self.incoming = Flow::Closed,
             Ok(()) => self.unread = Bytes::copy_from_slice(buffer.filled()),
-            Err(error) => self.incoming = Flow::Failed(error),
+            Err(error) => self.incoming = self.failed(error),
         }
         Poll::Ready(())
+    }
+
+    fn failed(&self, error: io::Error) -> Flow {
+        if let Some(Connection { host, port, .. }) = &self.connection {
+            let message = format!("the connection to {host}:{port} failed: {error}");
+            lock(&self.failure).get_or_insert(CallError::new(CallError::UNREACHABLE, message));
+        }
+        Flow::Failed(error)
     }
 
     pub fn close_incoming(&mut self) {

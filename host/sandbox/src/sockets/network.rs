@@ -12,7 +12,7 @@ use wasmtime::component::{Resource, ResourceTable};
 use wasmtime_wasi::p2::{SocketError, bindings::sockets::network::ErrorCode};
 use wopf_contract::CallError;
 
-use super::channel::{Channel, Shared};
+use super::channel::{Channel, LatestFailure, Shared};
 use crate::{HostCall, HostReply, HostResult, Opening, SocketFailure, door::Door, lock::lock};
 
 /// The start of the range that systems pick local ports from.
@@ -23,12 +23,12 @@ const FIRST_PORT: u16 = 49152;
 pub struct Sockets {
     /// The open connections, by the local port that the guest is told. It is not the real one, which is the host's affair.
     open: Vec<(u16, Weak<Mutex<Channel>>)>,
-    failure: Option<CallError>,
+    pub(super) failure: LatestFailure,
 }
 
 impl Sockets {
     pub fn take_failure(&mut self) -> Option<CallError> {
-        self.failure.take()
+        lock(&self.failure).take()
     }
 
     /// Returns its local port.
@@ -42,7 +42,7 @@ impl Sockets {
 
     /// Keeps the cause for `take-failure`, and returns its kind.
     pub(super) fn note(&mut self, failure: SocketFailure) -> ErrorCode {
-        self.failure = Some(failure.error);
+        *lock(&self.failure) = Some(failure.error);
         match failure.kind {
             io::ErrorKind::NotFound => ErrorCode::NameUnresolvable,
             io::ErrorKind::HostUnreachable | io::ErrorKind::NetworkUnreachable => ErrorCode::RemoteUnreachable,
@@ -75,7 +75,7 @@ impl Network<'_> {
     where
         Opening<T>: TryFrom<HostReply, Error = CallError>,
     {
-        self.sockets.failure = None;
+        self.sockets.take_failure();
         Ok(Attempt::UnderWay(self.door.ask_now(call).map_err(|error| self.sockets.note(error.into()))?))
     }
 }

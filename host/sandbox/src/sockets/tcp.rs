@@ -123,7 +123,8 @@ impl tcp::HostTcpSocket for Network<'_> {
         else {
             return Err(ErrorCode::NotInProgress.into());
         };
-        let channel = Channel::over(result.map_err(|failure| self.sockets.note(failure))?);
+        let channel =
+            Channel::over(result.map_err(|failure| self.sockets.note(failure))?, self.sockets.failure.clone());
         let reader = self.table.push::<DynInputStream>(Box::new(Reader(channel.clone())))?;
         let writer = self.table.push::<DynOutputStream>(Box::new(Writer(channel.clone())))?;
         *state(self, &this)? = State::Connected { to, local_port: self.sockets.add(&channel), channel };

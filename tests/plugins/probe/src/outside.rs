@@ -57,7 +57,7 @@ impl Pems {
 
 pub fn perform(action: &Action, cx: &Context) -> Result<Value> {
     Ok(match action {
-        Action::Tcp(address, steps) => talk(net::explained(|| TcpStream::connect(address))?, steps, cx)?.into(),
+        Action::Tcp(address, steps) => net::explained(|| talk(TcpStream::connect(address)?, steps, cx))?.into(),
         Action::Connect(host, port, count) => {
             let mut streams = (0..*count).map(|_| cx.connect(host, *port)).collect::<Result<Vec<_>>>()?;
             streams[0].set_timeout(Duration::from_millis(200));
