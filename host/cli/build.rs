@@ -1,10 +1,11 @@
-//! Embeds `template`, the project that `wopf new` writes. Most of it is links to the sources that the workspace tests.
+//! Embeds the projects that `wopf new` writes. Most of them is links to the sources that the workspace tests.
 
 use std::{env, fmt::Write, fs, io, path::Path};
 
 fn list(folder: &Path, name: &str, entries: &mut String) -> io::Result<()> {
     println!("cargo::rerun-if-changed={}", folder.display());
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| !path.ends_with("__pycache__"));
     paths.sort();
     for path in paths {
         // A file that is called Cargo.toml would make cargo leave its folder out of the package.
@@ -18,7 +19,11 @@ fn list(folder: &Path, name: &str, entries: &mut String) -> io::Result<()> {
 }
 
 fn main() -> io::Result<()> {
-    let mut entries = String::new();
-    list(Path::new("template"), "", &mut entries)?;
-    fs::write(Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join("template.rs"), format!("&[{entries}]"))
+    for template in ["template", "template-python"] {
+        let mut entries = String::new();
+        list(Path::new(template), "", &mut entries)?;
+        let file = Path::new(&env::var_os("OUT_DIR").unwrap_or_default()).join(template).with_extension("rs");
+        fs::write(file, format!("&[{entries}]"))?;
+    }
+    Ok(())
 }

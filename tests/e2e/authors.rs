@@ -125,25 +125,6 @@ fn the_tutorial_shows_the_code_that_is_tested() {
 }
 
 #[test]
-#[cfg(feature = "outside-tests")]
-fn a_plugin_in_python_runs() {
-    let (scene, directory) = (Scene::default(), scratch());
-    let (source, file) = (repository().join("examples/python"), directory.path().join("words.wasm"));
-    let mut command = std::process::Command::new(python_tool(&source, "componentize-py"));
-    command.args(["--wit-path", "../../wit", "--world", "plugin", "componentize", "app", "-o"]).arg(&file);
-    printed(command.current_dir(&source));
-    assert_contains(&printed(wopf().arg("inspect").arg(&file)), "count: reconcile of v1/ConfigMap");
-    let host = scene.wopf().arguments(&[file.to_str().unwrap()]).start();
-    scene.create(
-        CONFIG_MAP,
-        "a",
-        merged([labelled(json!({"count-words": ""})), json!({"data": {"text": "one two three"}})]),
-    );
-    scene.await_field(CONFIG_MAP, "a", "/metadata/annotations/example.com~1words", "3");
-    assert_contains(&host.await_log("it has 3 words"), "\"plugin\":\"words\"");
-}
-
-#[test]
 fn a_project_says_which_sdk_it_has_and_takes_a_newer_one_without_losing_the_old() {
     let directory = scratch();
     printed(wopf().args(["new", "mine"]).current_dir(&directory));

@@ -23,6 +23,8 @@ mod filters;
 mod hostile;
 mod http;
 mod indexes;
+#[cfg(feature = "outside-tests")]
+mod kopf;
 mod layers;
 mod leaks;
 mod loading;

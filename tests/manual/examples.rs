@@ -45,7 +45,6 @@ pages! {
     capabilities { examples_of!("capabilities"); }
     children { examples_of!("children"); }
     from_controller_runtime { examples_of!("from-controller-runtime"); }
-    from_kopf { examples_of!("from-kopf"); }
     handlers { examples_of!("handlers"); }
     identity { examples_of!("identity"); }
     options { examples_of!("options"); }

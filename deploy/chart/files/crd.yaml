@@ -159,6 +159,15 @@ spec:
               suspend:
                 description: Stops the plugin. Its finalizers and state stay.
                 type: boolean
+              takeOverKopf:
+                description: >-
+                  Carries on from what a Kopf operator has stored on the objects. {} stands for
+                  Kopf's default settings.
+                properties:
+                  prefix:
+                    description: The prefix of its annotations; kopf.zalando.org by default.
+                    type: string
+                type: object
               tokenAudiences:
                 description: >-
                   The audiences for which the plugin may get tokens of its ServiceAccount. None

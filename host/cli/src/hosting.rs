@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::watch;
 use wopf_cluster::Cluster;
 use wopf_loader::Loader;
-use wopf_runtime::{AllowedHost, Loaded, Settings};
+use wopf_runtime::{AllowedHost, KopfPrefix, Loaded, Settings};
 use wopf_server::{LeaseName, PluginList, Reach, Server, endpoints::Listener};
 
 use crate::flags::{Endpoints, Limits, WebhookFlags, WebhookUrl};
@@ -26,6 +26,9 @@ pub struct Hosting {
     /// The ServiceAccount that those tokens are of [default: wopf-<NAME>, in the context's namespace]
     #[arg(long, value_name = "NAME=[NAMESPACE/]ACCOUNT", value_parser = named::<String>)]
     token_account: Vec<(String, String)>,
+    /// Have the plugin NAME carry on from what a Kopf operator has stored, under this prefix [default: kopf.zalando.org]
+    #[arg(long, value_name = "NAME[=PREFIX]", value_parser = kopf_of)]
+    take_over_kopf: Vec<(String, KopfPrefix)>,
     /// Watch this namespace in place of all; may be repeated
     #[arg(short, long)]
     pub namespace: Vec<String>,
@@ -43,6 +46,11 @@ pub struct Hosting {
 fn named<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
     let (name, value) = text.split_once('=').ok_or("it must start with the plugin's name and =")?;
     Ok((name.to_owned(), value.parse().map_err(|error: T::Err| error.to_string())?))
+}
+
+fn kopf_of(text: &str) -> Result<(String, KopfPrefix), String> {
+    let (name, prefix) = text.split_once('=').map_or((text, None), |(name, prefix)| (name, Some(prefix)));
+    Ok((name.to_owned(), KopfPrefix::new(prefix)?))
 }
 
 /// Fails for a kind that the cluster serves and cannot watch.
@@ -76,11 +84,16 @@ impl Hosting {
             let mut configs = self.config.iter().filter(|(of, _)| *of == name).map(|(_, config)| config.as_path());
             let config = configs.next();
             ensure!(configs.next().is_none(), "--config is given twice for {name}");
-            plugins.push(loader.configure_file(plugin, file, &name, config, &settings).await?);
+            let mut prefixes =
+                self.take_over_kopf.iter().filter(|(of, _)| *of == name).map(|(_, prefix)| prefix.clone());
+            let kopf = prefixes.next();
+            ensure!(prefixes.next().is_none(), "--take-over-kopf is given twice for {name}");
+            plugins.push(loader.configure_file(plugin, file, &name, config, &settings).await?.taking_over_kopf(kopf));
         }
         let names: Vec<_> = plugins.iter().map(|plugin| plugin.plan.name.as_str()).collect();
         let mut mentioned = (self.config.iter().map(|(name, _)| name))
             .chain(self.allow_host.iter().map(|(name, _)| name))
+            .chain(self.take_over_kopf.iter().map(|(name, _)| name))
             .chain(self.token_audience.iter().chain(&self.token_account).map(|(name, _)| name));
         if let Some(unknown) = mentioned.find(|name| !names.contains(&name.as_str())) {
             bail!("a flag names the plugin {unknown}, but the plugins are: {}", names.join(", "));

@@ -31,6 +31,8 @@ mod settings;
 
 pub use wopf_decisions::{Counts, Handover};
 
+pub use wopf_decisions::plan::KopfPrefix;
+
 pub use self::{
     account::Balance,
     debug::{Explanation, PluginReport},

@@ -5,11 +5,11 @@ use std::{sync::Arc, time::Duration};
 use serde_json::Value;
 use wopf_cluster::Cluster;
 use wopf_contract::CallError;
-use wopf_decisions::plan::{Plan, PlanError};
+use wopf_decisions::plan::{KopfPrefix, Plan, PlanError, Takeover};
 use wopf_object::text;
 use wopf_sandbox::{Answer, Entry, Fault, Host, HostCall, Module, Reply, system};
 
-use crate::Settings;
+use crate::{Settings, clock};
 
 const MAX_MESSAGE: usize = 1024;
 /// A cluster that does not answer holds a start up for no longer than this.
@@ -61,6 +61,15 @@ impl Loaded {
             Ok(())
         };
         tokio::time::timeout(KIND_CHECK_TIMEOUT, check).await.unwrap_or(Ok(()))
+    }
+
+    /// With a prefix, the plugin carries on from what a Kopf operator has stored under it.
+    pub fn taking_over_kopf(mut self, prefix: Option<KopfPrefix>) -> Self {
+        if let Some(prefix) = prefix {
+            let plan = Arc::make_mut(&mut self.plan);
+            plan.kopf = Some(Takeover::new(&plan.name, prefix, clock::now().wall));
+        }
+        self
     }
 
     /// Drops the CRDs. Their schemas can be large, and a running plugin has no use for them.

@@ -8,7 +8,7 @@ use self::{
     exports::wopf::plugin::handlers,
     wopf::plugin::{connections, context, identity, kubernetes, memory, object, pods, types, waits},
 };
-use crate::{ExecOutput, Fault, HostCall, Level, Several, guest::Guest};
+use crate::{ExecOutput, Fault, Fetched, HostCall, Level, Several, guest::Guest};
 
 wasmtime::component::bindgen!({
     path: "wit",
@@ -237,6 +237,11 @@ impl connections::Host for Guest {
 
     async fn set_tls(&mut self, server: String, options: Option<String>) -> WitResult<()> {
         Ok(self.door.ask(HostCall::SetTls { server, options }).await?)
+    }
+
+    async fn fetch(&mut self, request: String, body: Vec<u8>) -> WitResult<connections::Response> {
+        let Fetched { status, headers, body } = self.door.ask(HostCall::Fetch { request, body }).await?;
+        Ok(connections::Response { status, headers, body })
     }
 
     async fn take_failure(&mut self) -> Option<types::Error> {

@@ -9,7 +9,7 @@ use std::{
 
 use wopf_contract::{CallError, Expect, MemoScope};
 
-use crate::{Connection, ExecOutput, HttpBody, Opening, PendingResponse};
+use crate::{Connection, ExecOutput, Fetched, HttpBody, Opening, PendingResponse};
 
 pub type HostResult<T> = Result<T, CallError>;
 
@@ -123,6 +123,10 @@ pub enum HostCall {
         server: String,
         options: Option<String>,
     },
+    Fetch {
+        request: String,
+        body: Vec<u8>,
+    },
     Exec {
         command: String,
         stdin: Option<Vec<u8>>,
@@ -149,6 +153,7 @@ impl HostCall {
             | Self::StepGet(text)
             | Self::StartTls { options: text, .. }
             | Self::Exec { command: text, .. }
+            | Self::Fetch { request: text, .. }
             | Self::Logs(text)
             | Self::Token(text)
             | Self::MemoGet { key: text, .. }
@@ -193,7 +198,7 @@ impl HostCall {
     /// The length of what it has handed over that is no text.
     pub fn binary_bytes(&self) -> usize {
         match self {
-            Self::Exec { stdin: Some(stdin), .. } => stdin.len(),
+            Self::Exec { stdin: Some(bytes), .. } | Self::Fetch { body: bytes, .. } => bytes.len(),
             _ => 0,
         }
     }
@@ -222,6 +227,7 @@ pub enum HostReply {
     Connecting(Opening<Connection>),
     Connection(Connection),
     Output(ExecOutput),
+    Fetched(Fetched),
 }
 
 /// One result for each item of a call. It is `None` only for an object that was read and is absent.
@@ -233,7 +239,7 @@ impl HostReply {
         match self {
             Self::Text(text) | Self::OptionalText(Some(text)) => text.len(),
             Self::Several(Several(results)) => results.iter().flatten().flatten().map(String::len).sum(),
-            Self::Bytes(bytes) => bytes.len(),
+            Self::Bytes(bytes) | Self::Fetched(Fetched { body: bytes, .. }) => bytes.len(),
             Self::Output(output) => output.stdout.len() + output.stderr.len(),
             Self::Done(()) | Self::Flag(_) | Self::OptionalText(None) | Self::Time(_) | Self::Response(_) => 0,
             Self::Addresses(_) | Self::Connecting(_) | Self::Connection(_) => 0,
@@ -275,7 +281,8 @@ reply_holds!(
     Addresses(Opening<Vec<IpAddr>>),
     Connecting(Opening<Connection>),
     Connection(Connection),
-    Output(ExecOutput)
+    Output(ExecOutput),
+    Fetched(Fetched)
 );
 
 /// A reply that is there at once, or one that the guest must wait for.

@@ -33,6 +33,14 @@ impl PendingResponse {
     }
 }
 
+/// A whole response.
+#[derive(Debug)]
+pub struct Fetched {
+    pub status: u16,
+    pub headers: Vec<(String, String)>,
+    pub body: Vec<u8>,
+}
+
 impl From<HttpError> for wasmtime_wasi_http::Error {
     fn from(error: HttpError) -> Self {
         match error {

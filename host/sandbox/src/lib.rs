@@ -43,7 +43,7 @@ pub use self::{
     exec::ExecOutput,
     fault::Fault,
     host::{Answer, Host, HostCall, HostReply, HostResult, Level, Several},
-    http::{HttpBody, HttpError, PendingResponse},
+    http::{Fetched, HttpBody, HttpError, PendingResponse},
     instance::{Entry, Reply},
     limits::{Limits, MAX_MODULE_BYTES, MAX_TRANSFER},
     module::{Interfaces, KeptLoaded, Module},

@@ -26,9 +26,11 @@ impl Host for Obliging {
             HostCall::Request { body, .. } => {
                 Answer::later(async { body.ok_or_else(|| CallError::new(CallError::NOT_FOUND, "there is none")) })
             }
-            HostCall::EmitEvent(_) | HostCall::UpdateStatus(_) | HostCall::ApplyOwned { .. } | HostCall::PruneOwned => {
-                Answer::later(async { Ok(()) })
-            }
+            HostCall::EmitEvent(_)
+            | HostCall::UpdateStatus(_)
+            | HostCall::ReportStatus(_)
+            | HostCall::ApplyOwned { .. }
+            | HostCall::PruneOwned => Answer::later(async { Ok(()) }),
             other => system::answer_without_cluster(other),
         }
     }

@@ -32,7 +32,13 @@ pub fn run() -> bool {
     };
     println!("| After | Runs | Heap, MiB | Resident, MiB | Sockets held | Sessions |\n|---|---|---|---|---|---|");
     let sample = |after: String| {
-        thread::sleep(REST);
+        // Another run can follow the one that has written the status.
+        let mut runs_before = None;
+        eventually_within(PATIENCE, "the host to rest", || {
+            let runs = host.metric("wopf_handler_runs_total");
+            thread::sleep(REST);
+            (runs_before.replace(runs) == Some(runs)).then_some(())
+        });
         let [runs, heap, resident, sockets] = [
             "wopf_handler_runs_total",
             "wopf_heap_bytes",

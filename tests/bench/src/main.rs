@@ -67,7 +67,7 @@ fn usage() -> ExitCode {
     eprintln!(
         "usage: cargo run --release -p wopf-bench -- NAME
   peers [backlog|growth|parked|daemons|latency|fifty|idle|dispatch|scale]... [--runs N]
-        [--operators wopf,kube-rs,kube-rs-one-thread,controller-runtime,Kopf]
+        [--operators wopf,wopf-python,kube-rs,kube-rs-one-thread,controller-runtime,Kopf]
   webapps [compare|large]... [--runs N] [--webapps N] [--large N] [--unrelated N] [--rest SECONDS]
         [--operators wopf,kube-rs,kube-rs-tuned,controller-runtime,controller-runtime-tuned]
         [--phases creation,label,status,restart]

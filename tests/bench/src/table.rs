@@ -12,6 +12,8 @@ pub enum Target {
     AtMost(f64),
     /// A multiple of the lowest median among these operators.
     Times(f64, &'static [&'static str]),
+    /// This operator's median must meet the target, in place of wopf's.
+    Of(&'static str, &'static Target),
 }
 
 #[derive(Default)]
@@ -33,12 +35,15 @@ pub fn number(value: f64) -> String {
 
 impl Target {
     /// Whether the target is met, and its description.
-    fn judge(&self, medians: &BTreeMap<&str, f64>) -> Option<(bool, String)> {
-        let own = *medians.get("wopf")?;
-        match *self {
-            Self::AtMost(most) if own <= most => Some((true, format!("≤ {most}"))),
-            Self::AtMost(most) => Some((false, format!("≤ {most}, is {own:.4}"))),
-            Self::Times(most, others) => {
+    fn judge(&self, who: &str, medians: &BTreeMap<&str, f64>) -> Option<(bool, String)> {
+        match (self, medians.get(who).copied()) {
+            (Self::Of(other, target), _) => {
+                target.judge(other, medians).map(|(holds, said)| (holds, format!("{other} {said}")))
+            }
+            (_, None) => None,
+            (&Self::AtMost(most), Some(own)) if own <= most => Some((true, format!("≤ {most}"))),
+            (&Self::AtMost(most), Some(own)) => Some((false, format!("≤ {most}, is {own:.4}"))),
+            (&Self::Times(most, others), Some(own)) => {
                 let measured = others.iter().filter_map(|other| medians.get_key_value(other));
                 let (best, median) = measured.min_by(|a, b| a.1.total_cmp(b.1))?;
                 let ratio = own / median;
@@ -73,7 +78,7 @@ impl Table {
             medians.insert(*operator, values[values.len() / 2]);
         }
         let mut verdicts = Vec::new();
-        for (holds, said) in targets.iter().filter_map(|target| target.judge(&medians)) {
+        for (holds, said) in targets.iter().filter_map(|target| target.judge("wopf", &medians)) {
             self.missed |= !holds;
             verdicts.push(if holds { said } else { format!("**missed: {said}**") });
         }

@@ -41,6 +41,9 @@ pub fn list(text: &str) -> Option<()> {
     }
     let inner = text.strip_prefix(r#"{"items":"#)?.strip_suffix('}')?;
     let expected = serde_json::from_str::<Vec<serde_json::Map<String, Value>>>(inner).ok()?;
-    assert_eq!(expected, items.iter().map(|item| serde_json::from_str(item).unwrap()).collect::<Vec<_>>());
+    assert_eq!(
+        expected,
+        items.iter().map(|item| serde_json::from_str(item).unwrap()).collect::<Vec<serde_json::Map<_, _>>>()
+    );
     Some(())
 }

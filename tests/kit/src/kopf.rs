@@ -14,9 +14,15 @@ pub struct Kopf {
 
 impl Kopf {
     pub fn start(scene: &Scene, operator: &str) -> Self {
+        Self::with_prefix(scene, operator, None)
+    }
+
+    /// For an operator that reads `KOPF_PREFIX`.
+    pub fn with_prefix(scene: &Scene, operator: &str, prefix: Option<&str>) -> Self {
         let source = repository().join("tests/kopf");
         let (mut command, directory) = (Guarded::command(python_tool(&source, "kopf")), scratch());
         command.env("KUBECONFIG", plane().kubeconfig()).env("PYTHONDONTWRITEBYTECODE", "1");
+        command.envs(prefix.map(|prefix| ("KOPF_PREFIX", prefix)));
         command.args(["run", "--standalone", "--namespace", &scene.namespace]).arg(source.join(operator));
         Self { _process: Guarded::spawn(command, &directory.path().join("kopf.log")).unwrap(), directory }
     }

@@ -45,6 +45,8 @@ pub fn without_cargo_variables(mut command: Command) -> Command {
 
 /// A program from a folder's `requirements.txt`, installed in a virtual environment of its own.
 pub fn python_tool(folder: &Path, name: &str) -> PathBuf {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
     let environment = profile_directory().join(name);
     printed(Command::new("python3").args(["-m", "venv"]).arg(&environment));
     printed(Command::new(environment.join("bin/pip")).args(["install", "-qr"]).arg(folder.join("requirements.txt")));

@@ -9,6 +9,7 @@ use crate::is_default;
 
 /// What a request does to its object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Operation {
@@ -28,6 +29,7 @@ impl fmt::Display for Operation {
 
 /// What the API server does with a request when the webhook is down, crashes or takes too long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum FailurePolicy {
     /// It refuses the request.
@@ -38,6 +40,7 @@ pub enum FailurePolicy {
 
 /// Who has sent a request.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct User {
@@ -53,6 +56,7 @@ pub struct User {
 
 /// A request that awaits admission. `Json` is the form in which its objects are held.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct AdmissionRequest<Json> {
@@ -77,6 +81,7 @@ impl<Json> AdmissionRequest<Json> {
 
 /// A handler's answer. The default admits the object as it is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct AdmissionAnswer {
@@ -93,6 +98,7 @@ pub struct AdmissionAnswer {
 
 /// One reason to refuse a request.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Rejection {

@@ -72,6 +72,7 @@ pub enum Expect {
 
 /// One write to the status of the handler's object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct StatusUpdate {
@@ -88,6 +89,7 @@ pub struct StatusUpdate {
 
 /// A status condition. The host adds `observedGeneration` and `lastTransitionTime`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Condition {
@@ -110,6 +112,7 @@ impl Condition {
 
 /// How an owned child is applied.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct ApplyOptions {
@@ -135,6 +138,7 @@ pub const PRUNE_ANNOTATION: &str = "wopf.dev/prune";
 
 /// A child that the handler applied in an earlier run, and has neither applied nor kept in this one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Leftover {
@@ -148,6 +152,7 @@ pub struct Leftover {
 
 /// A Kubernetes Event.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct Event {
@@ -190,6 +195,7 @@ impl Event {
 
 /// An object that a mapping wakes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Target {
@@ -215,6 +221,7 @@ impl From<ObjectRef> for Target {
 
 /// What one object put into an index under one key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct IndexEntry<V> {
     /// The key.
@@ -234,6 +241,7 @@ impl<V> IndexEntry<V> {
 
 /// Some of the entries that a lookup in an index found.
 #[derive(Clone, Debug, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct IndexPage<V> {
     /// In the order of their keys.
@@ -244,6 +252,7 @@ pub struct IndexPage<V> {
 
 /// How a [`Sample`] changes its series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum MetricType {
@@ -255,6 +264,7 @@ pub enum MetricType {
 
 /// One update of a plugin's metric.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Sample {

@@ -48,6 +48,7 @@ fn nanoseconds(text: &str) -> Option<u64> {
 
 /// A duration in a JSON document: whole milliseconds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(transparent)]
 pub struct Millis(pub u64);
 

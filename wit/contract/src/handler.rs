@@ -6,6 +6,7 @@ use crate::{FailurePolicy, Kind, Millis, Operation, Path, is_default};
 
 /// What makes a handler run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum HandlerType {
@@ -83,6 +84,7 @@ impl fmt::Display for HandlerType {
 
 /// One handler's entry in the manifest. [`HandlerType::takes`] says which fields apply to which type.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct Handler {
@@ -201,6 +203,7 @@ impl Handler {
 
 /// Which objects a handler runs for. All parts must hold.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct Filter {
@@ -229,6 +232,7 @@ pub struct Filter {
 
 /// How a handler is retried.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct Retry {
@@ -248,6 +252,7 @@ pub struct Retry {
 
 /// Objects of another kind, and the query function that maps one to the objects that it should wake.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Related {

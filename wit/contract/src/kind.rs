@@ -17,6 +17,7 @@ pub fn is_known_as_cluster_scoped(kind: &Kind) -> bool {
 
 /// A kind of Kubernetes object, in one API version.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Kind {
@@ -88,6 +89,7 @@ impl std::str::FromStr for Kind {
 
 /// The identity of one object.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", default)]
 #[non_exhaustive]
 pub struct ObjectRef {

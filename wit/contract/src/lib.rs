@@ -13,6 +13,7 @@ pub mod conditions;
 mod cron;
 pub mod duration;
 mod error;
+mod fetch;
 mod handler;
 mod kind;
 mod manifest;
@@ -24,6 +25,8 @@ mod pods;
 mod report;
 mod request;
 mod resource_name;
+#[cfg(feature = "schema")]
+mod schema;
 mod selector;
 mod tls;
 pub mod versions;
@@ -40,6 +43,7 @@ pub use cause::{Cause, Change, FieldChange, FieldValue, Reason};
 pub use cron::Cron;
 pub use duration::Millis;
 pub use error::CallError;
+pub use fetch::Fetch;
 pub use handler::{Filter, Handler, HandlerType, Related, Retry};
 pub use kind::{Kind, ObjectRef, is_known_as_cluster_scoped};
 pub use manifest::{AllKinds, MANIFEST_FORMAT, Manifest, Permission};
@@ -49,6 +53,8 @@ pub use pods::{Container, Exec, LogQuery, MAX_EXEC_OUTPUT, MAX_LOG_BYTES};
 pub use report::{NotReady, StatusReport, status_replacement};
 pub use request::{PatchType, Propagation, Read, Request, Verb};
 pub use resource_name::ResourceName;
+#[cfg(feature = "schema")]
+pub use schema::schema;
 pub use selector::{Requirement, Selector};
 pub use tls::TlsOptions;
 

@@ -7,6 +7,7 @@ pub const MANIFEST_FORMAT: u32 = 1;
 
 /// All that a plugin declares, for one config.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Manifest {
@@ -37,6 +38,7 @@ pub struct Manifest {
 
 /// Which of the cluster's kinds are watched for handlers of all kinds.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct AllKinds {
@@ -62,6 +64,7 @@ impl Manifest {
 
 /// Verbs that a plugin may use on a kind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Permission {

@@ -11,6 +11,7 @@ const MAX_REASON: usize = 1024;
 /// What a handler wants its object's status to say when its call ends. Each part that is given replaces that of an
 /// earlier report.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct StatusReport {
@@ -27,6 +28,7 @@ pub struct StatusReport {
 
 /// Why an object is not ready yet, although nothing has failed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct NotReady {

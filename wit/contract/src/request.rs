@@ -6,6 +6,7 @@ use crate::{Event, Kind, is_default};
 
 /// What a request does, named as in RBAC.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum Verb {
@@ -39,6 +40,7 @@ impl fmt::Display for Verb {
 
 /// How the body of a patch is read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub enum PatchType {
@@ -55,6 +57,7 @@ pub enum PatchType {
 
 /// What becomes of a deleted object's children.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub enum Propagation {
     /// They are deleted afterwards.
@@ -67,6 +70,7 @@ pub enum Propagation {
 
 /// A request to the API server, without its body. The host makes the URL and the headers.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct Request {
@@ -144,6 +148,7 @@ impl Request {
 
 /// A read of one object from the host's cache.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Read {

@@ -4,6 +4,7 @@ use crate::{Kind, is_default, is_known_as_cluster_scoped};
 
 /// How RBAC and webhook configurations name a kind. They are printed without a cluster to ask.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ResourceName {

@@ -6,6 +6,7 @@ use crate::is_default;
 
 /// How the host secures one connection. It always checks the server's certificate.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[non_exhaustive]
 pub struct TlsOptions {

@@ -12,8 +12,8 @@ use wopf_decisions::{
     webhooks::{Registration, confinement},
 };
 use wopf_loader::{Loader, ModuleSource, files};
-use wopf_runtime::{AllowedHost, Settings};
-use wopf_server::operator::{self, Spec};
+use wopf_runtime::{AllowedHost, KopfPrefix, Settings};
+use wopf_server::operator::{self, Spec, TakeOverKopf};
 
 use super::{crds::crds_of, inspect::webhook_rights, output};
 use crate::flags::HostPlace;
@@ -37,6 +37,9 @@ pub struct Arguments {
     /// Let it get tokens of its ServiceAccount for this audience; may be repeated
     #[arg(long, value_name = "AUDIENCE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     token_audience: Vec<String>,
+    /// Have it carry on from what a Kopf operator has stored, under this prefix [default: kopf.zalando.org]
+    #[arg(long, value_name = "PREFIX", require_equals = true)]
+    take_over_kopf: Option<Option<String>>,
     /// Leave out its CustomResourceDefinitions
     #[arg(long)]
     no_crds: bool,
@@ -60,6 +63,7 @@ impl Arguments {
     pub async fn run(self) -> Result<()> {
         let module = if self.module.contains("://") { self.module.clone() } else { format!("oci://{}", self.module) };
         module.parse::<ModuleSource>()?;
+        KopfPrefix::new(self.take_over_kopf.clone().flatten().as_deref()).map_err(anyhow::Error::msg)?;
         let settings = Settings::default();
         let loader = Loader::new(&settings)?;
         let plugin = loader.describe_file(&self.file, &settings).await?;
@@ -74,6 +78,7 @@ impl Arguments {
             namespaces: self.watch_namespace.clone(),
             allowed_hosts: self.allow_host.iter().map(Into::into).collect(),
             token_audiences: self.token_audience.clone(),
+            take_over_kopf: self.take_over_kopf.clone().map(|prefix| TakeOverKopf { prefix }),
             pull_secret: self.pull_secret.clone(),
             ..Spec::default()
         };

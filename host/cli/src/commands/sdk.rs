@@ -11,7 +11,7 @@ use wopf_loader::registry::digest_of;
 
 use super::{
     output,
-    template::{self, Files, SDK_FOLDER},
+    template::{self, Files, Language, SDK_FOLDER},
 };
 
 #[derive(clap::Args)]
@@ -33,15 +33,16 @@ struct Edition {
 
 impl Arguments {
     pub fn run(self) -> Result<()> {
-        let (folder, offered_files) = (self.directory.join(SDK_FOLDER), template::sdk());
+        let language = Language::of(&self.directory);
+        let (folder, offered_files) = (self.directory.join(SDK_FOLDER), template::sdk(language));
         ensure!(
             folder.is_dir(),
             "{} has no {SDK_FOLDER}; name a project that `wopf new` made",
             self.directory.display()
         );
-        let present = Edition::of(&read(&folder, &offered_files));
+        let present = Edition::of(&read(&folder, &offered_files), language);
         let present = present.with_context(|| format!("{} is not a copy of the SDK", folder.display()))?;
-        let offered = Edition::of(&offered_files)?;
+        let offered = Edition::of(&offered_files, language)?;
         if present == offered {
             return output::print(&format!("The project has SDK {present}, which is that of this wopf.\n"));
         }
@@ -55,9 +56,9 @@ impl Arguments {
         }
         let kept = self.replace(&folder, &offered_files).context("cannot upgrade the SDK")?;
         output::print(&format!(
-            "The project now has SDK {offered}. Its old copy, {present}, is in {}.\nRun `cargo test`, and commit {SDK_FOLDER} \
-             and Cargo.lock.\n",
-            kept.display()
+            "The project now has SDK {offered}. Its old copy, {present}, is in {}.\nRun `{}`, and commit what has changed.\n",
+            kept.display(),
+            language.test_command()
         ))
     }
 
@@ -81,10 +82,12 @@ fn read(folder: &Path, names: &Files) -> Files {
 }
 
 impl Edition {
-    fn of(files: &Files) -> Result<Self> {
-        let manifest = files.get("Cargo.toml").context("it has no Cargo.toml")?;
+    fn of(files: &Files, language: Language) -> Result<Self> {
+        let name = language.manifest();
+        let manifest = files.get(name).with_context(|| format!("it has no {name}"))?;
         let version = manifest.lines().find_map(|line| line.strip_prefix("version = "));
-        let version = version.context("its Cargo.toml has no version")?.trim().trim_matches('"').parse()?;
+        let version =
+            version.with_context(|| format!("its {name} has no version"))?.trim().trim_matches('"').parse()?;
         // By lines, since git may have changed their ends.
         let lines: Vec<_> =
             files.iter().flat_map(|(name, text)| [name.as_str()].into_iter().chain(text.lines())).collect();

@@ -4,8 +4,7 @@ use std::{collections::BTreeMap, fs, path::Path};
 
 use anyhow::{Context, Result};
 
-const TEMPLATE: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/template.rs"));
-/// The crate's name in the template.
+/// The project's name in the template.
 const EXAMPLE: &str = "webapp";
 /// The template's API group. Each project gets its own, so that the CRDs of two do not collide.
 const EXAMPLE_GROUP: &str = "examples.wopf.dev";
@@ -15,13 +14,55 @@ pub const SDK_FOLDER: &str = "vendor/wopf";
 /// The content of each, by its path.
 pub type Files = BTreeMap<String, String>;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    Rust,
+    Python,
+}
+
+impl Language {
+    pub fn of(project: &Path) -> Self {
+        let is_python = project.join("pyproject.toml").exists() && !project.join("Cargo.toml").exists();
+        if is_python { Self::Python } else { Self::Rust }
+    }
+
+    /// The file that names a project and its version.
+    pub fn manifest(self) -> &'static str {
+        match self {
+            Self::Rust => "Cargo.toml",
+            Self::Python => "pyproject.toml",
+        }
+    }
+
+    pub fn test_command(self) -> &'static str {
+        match self {
+            Self::Rust => "cargo test",
+            Self::Python => "pytest",
+        }
+    }
+
+    fn template(self) -> &'static [(&'static str, &'static str)] {
+        match self {
+            Self::Rust => include!(concat!(env!("OUT_DIR"), "/template.rs")),
+            Self::Python => include!(concat!(env!("OUT_DIR"), "/template-python.rs")),
+        }
+    }
+
+    fn ignored_by_git(self) -> &'static str {
+        match self {
+            Self::Rust => "/target\n*.wasm\n",
+            Self::Python => "/target\n*.wasm\n/.venv\n__pycache__/\n",
+        }
+    }
+}
+
 /// All but the SDK.
-pub fn project(name: &str) -> Files {
-    let own = TEMPLATE.iter().filter(|(file, _)| !file.starts_with(SDK_FOLDER));
-    let renamed = own.chain(&[(".gitignore", "/target\n*.wasm\n")]).map(|&(file, content)| {
+pub fn project(name: &str, language: Language) -> Files {
+    let own = language.template().iter().filter(|(file, _)| !file.starts_with(SDK_FOLDER));
+    let renamed = own.copied().chain([(".gitignore", language.ignored_by_git())]).map(|(file, content)| {
         let content = match file {
             "Cargo.lock" => content.to_owned(),
-            "Cargo.toml" | "README.md" => content.replace(EXAMPLE, name),
+            "Cargo.toml" | "pyproject.toml" | "README.md" => content.replace(EXAMPLE, name),
             _ => content.replace(EXAMPLE_GROUP, &format!("{name}.example.com")),
         };
         (file.to_owned(), content)
@@ -30,8 +71,8 @@ pub fn project(name: &str) -> Files {
 }
 
 /// With paths from [`SDK_FOLDER`].
-pub fn sdk() -> Files {
-    let inside = TEMPLATE.iter().filter_map(|&(file, content)| {
+pub fn sdk(language: Language) -> Files {
+    let inside = language.template().iter().filter_map(|&(file, content)| {
         let file = file.strip_prefix(SDK_FOLDER)?.strip_prefix('/')?;
         Some((file.to_owned(), if file == "Cargo.toml" { sdk_workspace(content) } else { content.to_owned() }))
     });

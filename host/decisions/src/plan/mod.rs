@@ -8,6 +8,7 @@ mod error;
 mod filter;
 mod handler;
 mod kind;
+mod kopf;
 mod options;
 mod plugin;
 mod rights;
@@ -20,6 +21,7 @@ pub use self::{
     error::PlanError,
     handler::{HandlerId, HandlerPlan},
     kind::{KindPlan, SlotId, covers, is_secret},
+    kopf::{KopfPrefix, Takeover},
     plugin::Plan,
     rights::Resource,
     stage::Stage,

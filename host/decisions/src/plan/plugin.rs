@@ -22,6 +22,8 @@ pub struct Plan {
     pub webhooks: WebhookPlan,
     /// Whether its code can be given the bodies of its children. They are then watched whole, and cached.
     pub returns_children: bool,
+    /// The Kopf operator whose place it takes.
+    pub kopf: Option<super::Takeover>,
     pub(crate) finalizer: String,
     /// A digest of the module and its config. When it changes, stored failures no longer stand.
     pub(crate) load: Digest,
@@ -60,6 +62,7 @@ impl Plan {
             permissions: Permissions::of(&manifest).map_err(PlanError::Name)?,
             webhooks: WebhookPlan::of(&manifest).map_err(PlanError::Webhooks)?,
             returns_children: false,
+            kopf: None,
             finalizer: names::finalizer(name),
             load,
             manifest,

@@ -9,7 +9,7 @@ use wopf_object::{Object, guard_is_off};
 use super::{
     Filtering, Phase, RecordUpdate, Slot, changes,
     data::{ActiveJob, Notice},
-    deletion,
+    deletion, kopf,
     life::Assessment,
     matching::Match,
     transitions::{follow_version, turn_off, turn_on},
@@ -60,6 +60,7 @@ pub(super) fn assess(update: &mut RecordUpdate, object: &Object) {
 
     let mut wanted = deletion::plan_finalizer(update, object, state.as_ref());
     wanted.extend(state.as_ref().and_then(|state| changes::plan_change(update, object, state)));
+    wanted.extend(kopf::warn_if_running(update, object, state.as_ref()));
     update.record.set_wanted(wanted);
     if !update.record.has_edits() && update.record.retry_error(Retried::Api).is_some() {
         update.forget_failures(Retried::Api);

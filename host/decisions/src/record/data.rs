@@ -68,6 +68,7 @@ pub(super) enum Notice {
     Content = 2,
     /// A request of the host has failed. It is told again after one has succeeded.
     Api = 4,
+    Kopf = 8,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -78,7 +78,9 @@ fn plan_cleanup(
             update.slot_mut(slot).set_match(Match::Left);
         }
         let applies = match is_matched {
-            true => is_deleting && (mode == DeleteMode::Optional || is_held),
+            true => {
+                is_deleting && (mode == DeleteMode::Optional || is_held) && !was_done_by_kopf(update, handler, object)
+            }
             false => update.slot(slot).has_left(),
         };
         follow(update, slot, applies, must_wait);
@@ -97,6 +99,12 @@ fn plan_cleanup(
         edits.push(Edit::held(held_filters));
     }
     is_in_use
+}
+
+/// Kopf's record counts only while the finalizer is still Kopf's, which shows that the deletion began under Kopf.
+fn was_done_by_kopf(update: &RecordUpdate, handler: &HandlerPlan, object: &Object) -> bool {
+    let kopf = update.plan.kopf.as_ref().filter(|_| !object.meta.finalizers.contains(&update.plan.finalizer));
+    kopf.is_some_and(|kopf| kopf.has_succeeded(object, &handler.name, "delete"))
 }
 
 /// Whether the object left the filter while no host ran. The stored digest shows that it matched this very filter, so

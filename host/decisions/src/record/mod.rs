@@ -20,6 +20,7 @@ mod data;
 mod deletion;
 pub(crate) mod finish;
 pub(crate) mod invariants;
+mod kopf;
 mod life;
 mod matching;
 mod next_step;

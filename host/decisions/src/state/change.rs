@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use wopf_contract::{FieldChange, Path, Reason};
 use wopf_object::{Digest, Now, Object, guard_is_off};
 
-use super::{Edit, State, format::StoredChange, json::json_len, snapshot::Snapshot};
-use crate::plan::{HandlerPlan, KindPlan, Plan, Scope, Trigger, is_secret};
+use super::{Edit, State, edit::History, format::StoredChange, json::json_len, snapshot::Snapshot};
+use crate::plan::{HandlerPlan, KindPlan, Plan, Scope, Takeover, Trigger, is_secret};
 
 /// Past this size, the paths to check again become one path for everything.
 const MAX_RECHECK_BYTES: usize = 512;
@@ -60,7 +60,13 @@ impl ChangeStatus {
         let live = snapshot(kind, &kind.scope, object)?;
         let live_digest = live.digest(salt);
         let bounded = || live.bounded(salt, kind.keeps_values);
-        if state.definition != kind.definition && (state.handled.is_some() || state.change.is_some()) {
+        let kopf = plan.kopf.as_ref().filter(|_| !state.has_history() && state.origin.is_none());
+        if let Some(kopf) = kopf.filter(|kopf| kopf.may_import(object, existing))
+            && let Some(import) = import(kopf, kind, object, now)?
+        {
+            return Ok(Self::Write(import));
+        }
+        if state.definition != kind.definition && state.has_history() {
             return Ok(Self::Write(Edit::rebase(kind.definition, bounded())));
         }
         let handled_digest = state.handled.as_ref().map(|handled| handled.digest(salt));
@@ -103,6 +109,40 @@ impl ChangeStatus {
         }
         Ok(Self::Open(Box::new(open)))
     }
+}
+
+/// The edit that makes Kopf's work on the object our own. `None` if Kopf has finished nothing.
+///
+/// Kopf does not note which content an update handler has seen. So an unfinished update starts again from the old
+/// baseline, or an edit that came after such a handler's run would be lost to it.
+fn import(kopf: &Takeover, kind: &KindPlan, object: &Object, now: Now) -> Result<Option<Edit>, String> {
+    let salt = &object.meta.uid;
+    let bounded = |content: &Object| {
+        let whole = Snapshot::whole(kind.scope.essence(content)?, salt, is_secret(&kind.kind));
+        Ok::<_, String>(whole.bounded(salt, kind.keeps_values))
+    };
+    let history = match kopf.last_handled(object) {
+        Some(handled) => History::Handled(bounded(&handled)?),
+        None => {
+            let creates =
+                kind.slots().map(|(_, handler)| handler).filter(|handler| matches!(handler.trigger, Trigger::Create));
+            let finished = creates.filter(|handler| kopf.has_succeeded(object, &handler.name, "create"));
+            let done: BTreeSet<_> = finished.map(|handler| handler.name.clone()).collect();
+            if done.is_empty() {
+                return Ok(None);
+            }
+            History::Creating(Box::new(StoredChange {
+                id: Digest::of([salt, "kopf"]),
+                started: now.wall,
+                target: bounded(object)?,
+                done,
+                failed: BTreeMap::new(),
+                recheck: BTreeSet::new(),
+                authored: BTreeMap::new(),
+            }))
+        }
+    };
+    Ok(Some(Edit::import(kind.definition, history, kopf.mark_for(object))))
 }
 
 fn fields(old: &Snapshot, new: &Snapshot, recheck: &BTreeSet<Path>, salt: &str) -> Vec<FieldChange> {

@@ -34,6 +34,10 @@ enum Action {
         finished: bool,
     },
     Rebase(Digest, Snapshot),
+    /// With the annotation that marks Kopf's as imported.
+    Import(Digest, History, (String, String)),
+    /// Only that annotation.
+    Mark((String, String)),
     Held(BTreeMap<String, Digest>),
     Finished(String, bool),
     Step {
@@ -44,6 +48,13 @@ enum Action {
     },
     ForgetSteps(String),
     Store(String, Option<Value>),
+}
+
+/// How far another operator had come with an object.
+#[derive(Clone, Debug)]
+pub(super) enum History {
+    Creating(Box<StoredChange>),
+    Handled(Snapshot),
 }
 
 impl Edit {
@@ -62,8 +73,8 @@ impl Edit {
     pub(crate) fn bytes(&self) -> usize {
         size_of::<Self>()
             + match &self.0 {
-                Action::Progress { change, .. } => json_len(change),
-                Action::Rebase(_, snapshot) => json_len(snapshot),
+                Action::Progress { change, .. } | Action::Import(_, History::Creating(change), _) => json_len(change),
+                Action::Rebase(_, snapshot) | Action::Import(_, History::Handled(snapshot), _) => json_len(snapshot),
                 _ => 0,
             }
     }
@@ -81,6 +92,14 @@ impl Edit {
         Self(Action::Rebase(definition, snapshot))
     }
 
+    pub(super) fn import(definition: Digest, history: History, mark: (String, String)) -> Self {
+        Self(Action::Import(definition, history, mark))
+    }
+
+    pub(crate) fn mark(mark: (String, String)) -> Self {
+        Self(Action::Mark(mark))
+    }
+
     pub(crate) fn held(held: BTreeMap<String, Digest>) -> Self {
         Self(Action::Held(held))
     }
@@ -96,7 +115,18 @@ impl Edit {
 
 fn apply(state: &mut State, action: Action) -> Result<(), CallError> {
     match action {
-        Action::Finalizer { .. } => {}
+        Action::Finalizer { .. } | Action::Mark(_) => {}
+        Action::Import(..) if state.has_history() => {}
+        Action::Import(definition, history, _) => {
+            state.definition = definition;
+            match history {
+                History::Handled(snapshot) => state.handled = Some(snapshot),
+                History::Creating(change) => {
+                    state.change = Some(*change);
+                    state.origin = Some(Reason::Existing);
+                }
+            }
+        }
         Action::Progress { change, definition, origin, finished } => {
             let id = change.id.to_string();
             state.steps.retain(|handler, steps| steps.change != id || !(finished || change.done.contains(handler)));
@@ -183,7 +213,13 @@ pub fn patch<'a>(
     let before = State::read(annotation, object);
     let mut state = before.clone();
     let mut finalizers = object.meta.finalizers.clone();
+    let mut annotations = Map::new();
     for Edit(action) in edits {
+        if let Action::Import(.., (name, value)) | Action::Mark((name, value)) = action
+            && object.meta.annotations.get(name) != Some(value)
+        {
+            annotations.insert(name.clone(), value.as_str().into());
+        }
         if let Action::Finalizer { present, takes_over } = *action {
             let taken = |name: &String| (takes_over && plan.manifest.takes_over.contains(name)) || guard_is_off("19");
             finalizers.retain(|name| if *name == plan.finalizer { present } else { !taken(name) });
@@ -194,7 +230,6 @@ pub fn patch<'a>(
             apply(state.as_mut().map_err(|newer| CallError::bad_call(newer.to_string()))?, action.clone())?;
         }
     }
-    let mut annotations = Map::new();
     if let Ok(state) = state
         && before.as_ref() != Ok(&state)
     {

@@ -108,6 +108,11 @@ impl State {
         }
     }
 
+    /// Whether a creation has begun under wopf, or has been imported.
+    pub(crate) fn has_history(&self) -> bool {
+        self.handled.is_some() || self.change.is_some()
+    }
+
     pub fn step(&self, handler: &str, change: &str, name: &str) -> Option<&Value> {
         self.steps.get(handler).filter(|steps| steps.change == change)?.results.get(name)
     }

@@ -24,6 +24,15 @@ impl Access {
         }
     }
 
+    pub fn check_http(self, method: &http::Method) -> HostResult<()> {
+        if self == Self::Admission && !method.is_safe() {
+            return Err(CallError::bad_call(
+                "a webhook has no side effects, so it can send only GET and HEAD requests",
+            ));
+        }
+        Ok(())
+    }
+
     /// Refuses the capabilities that this sort of call lacks altogether.
     pub fn check(self, call: &HostCall) -> HostResult<()> {
         use HostCall::*;
@@ -36,10 +45,10 @@ impl Access {
             (_, MemoGet { .. } | MemoSet { .. } | IndexGet { .. } | IndexPage { .. }) => {
                 "a webhook has no memo or index, since every replica serves it and only one has those"
             }
-            (Self::Conversion, Request { .. } | ReadCached(_) | Http { .. }) => "a converter cannot make requests",
-            (_, Http { request, .. }) if !request.method().is_safe() => {
-                "a webhook has no side effects, so it can send only GET and HEAD requests"
+            (Self::Conversion, Request { .. } | ReadCached(_) | Http { .. } | Fetch { .. }) => {
+                "a converter cannot make requests"
             }
+            (_, Http { request, .. }) => return self.check_http(request.method()),
             _ => return Ok(()),
         };
         Err(CallError::bad_call(refusal))

@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, net::SocketAddr, sync::Arc, time::Duration};
 
-use http::{Request, uri::Scheme};
+use http::{Request, Response, uri::Scheme};
 use wopf_contract::CallError;
-use wopf_sandbox::{Connection, HostResult, HttpBody, Level, Opening, PendingResponse};
+use wopf_sandbox::{Connection, HostResult, HttpBody, HttpError, Level, Opening, PendingResponse};
 
 use super::caller::{Caller, parse};
 use crate::{
@@ -25,10 +25,23 @@ pub struct Connections {
 
 impl Connections {
     pub fn send(&mut self, caller: &Caller, request: Request<HttpBody>, timeout: Option<Duration>) -> PendingResponse {
+        PendingResponse::new(self.send_with(caller, request, timeout, None))
+    }
+
+    /// A request with TLS options of its own shares its connection with no other.
+    pub fn send_with(
+        &mut self,
+        caller: &Caller,
+        request: Request<HttpBody>,
+        timeout: Option<Duration>,
+        tls: Option<Tls>,
+    ) -> impl Future<Output = Result<Response<HttpBody>, HttpError>> + use<> {
         let is_secure = request.uri().scheme() != Some(&Scheme::HTTP);
-        let tls = self.tls_for(&Server::of(request.uri())).filter(|_| is_secure);
-        let egress = caller.plugin.egress.clone();
-        PendingResponse::new(egress.send(caller.tab.clone(), self.http.idle_place(), request, timeout, tls))
+        let (idle, tls) = match tls {
+            Some(own) => (Outbound::default().idle_place(), Some(Arc::new(own))),
+            None => (self.http.idle_place(), self.tls_for(&Server::of(request.uri())).filter(|_| is_secure)),
+        };
+        caller.plugin.egress.clone().send(caller.tab.clone(), idle, request, timeout, tls)
     }
 
     /// Closes the HTTP connection that waits for another request. TCP connections are the guest's to close.

@@ -14,6 +14,7 @@ mod connections;
 mod deletes;
 mod events;
 mod exchange;
+mod fetch;
 mod growth;
 mod indexes;
 mod invoke;

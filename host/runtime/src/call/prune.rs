@@ -139,6 +139,7 @@ impl Pruning {
         children.retain(|child| {
             !self.spares(&child.reference) && covers(&caller.handler().owns, &child.reference.to_kind())
         });
+        children.sort_by_cached_key(|child| child.reference.to_string());
         Ok(children)
     }
 }

@@ -14,7 +14,7 @@ use super::{
     children::Children,
     connections::Connections,
     deletes::Deletes,
-    events,
+    events, fetch,
     indexes::{self, Scans},
     memo,
     own_object::OwnObject,
@@ -139,6 +139,7 @@ impl Capabilities {
                 later(caller, Connections::start_tls(caller, connection, options))
             }
             HostCall::SetTls { server, options } => later(caller, connections.set_tls(caller, server, options)),
+            HostCall::Fetch { request, body } => later(caller, fetch::fetch(caller, connections, request, body)),
             HostCall::Exec { command, stdin } => later(caller, pods::exec(caller, command, stdin)),
             HostCall::Logs(query) => later(caller, pods::logs(caller, query)),
             HostCall::Token(audience) => {

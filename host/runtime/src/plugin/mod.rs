@@ -69,6 +69,12 @@ impl Plugin {
     pub(crate) fn new(loaded: Loaded, deployment: Deployment, bank: &Bank) -> Self {
         let Loaded { module, plan, config } = loaded;
         let Deployment { cluster, settings, namespaces, allowed_hosts, tokens } = deployment;
+        if plan.kopf.is_some() && plan.manifest.takes_over.is_empty() {
+            tracing::warn!(
+                plugin = plan.name,
+                "it takes over from Kopf, and names no finalizer in takes_over; an object that has Kopf's cannot be deleted"
+            );
+        }
         let account = bank.open_account(&settings);
         let stats = Arc::new(Stats::new(&plan, account.clone()));
         let health = HealthMonitor::default();

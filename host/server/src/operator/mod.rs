@@ -13,5 +13,5 @@ mod task;
 pub use self::{
     controller::Controller,
     prepare::{LEASE, Modules},
-    resource::{Spec, crd, kind},
+    resource::{Spec, TakeOverKopf, crd, kind},
 };

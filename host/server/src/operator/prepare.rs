@@ -12,7 +12,7 @@ use wopf_loader::{
     registry::{self, Reference, Registries, SignatureRefused, TrustedKeys},
 };
 use wopf_object::Object;
-use wopf_runtime::{Deployment, LoadError, Loaded, Plugin, Settings, TokenGrant};
+use wopf_runtime::{Deployment, KopfPrefix, LoadError, Loaded, Plugin, Settings, TokenGrant};
 use wopf_webhooks::SecretName;
 
 use super::resource::{LastGood, SecretKey, Spec, Status};
@@ -141,6 +141,8 @@ impl Preparer {
             .map(|host| host.checked())
             .collect::<Result<_, _>>()
             .map_err(refusal("InvalidSpec"))?;
+        let kopf = spec.take_over_kopf.as_ref().map(|kopf| KopfPrefix::new(kopf.prefix.as_deref())).transpose();
+        let kopf = kopf.map_err(|why| refusal("InvalidSpec")(format!("spec.takeOverKopf.prefix: {why}")))?;
         let module = spec.module.parse().map_err(refusal("InvalidSpec"))?;
         let user = self.check_account(&spec.service_account_name).await?;
         let config = self.config(&spec).await.map_err(refusal("InvalidConfig"))?;
@@ -151,8 +153,16 @@ impl Preparer {
                 None => refusal(MODULE_UNAVAILABLE)(error.context(format!("cannot get {}", spec.module))),
             })?;
 
-        let shaping =
-            json!([digest, config, user, spec.namespaces, spec.limits, spec.allowed_hosts, spec.token_audiences]);
+        let shaping = json!([
+            digest,
+            config,
+            user,
+            spec.namespaces,
+            spec.limits,
+            spec.allowed_hosts,
+            spec.token_audiences,
+            spec.take_over_kopf
+        ]);
         let fingerprint = registry::digest_of(shaping.to_string().as_bytes());
         if let Some(current) = current.filter(|current| current.fingerprint == fingerprint) {
             return Ok(Prepared { generation, spec, ..current.clone() });
@@ -173,7 +183,7 @@ impl Preparer {
             audiences: spec.token_audiences.clone(),
         };
         let deployment = Deployment { cluster, settings, namespaces: spec.namespaces.clone(), allowed_hosts, tokens };
-        let plugin = self.replica.runtime.deploy(loaded.without_crds(), deployment);
+        let plugin = self.replica.runtime.deploy(loaded.without_crds().taking_over_kopf(kopf), deployment);
         Ok(Prepared { plugin, digest, generation, fingerprint, spec })
     }
 

@@ -50,9 +50,19 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 16))]
     pub token_audiences: Vec<String>,
+    /// Carries on from what a Kopf operator has stored on the objects. {} stands for Kopf's default settings.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub take_over_kopf: Option<TakeOverKopf>,
     /// Stops the plugin. Its finalizers and state stay.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TakeOverKopf {
+    /// The prefix of its annotations; kopf.zalando.org by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prefix: Option<String>,
 }
 
 fn any_object(_: &mut schemars::SchemaGenerator) -> schemars::Schema {

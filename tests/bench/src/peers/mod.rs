@@ -7,7 +7,7 @@ use std::process::{Command, ExitCode};
 
 use wopf_test_kit::*;
 
-use self::operators::{ALL, CONTROLLER_RUNTIME, KOPF, KUBE_RS, ONE_THREAD, WOPF};
+use self::operators::{ALL, CONTROLLER_RUNTIME, KOPF, KUBE_RS, ONE_THREAD, PYTHON, WOPF};
 use crate::{
     MIB, build,
     options::Options,
@@ -48,7 +48,7 @@ pub fn trial(arguments: &[String]) -> ExitCode {
     let number = |position: usize| arguments[position].parse::<usize>().unwrap();
     let figures = match arguments[0].as_str() {
         "backlog" => trials::backlog(&arguments[1], number(2), number(3)),
-        "sleeping" => trials::sleeping(number(1), number(2) as u64),
+        "sleeping" => trials::sleeping(&arguments[1], number(2), number(3) as u64),
         "latency" => trials::latency(&arguments[1]),
         "fifty" => trials::fifty(&arguments[1]),
         _ => trials::idle(&arguments[1..]),
@@ -86,10 +86,15 @@ fn of_wopf(runs: Vec<Value>) -> Runs {
 fn backlog(table: &mut Table, options: &Options) {
     // More rounds, since CPU time varies the most.
     table.work("Backlog of 5,000", in_turns(options, &ALL, 5, "backlog WHO 5000 0"));
-    table.row("resident when finished, MiB", "resident", &[Times(0.4, &[KUBE_RS]), AtMost(36.0)]);
+    table.row(
+        "resident when finished, MiB",
+        "resident",
+        &[Times(0.4, &[KUBE_RS]), AtMost(36.0), Of(PYTHON, &Times(0.15, &[KOPF]))],
+    );
     table.row("heap when finished, MiB", "heap", &[]);
-    table.row("peak resident, MiB", "peak", &[Times(0.8, &[KUBE_RS])]);
-    let targets = [Times(1.0, &[KUBE_RS]), Times(1.1, &[ONE_THREAD]), Times(0.1, &[KOPF])];
+    table.row("peak resident, MiB", "peak", &[Times(0.8, &[KUBE_RS]), Of(PYTHON, &Times(0.6, &[KOPF]))]);
+    let targets =
+        [Times(1.0, &[KUBE_RS]), Times(1.1, &[ONE_THREAD]), Times(0.1, &[KOPF]), Of(PYTHON, &Times(0.5, &[KOPF]))];
     table.row("CPU per Workflow, ms", "cpu", &targets);
     table.row("wall time, s", "wall", &[Times(1.1, &[KUBE_RS])]);
     table.row("writes per Workflow", "writes", &[AtMost(1.0)]);
@@ -108,14 +113,17 @@ fn growth(table: &mut Table, options: &Options) {
 }
 
 fn parked(table: &mut Table, options: &Options) {
-    table.work("20,000 parked", in_turns(options, &[WOPF], 1, "sleeping 20000 3600"));
-    table.row("heap each, B", "each", &[AtMost(512.0)]);
+    table.work("20,000 parked", in_turns(options, &[WOPF, PYTHON], 1, "sleeping WHO 20000 3600"));
+    table.row("heap each, B", "each", &[AtMost(512.0), Of(PYTHON, &AtMost(512.0))]);
 }
 
 fn daemons(table: &mut Table, options: &Options) {
-    table.work("2,000 live daemons", in_turns(options, &[WOPF], ROUNDS, "sleeping 2000 30"));
+    table.work("2,000 live daemons", in_turns(options, &[WOPF], ROUNDS, "sleeping WHO 2000 30"));
     table.row("heap each, B", "each", &[AtMost(100_000.0)]);
     table.row("heap above idle afterwards, MiB", "left", &[AtMost(2.0)]);
+    // With the default limits, a plugin's daemons may take 576 MiB.
+    table.work("100 live daemons", in_turns(options, &[PYTHON], ROUNDS, "sleeping WHO 100 30"));
+    table.row("heap each, B", "each", &[Of(PYTHON, &AtMost(4.0 * MIB))]);
 }
 
 fn latency(table: &mut Table, options: &Options) {
@@ -145,16 +153,12 @@ fn micro(arguments: &[&std::ffi::OsStr]) -> Vec<Value> {
 }
 
 fn dispatch(table: &mut Table, _: &Options) {
-    let (source, python) = (repository().join("examples/python"), scratch());
-    let mut command = Command::new(python_tool(&source, "componentize-py"));
-    command.args(["--wit-path", "../../wit", "--world", "plugin", "componentize", "app", "-o"]);
-    printed(command.arg(python.path().join("words.wasm")).current_dir(&source).env("PYTHONDONTWRITEBYTECODE", "1"));
     let input = random_text(1800);
     let names = json!({"spec": {"secretName": "tls", "dnsNames": ["example.com"]}, "padding": input});
     for (name, file, handler, content, targets) in [
         ("workflow", plugin("workflow"), "run", json!({"spec": {"input": input}}), &[AtMost(60.0)][..]),
         ("certs, issuing", plugin("certs"), "rotate", names, &[]),
-        ("the Python example", python.path().join("words.wasm"), "count", json!({"data": {"text": input}}), &[]),
+        ("workflow in Python", plugin("python-workflow"), "run", json!({"spec": {"input": input}}), &[]),
     ] {
         table
             .work("Dispatch of 2 KB", of_wopf(micro(&[file.as_ref(), handler.as_ref(), content.to_string().as_ref()])));

@@ -8,16 +8,18 @@ use wopf_test_kit::*;
 use crate::operator::Operator;
 
 pub const WOPF: &str = "wopf";
+pub const PYTHON: &str = "wopf-python";
 pub const KUBE_RS: &str = "kube-rs";
 pub const ONE_THREAD: &str = "kube-rs-one-thread";
 pub const CONTROLLER_RUNTIME: &str = "controller-runtime";
 pub const KOPF: &str = "Kopf";
-pub const ALL: [&str; 5] = [WOPF, KUBE_RS, ONE_THREAD, CONTROLLER_RUNTIME, KOPF];
+pub const ALL: [&str; 6] = [WOPF, PYTHON, KUBE_RS, ONE_THREAD, CONTROLLER_RUNTIME, KOPF];
 
 /// The plugin, or the native program.
 pub fn program(who: &str) -> PathBuf {
     match who {
         WOPF => plugin("workflow"),
+        PYTHON => plugin("python-workflow"),
         CONTROLLER_RUNTIME => target_directory().join("release/controller-runtime-peer"),
         _ => target_directory().join("release/kube-rs-peer"),
     }
@@ -25,7 +27,7 @@ pub fn program(who: &str) -> PathBuf {
 
 pub fn start(who: &str) -> Operator {
     match who {
-        WOPF => Operator::host(&[program(who)], "warn"),
+        WOPF | PYTHON => Operator::host(&[program(who)], "warn"),
         KUBE_RS => Operator::native(&program(who), &[]),
         ONE_THREAD => Operator::native(&program(who), &["--one-thread"]),
         CONTROLLER_RUNTIME => Operator::native(&program(who), &["--tuned", "workflow"]),

@@ -84,9 +84,9 @@ pub fn backlog(who: &str, count: usize, restarts: usize) -> Value {
 }
 
 /// Workflows with one sleep: the heap that each adds while it sleeps, and what is left when those that end have ended.
-pub fn sleeping(count: usize, seconds: u64) -> Value {
+pub fn sleeping(who: &str, count: usize, seconds: u64) -> Value {
     let scene = Scene::for_plugin("workflow");
-    let operator = warm("wopf", &scene);
+    let operator = warm(who, &scene);
     let (idle, began) = (operator.mebibytes("RssAnon"), Instant::now());
     create(&scene, count, &json!([{"name": "wait", "sleep": format!("{seconds}s")}]));
     let ends = seconds <= 30;

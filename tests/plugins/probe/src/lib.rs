@@ -30,6 +30,9 @@ struct Config {
     /// It never finishes its manifest.
     #[serde(default)]
     spin: bool,
+    /// More finalizers to take over.
+    #[serde(default)]
+    takes_over: Vec<String>,
     /// More entries of the manifest's `permissions`.
     #[serde(default)]
     permissions: Vec<BTreeMap<String, Value>>,
@@ -176,6 +179,7 @@ fn choose(config: &Config, manifest: &mut Manifest) -> Result<()> {
     if !config.enable.iter().any(|id| id == "requests") {
         manifest.permissions.clear();
     }
+    manifest.takes_over.extend(config.takes_over.clone());
     for permission in &config.permissions {
         manifest.permissions.push(serde_json::from_value(json!(permission))?);
     }

@@ -19,14 +19,14 @@ use wopf_runtime::Loaded;
 use wopf_webhooks::{Destination, Options};
 
 use self::sources::Sources;
-use super::build::build;
+use super::build::{Purpose, build};
 use super::output;
 use crate::flags::{Connection, WebhookUrl, usual_destination};
 use crate::hosting::{Hosting, check_kinds};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The plugins' crates. The YAML files in each one's samples folder are applied, in the order of their names
+    /// The plugins' crates or Python projects. The YAML files in each one's samples folder are applied, in the order of their names
     #[arg(value_name = "DIR", required = true)]
     directories: Vec<PathBuf>,
     /// Use the cluster of the current kubeconfig in place of a local control plane, as --kubeconfig and --context do too.
@@ -82,7 +82,7 @@ impl Arguments {
     async fn build(&self, loader: &Loader) -> Result<Vec<Loaded>> {
         let mut files = Vec::new();
         for directory in self.directories.clone() {
-            files.push((None, spawn_blocking(move || build(&directory)).await??));
+            files.push((None, spawn_blocking(move || build(&directory, Purpose::Development)).await??));
         }
         tracing::info!("compiling to native code, unless that is cached");
         self.hosting.load(loader, &files).await

@@ -45,7 +45,7 @@ fn scan(path: &Path, depth: usize, found: &mut BTreeMap<PathBuf, (u64, SystemTim
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     // What builds, editors and a redirected log write.
     let is_output = name.starts_with(['.', '#'])
-        || ["target", "Cargo.lock"].contains(&&*name)
+        || ["target", "Cargo.lock", "__pycache__", "venv"].contains(&&*name)
         || ["~", ".wasm", ".log", ".out"].iter().any(|end| name.ends_with(end));
     match fs::metadata(path) {
         _ if (depth > 0 && is_output) || depth > MAX_DEPTH || found.len() >= MAX_FILES => {}

@@ -1,63 +1,22 @@
+//! Builds a crate with cargo.
+
 use std::{
-    env, fs,
+    env,
     path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Value, json};
-use wopf_contract::versions;
-use wopf_decisions::plan::PlanError;
-use wopf_loader::Loader;
-use wopf_runtime::{LoadError, Settings};
-
-use super::output;
+use serde_json::Value;
 
 const TARGET: &str = "wasm32-wasip2";
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// The plugin's crate
-    #[arg(value_name = "DIR")]
-    directory: PathBuf,
-    /// Copy the plugin to this file
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
-}
-
-impl Arguments {
-    pub async fn run(self) -> Result<()> {
-        let built = build(&self.directory)?;
-        check(&built).await.with_context(|| format!("cannot build {}", self.directory.display()))?;
-        // Copying a file onto itself would empty it.
-        if let Some(output) =
-            self.output.as_ref().filter(|output| output.canonicalize().ok() != built.canonicalize().ok())
-        {
-            fs::copy(&built, output).with_context(|| format!("cannot write {}", output.display()))?;
-        }
-        output::print(&format!("{}\n", self.output.unwrap_or(built).display()))
-    }
-}
-
-/// Refuses versions and webhooks that cannot work. The compiler cannot see that, and only the plugin can describe them.
-/// One that needs a config for this is checked when it is given one.
-async fn check(file: &Path) -> Result<()> {
-    let settings = Settings::default();
-    let Ok(loader) = Loader::new(&settings) else { return Ok(()) };
-    let Ok(plugin) = loader.describe_file(file, &settings).await else { return Ok(()) };
-    let name = plugin.name.clone();
-    match loader.configure(plugin, &name, &json!({}), &settings).await {
-        Ok(loaded) => versions::merged_crds(&loaded.plan.manifest).map(drop).map_err(anyhow::Error::msg),
-        Err(LoadError::Manifest(error @ PlanError::Webhooks(_))) => Err(error.into()),
-        Err(_) => Ok(()),
-    }
-}
 
 /// Returns the path of the component. Cargo's progress and diagnostics go to stderr.
 pub fn build(directory: &Path) -> Result<PathBuf> {
     let manifest = directory.join("Cargo.toml").canonicalize();
-    let manifest =
-        manifest.with_context(|| format!("{} is not a Rust crate: cannot find its Cargo.toml", directory.display()))?;
+    let manifest = manifest.with_context(|| {
+        format!("{} is not a Rust crate: cannot find its Cargo.toml, nor a pyproject.toml", directory.display())
+    })?;
     add_target(directory)?;
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.args(["build", "--release", "--lib", "--target", TARGET, "--message-format=json-render-diagnostics"]);
