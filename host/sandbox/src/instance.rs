@@ -1,9 +1,15 @@
 //! One instance, from its start to its end.
 
-use std::{future::poll_fn, pin::Pin, sync::Arc, task::Poll, time::Duration};
+use std::{
+    future::poll_fn,
+    pin::Pin,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::Poll,
+    time::Duration,
+};
 
 use rustix::time::{ClockId, clock_gettime};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, SemaphorePermit};
 use wasmtime::{
     Store, UpdateDeadline,
     component::{Lift, TypedFunc},
@@ -75,12 +81,14 @@ pub struct Instance<'a> {
 }
 
 impl Instance<'_> {
-    /// Instantiates the code, calls it once and destroys it.
+    /// Instantiates the code, calls it once and destroys it. `seat` is given up when the guest first waits, or has had its
+    /// free polls.
     pub async fn run(
         self,
         entry: Entry<'_>,
         host: Box<dyn Host>,
         interrupt: Interrupt<'_>,
+        seat: Option<SemaphorePermit<'_>>,
     ) -> (Result<Reply, Fault>, Box<dyn Host>) {
         let guest = Guest::new(host, self.limits, Pages::new(self.typical.clone()));
         let meter = guest.meter.clone();
@@ -88,7 +96,7 @@ impl Instance<'_> {
         let wall = self.limits.wall.unwrap_or_default();
         let ended = tokio::select! {
             biased;
-            ended = self.metered(Box::pin(enter(self.code, &mut store, entry)), &meter) => ended,
+            ended = self.metered(Box::pin(enter(self.code, &mut store, entry)), &meter, seat) => ended,
             fault = interrupt => Err(fault.into()),
             () = async { tokio::time::sleep(wall).await }, if self.limits.wall.is_some() => Err(Fault::Wall(wall).into()),
         };
@@ -104,13 +112,16 @@ impl Instance<'_> {
         &self,
         mut call: impl Future<Output = wasmtime::Result<Reply>> + Unpin,
         meter: &Meter,
+        mut seat: Option<SemaphorePermit<'_>>,
     ) -> impl Future<Output = wasmtime::Result<Reply>> {
         let mut polls = 0_u32;
         poll_fn(move |context| {
             polls = polls.saturating_add(1);
             let before = (polls > FREE_POLLS).then(thread_cpu_time);
             let used = || before.map_or(Duration::ZERO, |before| thread_cpu_time() - before);
-            match self.ticker.while_running(|| Pin::new(&mut call).poll(context)) {
+            let polled = self.ticker.while_running(|| Pin::new(&mut call).poll(context));
+            seat.take_if(|_| polls > FREE_POLLS || !meter.is_preempted.load(Relaxed));
+            match polled {
                 Poll::Pending if meter.add_cpu(used()) > self.limits.cpu => {
                     Poll::Ready(Err(Fault::Cpu(self.limits.cpu).into()))
                 }
@@ -129,11 +140,13 @@ impl Instance<'_> {
         let turn = self.turn.clone();
         store.epoch_deadline_callback(move |mut store| {
             store.data_mut().door.catch_up_fully();
-            let turn = turn.clone();
+            let (turn, meter) = (turn.clone(), store.data().meter.clone());
+            meter.is_preempted.store(true, Relaxed);
             let pause = async move {
                 let _turn = turn.lock().await;
                 // tokio's own yield lets I/O and timers run before the guest goes on.
                 tokio::task::yield_now().await;
+                meter.is_preempted.store(false, Relaxed);
             };
             Ok(UpdateDeadline::YieldCustom(1, Box::pin(pause)))
         });

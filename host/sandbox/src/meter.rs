@@ -1,7 +1,7 @@
 use std::{
     sync::{
         OnceLock,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -16,6 +16,8 @@ use crate::{
 pub struct Meter {
     cpu_nanos: AtomicU64,
     log_bytes: AtomicUsize,
+    /// It has been paused to let other tasks run, and waits for nothing else.
+    pub is_preempted: AtomicBool,
     /// A limit that it has passed at a point where it could not be ended. It is ended at its next pause.
     pub passed: OnceLock<Fault>,
 }

@@ -2,6 +2,7 @@
 
 use std::{any::Any, pin::pin, sync::Arc};
 
+use tokio::{runtime::Handle, sync::Semaphore};
 use wasmtime::component::{Component, Linker, types::ComponentItem};
 
 use crate::{
@@ -17,24 +18,30 @@ use crate::{
     ticker::Ticker,
 };
 
-/// The two engines that all modules share, and the thread that preempts their guests.
+/// A module counts as heavy if its instances write more than this.
+const HEAVY: usize = 1024 * 1024;
+
+/// The engines that all modules share, and the thread that preempts their guests.
 pub(crate) struct Engines {
     /// For the engine that allocates each instance on demand.
     pub on_demand: Linker<Guest>,
-    pooling: Arc<Pooling>,
+    /// For light modules, and for heavy ones.
+    pools: [Arc<Pooling>; 2],
     ticker: Ticker,
 }
 
 impl Engines {
     pub fn start() -> wasmtime::Result<Self> {
         let on_demand = link(engine::on_demand()?)?;
-        let pooling = Pooling::new();
-        let (engine, pool) = (on_demand.engine().clone(), pooling.clone());
+        let pools = [engine::FOR_LIGHT_MODULES, engine::FOR_HEAVY_MODULES].map(Pooling::new);
+        let (engine, ticked) = (on_demand.engine().clone(), pools.clone());
         let ticker = Ticker::start(move || {
             engine.increment_epoch();
-            pool.increment_epoch();
+            for pool in &ticked {
+                pool.increment_epoch();
+            }
         })?;
-        Ok(Self { on_demand, pooling, ticker })
+        Ok(Self { on_demand, pools, ticker })
     }
 }
 
@@ -47,6 +54,9 @@ pub struct Module {
     on_demand: Linked,
     engines: Arc<Engines>,
     turn: Arc<tokio::sync::Mutex<()>>,
+    /// A heavy module's handlers begin only as many at once as there are threads. More would all hold their pages, and
+    /// finish no sooner.
+    seats: Semaphore,
     typical: Arc<Typical>,
 }
 
@@ -72,7 +82,17 @@ impl Module {
         let takes_children = imports_any(&component, &["ensure-owned", "list-owned"]);
         let on_demand = Linked::default();
         on_demand.get(&engines.on_demand, || Ok(component))?;
-        Ok(Self { digest, takes_children, code, on_demand, engines, turn: Arc::default(), typical: Arc::default() })
+        let seats = Semaphore::new(Handle::try_current().map_or(1, |runtime| runtime.metrics().num_workers()));
+        Ok(Self {
+            digest,
+            takes_children,
+            code,
+            on_demand,
+            engines,
+            seats,
+            turn: Arc::default(),
+            typical: Arc::default(),
+        })
     }
 
     pub fn interfaces(&self) -> Result<Interfaces, LoadError> {
@@ -108,10 +128,18 @@ impl Module {
         entry: Entry<'_>,
         host: Box<dyn Host>,
         limits: Limits,
-        interrupt: Interrupt<'_>,
+        mut interrupt: Interrupt<'_>,
     ) -> (Result<Reply, Fault>, Box<dyn Host>) {
-        let Engines { on_demand, pooling, ticker } = &*self.engines;
-        let slot = pooling.take_slot(&self.digest, &self.code, limits.long_lived);
+        let Engines { on_demand, pools, ticker } = &*self.engines;
+        let is_heavy = self.typical.get() > HEAVY;
+        let mut seat = None;
+        if is_heavy && matches!(entry, Entry::Handle(_)) {
+            tokio::select! {
+                taken = self.seats.acquire() => seat = taken.ok(),
+                fault = &mut interrupt => return (Err(fault), host),
+            }
+        }
+        let slot = pools[usize::from(is_heavy)].take_slot(&self.digest, &self.code, limits.long_lived);
         let code = match &slot {
             Some(slot) => Ok(slot.pre.clone()),
             None => self.on_demand.get(on_demand, || self.code.map(on_demand)),
@@ -121,7 +149,7 @@ impl Module {
             Err(error) => return (Err(Fault::Crashed(format!("its code cannot be loaded: {error:#}"))), host),
         };
         Instance { code: &code, limits, ticker, turn: self.turn.clone(), typical: self.typical.clone() }
-            .run(entry, host, interrupt)
+            .run(entry, host, interrupt, seat)
             .await
     }
 
@@ -157,6 +185,8 @@ fn imports_any(component: &Component, functions: &[&str]) -> bool {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        self.engines.pooling.forget(&self.digest);
+        for pool in &self.engines.pools {
+            pool.forget(&self.digest);
+        }
     }
 }

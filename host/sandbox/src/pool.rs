@@ -13,7 +13,7 @@ use wasmtime::component::Linker;
 use crate::{
     bindings::PluginPre,
     code::{Code, Linked},
-    engine,
+    engine::{self, Shape},
     guest::Guest,
     linker::link,
     lock::lock,
@@ -24,7 +24,10 @@ const BUSY: u32 = 100;
 const PERIOD: Duration = Duration::from_secs(2);
 
 /// Makes and drops the pool as calls come and go.
-pub struct Pooling(Mutex<State>);
+pub struct Pooling {
+    shape: Shape,
+    state: Mutex<State>,
+}
 
 struct State {
     /// Each instance in it keeps it, so that a daemon's pool is used again and there are never two.
@@ -60,8 +63,9 @@ pub struct Slot {
 }
 
 impl Pooling {
-    pub fn new() -> Arc<Self> {
-        Arc::new(Self(Mutex::new(State { pool: Weak::new(), usage: Usage::Quiet, calls: 0, since: Instant::now() })))
+    pub fn new(shape: Shape) -> Arc<Self> {
+        let state = State { pool: Weak::new(), usage: Usage::Quiet, calls: 0, since: Instant::now() };
+        Arc::new(Self { shape, state: Mutex::new(state) })
     }
 
     /// `None` if there is no pool, no free slot, or the module does not fit one. The call then runs on demand.
@@ -80,14 +84,14 @@ impl Pooling {
     }
 
     fn count_call(self: &Arc<Self>) -> Option<Arc<Pool>> {
-        let mut state = lock(&self.0);
+        let mut state = lock(&self.state);
         if state.usage == Usage::Quiet && state.since.elapsed() > PERIOD {
             state.calls = 0;
             state.since = Instant::now();
         }
         state.calls = state.calls.saturating_add(1);
         if state.usage == Usage::Quiet && state.calls >= BUSY {
-            let pool = state.pool.upgrade().or_else(Pool::new);
+            let pool = state.pool.upgrade().or_else(|| Pool::new(self.shape));
             state.usage = if pool.is_some() { Usage::Busy } else { Usage::Refused };
             state.pool = Arc::downgrade(pool.as_ref()?);
             tokio::spawn(self.clone().keep(pool?));
@@ -98,7 +102,7 @@ impl Pooling {
     async fn keep(self: Arc<Self>, _pool: Arc<Pool>) {
         loop {
             tokio::time::sleep(PERIOD).await;
-            let mut state = lock(&self.0);
+            let mut state = lock(&self.state);
             if std::mem::take(&mut state.calls) < BUSY {
                 state.usage = Usage::Quiet;
                 return;
@@ -119,17 +123,17 @@ impl Pooling {
     }
 
     fn current(&self) -> Option<Arc<Pool>> {
-        lock(&self.0).pool.upgrade()
+        lock(&self.state).pool.upgrade()
     }
 }
 
 impl Pool {
-    fn new() -> Option<Arc<Self>> {
-        let linker = engine::pooled().and_then(link);
+    fn new(shape: Shape) -> Option<Arc<Self>> {
+        let linker = engine::pooled(shape).and_then(link);
         let linker =
             linker.inspect_err(|error| tracing::warn!("instances are not pooled, and start more slowly: {error:#}"));
         let [slots, for_daemons] =
-            [engine::POOL_SLOTS, engine::POOL_SLOTS_FOR_DAEMONS].map(|count| Arc::new(Semaphore::new(count as usize)));
+            [shape.slots, shape.slots_for_daemons].map(|count| Arc::new(Semaphore::new(count as usize)));
         Some(Arc::new(Self { linker: linker.ok()?, slots, for_daemons, modules: Mutex::default() }))
     }
 }

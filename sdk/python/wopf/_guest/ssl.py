@@ -55,6 +55,8 @@ class SSLContext:
         self.check_hostname = True
         self.options = self.verify_flags = 0
         self.minimum_version = TLSVersion.TLSv1_2
+        self.maximum_version = TLSVersion.MAXIMUM_SUPPORTED
+        self.post_handshake_auth = self.keylog_filename = None
         self._ca: str | None = None
         self._certificate: str | None = None
         self._key: str | None = None

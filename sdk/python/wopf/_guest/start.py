@@ -44,13 +44,15 @@ def _prepare(build: dict[str, Any]) -> Any:
     os.chdir(ROOTS[0])
     library.MissingModules(build["native"]).install()
     library.complete()
-    for owner, name, value in guards.at_all_times() + network.replacements():
-        setattr(owner, name, value)
     registry = _registry.current()
     registry.name = build["name"]
     registry.version = build["version"]
 
-    _import_all(build["modules"], guards.at_import())
+    with guards.replacing(guards.at_import()):
+        guards.replace(guards.at_all_times())
+        guards.replace(network.replacements())
+        for module in build["modules"]:
+            importlib.import_module(module)
     plugin = Plugin(registry)
     variables = Variables() if build["isDev"] else None
 
@@ -59,19 +61,12 @@ def _prepare(build: dict[str, Any]) -> Any:
     # This also replaces a handler that the author's `basicConfig` has added, which would log every line as stderr.
     level = logging.root.level if logging.root.handlers else logging.DEBUG
     logging.basicConfig(level=level, handlers=[exports.HostLog()], force=True)
+    # The host shows only a record's level and message. Python's manual lists these switches for skipping the rest.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    vars(logging).update(_srcfile=None, logAsyncioTasks=False)
     handlers = exports.exports_of(plugin, variables)
     files.seal(ROOTS)
     # The collector would write to every object, and so make each instance copy all their pages.
     gc.collect()
     gc.freeze()
     return handlers
-
-
-def _import_all(modules: list[str], replacements: list[tuple[object, str, object]]) -> None:
-    originals = [(owner, name, getattr(owner, name)) for owner, name, _ in replacements]
-    for owner, name, value in replacements:
-        setattr(owner, name, value)
-    for module in modules:
-        importlib.import_module(module)
-    for owner, name, value in originals:
-        setattr(owner, name, value)

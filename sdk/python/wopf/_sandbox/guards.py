@@ -1,7 +1,9 @@
 """Replaces what cannot work in a sandbox by errors that name the place, and what to use instead."""
 
+import contextlib
 import os
 import random
+import socket
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, MutableMapping
@@ -17,6 +19,21 @@ _THREADS = "starts a thread, and a plugin has none; call the function directly, 
 _PROCESSES = "starts a process, and a plugin has none; run it in a Job, or in a Pod with cx.pod(..).exec"
 _ENVIRONMENT = "reads the environment, and a plugin has none; declare a config with wopf.plugin(config=..)"
 _RANDOM = "draws random numbers at import, so every call would get the same; draw them inside the handler"
+
+
+def replace(replacements: list[Replacement]) -> None:
+    for owner, name, value in replacements:
+        setattr(owner, name, value)
+
+
+@contextlib.contextmanager
+def replacing(replacements: list[Replacement]) -> Iterator[None]:
+    originals = [(owner, name, getattr(owner, name)) for owner, name, _ in replacements]
+    replace(replacements)
+    try:
+        yield
+    finally:
+        replace(originals)
 
 
 def _refusing(why: str) -> Callable[..., NoReturn]:
@@ -85,4 +102,12 @@ def at_import() -> list[Replacement]:
         (owner, name, unless_authors(getattr(owner, name), lambda *_, **__: active.current is not None))
         for owner, name in sources
     ]
-    return [(random.Random, "seed", seed), *unseeded]
+    network = [(socket.socket, "__init__", _no_network), (socket, "getaddrinfo", _no_network)]
+    return [(random.Random, "seed", seed), *unseeded, *network]
+
+
+def _no_network(*_: Any, **__: Any) -> NoReturn:
+    """The C library would keep its handle of the network in the snapshot, where it is invalid. urllib3 probes for IPv6."""
+    if frame := places.author_behind("socket"):
+        raise Unsupported(f"{places.describe(frame)} uses the network at import; do that inside a handler")
+    raise OSError("a plugin has no network while it is imported")

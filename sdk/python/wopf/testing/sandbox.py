@@ -35,11 +35,7 @@ def sandbox(world: World, handler: str) -> Iterator[None]:
 
     own: list[guards.Replacement] = [(time, "sleep", sleep), (ssl.SSLContext, "wrap_socket", wrap_socket)]
     variables = Variables()
-    with contextlib.ExitStack() as undo:
-        for owner, name, value in network.replacements() + guards.at_all_times() + own:
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-        undo.enter_context(contextlib.chdir(places.source))
+    with guards.replacing(network.replacements() + guards.at_all_times() + own), contextlib.chdir(places.source):
         yield
     complaint = variables.complaint(handler)
     assert complaint is None, complaint
