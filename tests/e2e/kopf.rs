@@ -30,20 +30,22 @@ fn runs_on(host: &Host, name: &str) -> Vec<String> {
 fn nothing_is_lost_and_no_create_runs_again(custom: Option<&str>) {
     let (scene, prefix) = (Scene::default(), custom.unwrap_or(DEFAULT_PREFIX));
     let kopf = Kopf::with_prefix(&scene, "replaced.py", custom);
-    for (name, stuck) in
-        [("settled", ""), ("edited", ""), ("updating", "second_update"), ("deleting", "unmatch"), ("deleted", "")]
-    {
+    let updated = [("edited", ""), ("updating", "second_update"), ("undone", "second_update")];
+    for (name, stuck) in [("settled", ""), ("deleting", "unmatch"), ("deleted", "")].into_iter().chain(updated) {
         scene.create(THING, name, thing(1, stuck));
         await_annotation(&scene, name, &format!("{prefix}/last-handled-configuration"), "size");
     }
     scene.create(THING, "creating", thing(1, "second_create"));
     scene.patch(THING, "updating", sized(2));
+    scene.patch(THING, "undone", sized(2));
+    await_annotation(&scene, "undone", &format!("{prefix}/second_update"), "stuck");
     scene.delete(THING, "deleting");
     for (name, stuck) in [("creating", "second_create"), ("updating", "second_update"), ("deleting", "unmatch")] {
         await_annotation(&scene, name, &format!("{prefix}/{stuck}"), "stuck");
     }
     drop(kopf);
     scene.patch(THING, "edited", sized(5));
+    scene.patch(THING, "undone", sized(1));
     scene.delete(THING, "deleted");
     scene.create(THING, "unseen", thing(1, ""));
 
@@ -55,6 +57,7 @@ fn nothing_is_lost_and_no_create_runs_again(custom: Option<&str>) {
     assert_eq!(runs_on(&host, "settled"), [""; 0]);
     assert_eq!(runs_on(&host, "creating"), ["second_create"]);
     assert_eq!(runs_on(&host, "unseen"), ["create", "second_create"]);
+    assert_eq!(runs_on(&host, "undone"), ["update", "second_update"]);
     assert_eq!(runs_on(&host, "deleting"), ["unmatch"]);
     assert_eq!(runs_on(&host, "deleted"), ["delete", "unmatch"]);
     for (name, change) in [("edited", "spec.size: 1 -> 5"), ("updating", "spec.size: 1 -> 2")] {
@@ -105,6 +108,14 @@ fn a_kopf_that_still_runs_is_reported_and_creates_nothing_again() {
     host.await_log("Kopf seems to be still running");
     assert_eq!(kopf.log().matches("kopf ran create").count(), 1);
     assert_eq!(finalizers(&scene.get(THING, "a")), [DEFAULT_FINALIZER]);
+}
+
+#[test]
+fn another_prefix_than_kopfs_is_pointed_out() {
+    let scene = Scene::default();
+    scene.create(THING, "a", merged([sized(1), annotated(json!({"a.test/last-handled-configuration": "{}"}))]));
+    let _host = scene.wopf().probe(&["create"]).arguments(&["--take-over-kopf=probe"]).start();
+    scene.await_event("KopfStateIgnored", "with the prefix a.test");
 }
 
 #[test]

@@ -43,6 +43,7 @@ mod postgres;
 #[cfg(feature = "outside-tests")]
 mod postgres_crashes;
 mod reconcile;
+mod recordings;
 mod remote_children;
 mod reports;
 mod requests;
@@ -57,6 +58,7 @@ mod texts;
 mod timers;
 mod tls;
 mod tokens;
+mod traces;
 mod ttl;
 mod unchanged_children;
 mod watches;

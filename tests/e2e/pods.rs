@@ -5,13 +5,13 @@ use rustix::process::Signal;
 use crate::{http::attempt, *};
 
 /// The probe's config with the rights to both.
-fn config(handler: &str) -> Value {
+pub fn config(handler: &str) -> Value {
     let pod = json!({"apiVersion": "v1", "kind": "Pod"});
     let right = |subresource: &str, verb: &str| json!({"kind": pod, "subresource": subresource, "verbs": [verb]});
     json!({"enable": [handler], "permissions": [right("exec", "create"), right("log", "get")]})
 }
 
-fn with_pod() -> (Scene, Kubelet) {
+pub fn with_pod() -> (Scene, Kubelet) {
     let scene = Scene::default();
     let kubelet = Kubelet::start(&scene);
     kubelet.add_pod("one", &["main"]);

@@ -15,12 +15,12 @@ use rustls::{
 
 use crate::{http::attempt, memory::play, tcp::allowing, *};
 
-const REQUEST: &str = "GET / HTTP/1.1\r\n\r\n";
-const REPLY: &str = "HTTP/1.1 204 No Content\r\n\r\n";
+pub const REQUEST: &str = "GET / HTTP/1.1\r\n\r\n";
+pub const REPLY: &str = "HTTP/1.1 204 No Content\r\n\r\n";
 
 /// A server named `db.test` that insists on a client certificate. It sends `greeting` in plain text first.
 #[allow(deprecated)]
-fn serve(authority: &Authority, greeting: &'static str) -> String {
+pub fn serve(authority: &Authority, greeting: &'static str) -> String {
     let certificate = |pem: &str| CertificateDer::from_pem_slice(pem.as_bytes()).unwrap();
     let mut roots = RootCertStore::empty();
     roots.add(certificate(&authority.pem())).unwrap();
@@ -48,7 +48,7 @@ fn serve(authority: &Authority, greeting: &'static str) -> String {
     address
 }
 
-fn good(authority: &Authority) -> Value {
+pub fn good(authority: &Authority) -> Value {
     json!({"ca": authority.pem(), "identity": authority.issue("client"), "name": "db.test"})
 }
 

@@ -28,7 +28,9 @@ fn what_cannot_work_is_refused_with_its_place_and_its_cure() {
     let manifest = fs::read_to_string(project.join("pyproject.toml")).unwrap();
     let as_saved_on_windows = format!("\u{feff}{}", manifest.replace("= []", r#"= ["ujson"]"#).replace('\n', "\r\n"));
     fs::write(project.join("pyproject.toml"), as_saved_on_windows).unwrap();
+    fs::write(project.join("src/extra.py"), "import wopf\n@wopf.create('v1/Pod')\ndef more(): ...").unwrap();
     for (code, parts) in [
+        ("import wopf", ["src/extra.py has handlers that would never run", "import extra in handlers"]),
         ("import os\nHOME = os.environ.get('HOME')", ["src/handlers.py:2 reads the environment", "declare a config"]),
         ("import uuid\nKEY = uuid.uuid4()", ["src/handlers.py:2 draws random numbers at import", "inside the handler"]),
         ("def later():\n    import ujson", ["needs the native module ujson", "pure-Python"]),

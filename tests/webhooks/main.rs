@@ -7,6 +7,7 @@ mod availability;
 mod certificates;
 mod deployed;
 mod protocol;
+mod recordings;
 mod site;
 mod versions;
 

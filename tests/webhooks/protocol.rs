@@ -18,27 +18,26 @@ type Connection = StreamOwned<ClientConnection, TcpStream>;
 
 fn connect(scene: &Scene, hooks: &Hooks) -> Connection {
     let configuration = scene.get(VALIDATING, &format!("{}.wopf.dev", scene.namespace));
+    connect_to(hooks.address, hooks.address.ip().to_string(), &bundle_in(&configuration["webhooks"][0]["clientConfig"]))
+}
+
+pub fn connect_to(address: SocketAddr, name: String, ca: &str) -> Connection {
     let mut roots = RootCertStore::empty();
-    roots
-        .add(
-            CertificateDer::from_pem_slice(bundle_in(&configuration["webhooks"][0]["clientConfig"]).as_bytes())
-                .unwrap(),
-        )
-        .unwrap();
+    roots.add(CertificateDer::from_pem_slice(ca.as_bytes()).unwrap()).unwrap();
     // The control plane has installed it.
     let provider = CryptoProvider::get_default().unwrap().clone();
     let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap();
     let config = builder.with_root_certificates(roots).with_no_client_auth();
-    let tls = ClientConnection::new(Arc::new(config), hooks.address.ip().into()).unwrap();
-    StreamOwned::new(tls, TcpStream::connect(hooks.address).unwrap())
+    let tls = ClientConnection::new(Arc::new(config), name.try_into().unwrap()).unwrap();
+    StreamOwned::new(tls, TcpStream::connect(address).unwrap())
 }
 
-fn head(path: &str, length: usize) -> String {
+pub fn head(path: &str, length: usize) -> String {
     format!("POST {path} HTTP/1.1\r\nhost: wopf\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n")
 }
 
 /// All that comes until the host closes the connection.
-fn reply(mut connection: impl Read) -> String {
+pub fn reply(mut connection: impl Read) -> String {
     let mut reply = Vec::new();
     _ = connection.read_to_end(&mut reply);
     String::from_utf8(reply).unwrap()

@@ -153,6 +153,13 @@ spec:
               pullSecret:
                 description: A Secret of type kubernetes.io/dockerconfigjson in this namespace.
                 type: string
+              recordFailures:
+                description: >-
+                  Keeps this many of its latest failed calls on each replica, for `wopf
+                  recordings` and `wopf replay`.
+                maximum: 100
+                minimum: 0
+                type: integer
               serviceAccountName:
                 description: The ServiceAccount of this namespace whose rights the plugin has.
                 type: string

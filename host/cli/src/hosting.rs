@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use wopf_cluster::Cluster;
 use wopf_loader::Loader;
 use wopf_runtime::{AllowedHost, KopfPrefix, Loaded, Settings};
-use wopf_server::{LeaseName, PluginList, Reach, Server, endpoints::Listener};
+use wopf_server::{LeaseName, PluginList, Reach, RecordingPlace, Server, endpoints::Listener};
 
 use crate::flags::{Endpoints, Limits, WebhookFlags, WebhookUrl};
 
@@ -29,6 +29,12 @@ pub struct Hosting {
     /// Have the plugin NAME carry on from what a Kopf operator has stored, under this prefix [default: kopf.zalando.org]
     #[arg(long, value_name = "NAME[=PREFIX]", value_parser = kopf_of)]
     take_over_kopf: Vec<(String, KopfPrefix)>,
+    /// Keep each failed call in this folder, with all of its inputs, for `wopf replay`
+    #[arg(long, value_name = "DIR")]
+    record: Option<PathBuf>,
+    /// Have those recordings keep Secrets' values, tokens, random bytes and payloads
+    #[arg(long, requires = "record")]
+    record_secrets: bool,
     /// Watch this namespace in place of all; may be repeated
     #[arg(short, long)]
     pub namespace: Vec<String>,
@@ -111,6 +117,10 @@ impl Hosting {
         plugins: watch::Receiver<Vec<Loaded>>,
         beside: impl Future<Output = Result<()>>,
     ) -> Result<()> {
+        if let Some(folder) = &self.record {
+            let writable = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+            writable.with_context(|| format!("cannot keep recordings in {}", folder.display()))?;
+        }
         let first = plugins.borrow().clone();
         check_kinds(&first, &cluster).await?;
         drop(first);
@@ -121,6 +131,7 @@ impl Hosting {
             allowed_hosts: self.allow_host.clone(),
             token_audiences: self.token_audience.clone(),
             token_accounts: self.token_account.clone(),
+            recording: self.record.clone().map(|folder| RecordingPlace { folder, keeps_secrets: self.record_secrets }),
         };
         let source = PluginList::new(server.replica(), reach, plugins);
         server.run(source, beside).await

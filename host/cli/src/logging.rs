@@ -22,6 +22,16 @@ enum Format {
     Json,
 }
 
+/// What a command logs at the default level.
+#[derive(Clone, Copy)]
+pub enum Detail {
+    Usual,
+    /// Also each run that went well.
+    Runs,
+    /// In a plan, the log would tell of deletions that do not happen.
+    Nothing,
+}
+
 /// Someone at a terminal knows the date.
 struct Clock {
     short: bool,
@@ -35,11 +45,15 @@ impl fmt::time::FormatTime for Clock {
 }
 
 impl Options {
-    pub fn install(&self, show_runs: bool) {
-        let runs = if show_runs && self.log_level == LevelFilter::INFO { LevelFilter::DEBUG } else { self.log_level };
+    pub fn install(&self, detail: Detail) {
+        let (level, runs) = match (self.log_level, detail) {
+            (LevelFilter::INFO, Detail::Runs) => (LevelFilter::INFO, LevelFilter::DEBUG),
+            (LevelFilter::INFO, Detail::Nothing) => (LevelFilter::OFF, LevelFilter::OFF),
+            (level, _) => (level, level),
+        };
         // Libraries would repeat errors that the host reports with more context, and may log what guests send.
         let registry = tracing_subscriber::registry()
-            .with(Targets::new().with_target("wopf", self.log_level).with_target(wopf_runtime::RUNS, runs));
+            .with(Targets::new().with_target("wopf", level).with_target(wopf_runtime::RUNS, runs));
         let layer = fmt::layer().with_writer(stderr).with_target(false).log_internal_errors(false);
         match self.log_format {
             Format::Json => registry.with(layer.json().flatten_event(true)).init(),

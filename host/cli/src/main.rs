@@ -7,11 +7,14 @@ mod hosting;
 mod logging;
 mod reaper;
 mod remote;
+mod telemetry;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 use wopf_object::text;
+
+use self::{commands::Command, logging::Detail};
 
 /// More threads than this only add stacks and allocator caches.
 const MAX_THREADS: usize = 8;
@@ -21,7 +24,7 @@ const MAX_THREADS: usize = 8;
 #[command(name = "wopf", version, after_help = "To start: wopf new hello && cd hello && wopf dev .")]
 struct Arguments {
     #[command(subcommand)]
-    command: commands::Command,
+    command: Command,
     #[command(flatten)]
     logging: logging::Options,
 }
@@ -34,9 +37,15 @@ fn main() -> ExitCode {
         std::process::abort();
     }));
     let arguments = Arguments::parse();
-    arguments.logging.install(matches!(arguments.command, commands::Command::Dev(_)));
+    arguments.logging.install(match arguments.command {
+        Command::Dev(_) => Detail::Runs,
+        Command::Plan(_) => Detail::Nothing,
+        _ => Detail::Usual,
+    });
+    let hosts_plugins = matches!(arguments.command, Command::Run(_) | Command::Dev(_) | Command::Serve(_));
+    let _telemetry = hosts_plugins.then(telemetry::start);
     match run(arguments.command) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("error: {}", text::one_line(&format!("{error:#}")));
             ExitCode::FAILURE
@@ -44,7 +53,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(command: commands::Command) -> anyhow::Result<()> {
+fn run(command: Command) -> anyhow::Result<ExitCode> {
     // One thread serves thousands of events a second, and handing work between threads costs a fifth more CPU.
     let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).clamp(1, MAX_THREADS));
     let runtime = tokio::runtime::Builder::new_multi_thread()

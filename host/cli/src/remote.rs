@@ -5,7 +5,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 
+/// The largest is a recording.
+pub const MAX_ANSWER: u64 = 128 * 1024 * 1024;
+
 pub fn get<T: DeserializeOwned>(address: &str, path: &str, query: &[(&str, &str)]) -> Result<T> {
+    serde_json::from_str(&get_text(address, path, query)?)
+        .with_context(|| format!("the answer from {address} is not a wopf host's"))
+}
+
+pub fn get_text(address: &str, path: &str, query: &[(&str, &str)]) -> Result<String> {
     let address = address.trim_start_matches("http://").trim_end_matches('/');
     let address = if address.starts_with(':') { format!("127.0.0.1{address}") } else { address.to_owned() };
     let request = ureq::get(format!("http://{address}{path}")).query_pairs(query.iter().copied());
@@ -13,7 +21,7 @@ pub fn get<T: DeserializeOwned>(address: &str, path: &str, query: &[(&str, &str)
     let mut response = config.build().call().with_context(|| {
         format!("cannot reach a wopf host at {address}; for one in a cluster, run kubectl port-forward first")
     })?;
-    let body = response.body_mut().read_to_string()?;
+    let body = response.body_mut().with_config().limit(MAX_ANSWER).read_to_string()?;
     ensure!(response.status().is_success(), "{:.500}", body.trim());
-    serde_json::from_str(&body).with_context(|| format!("the answer from {address} is not a wopf host's"))
+    Ok(body)
 }

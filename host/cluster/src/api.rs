@@ -54,15 +54,6 @@ impl Api {
         Ok(reply)
     }
 
-    pub async fn object(&self, request: &Request, body: Option<String>) -> Result<Object, CallError> {
-        let object = decode(request, &self.request(request, body).await?)?;
-        // A create names no object, and a review of access or of a token comes back without a name.
-        if request.name.as_ref().is_some_and(|name| *name != object.meta.name) {
-            return Err(unreadable("it is not the object that was asked for"));
-        }
-        Ok(object)
-    }
-
     pub async fn page<'a>(&'a self, list: &'a Request) -> Result<Page<'a>, CallError> {
         Ok(Page::new(&self.client, list, self.open(list, None).await?))
     }
@@ -97,6 +88,16 @@ impl Api {
         }
         Err(error)
     }
+}
+
+/// Reads a reply that is the object.
+pub(crate) fn object_in(request: &Request, reply: &str) -> Result<Object, CallError> {
+    let object = decode(request, reply)?;
+    // A create names no object, and a review of access or of a token comes back without a name.
+    if request.name.as_ref().is_some_and(|name| *name != object.meta.name) {
+        return Err(unreadable("it is not the object that was asked for"));
+    }
+    Ok(object)
 }
 
 /// The server answers a delete with a Status or with the object. A gateway's empty 200 is neither.

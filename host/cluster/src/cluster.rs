@@ -6,11 +6,12 @@ use wopf_contract::{CallError, Exec, Kind, LogQuery, Request};
 use wopf_object::Object;
 
 use crate::{
-    Collected, ConnectError, Page, ReplyMeter, Resource, Subscriber, Subscription, Target, WatchKey,
-    api::Api,
+    Collected, ConnectError, Ledger, Page, ReplyMeter, Resource, Subscriber, Subscription, Target, WatchKey,
+    api::{Api, object_in},
     client::Client,
     hub::Hub,
     pods::{self, Exited},
+    rehearsal::Rehearsal,
     transport::{Layer, Transport},
     warnings::Warnings,
 };
@@ -20,13 +21,14 @@ use crate::{
 pub struct Cluster {
     api: Api,
     hub: Arc<Hub>,
+    rehearsal: Option<Arc<Rehearsal>>,
 }
 
 impl Cluster {
     /// Reads the config. Nothing is sent yet.
     pub async fn connect(target: &Target) -> Result<Self, ConnectError> {
         let client = Client::new(Transport::connect(target).await?);
-        Ok(Self { api: Api::new(client), hub: Arc::default() })
+        Ok(Self { api: Api::new(client), hub: Arc::default(), rehearsal: None })
     }
 
     pub fn server(&self) -> &str {
@@ -43,6 +45,13 @@ impl Cluster {
         self.with_layer(Layer::Impersonate(user.into()))
     }
 
+    /// A handle that changes nothing, and whose requests see what its earlier writes would have stored. Watches do not.
+    pub fn rehearsing(&self) -> std::io::Result<(Self, Arc<Ledger>)> {
+        let rehearsal = Rehearsal::new()?;
+        let ledger = rehearsal.ledger.clone();
+        Ok((Self { rehearsal: Some(Arc::new(rehearsal)), ..self.with_layer(Layer::DryRunsOnly) }, ledger))
+    }
+
     /// A handle whose requests leave the server's warnings with the caller, and do not log them.
     pub fn collecting_warnings(&self) -> (Self, Collected) {
         let collected = Collected::default();
@@ -51,7 +60,7 @@ impl Cluster {
 
     /// A handle whose replies are read only as fast as the meter admits them.
     pub fn metered(&self, meter: Arc<dyn ReplyMeter>) -> Self {
-        Self { api: self.api.with_meter(meter), hub: self.hub.clone() }
+        Self { api: self.api.with_meter(meter), hub: self.hub.clone(), rehearsal: self.rehearsal.clone() }
     }
 
     /// Fails while a host that contends for a Lease does not hold it.
@@ -61,7 +70,10 @@ impl Cluster {
 
     /// Looks a kind up in discovery.
     pub async fn resolve(&self, kind: &Kind) -> Result<Arc<Resource>, CallError> {
-        self.api.discovery().resolve(kind).await
+        match &self.rehearsal {
+            Some(rehearsal) => Box::pin(rehearsal.resolve(&self.api, kind)).await,
+            None => self.api.discovery().resolve(kind).await,
+        }
     }
 
     /// Whether the server surely has the kind in no version.
@@ -76,17 +88,22 @@ impl Cluster {
 
     /// Sends any request but a list, and returns the reply as it came.
     pub async fn request(&self, request: &Request, body: Option<String>) -> Result<String, CallError> {
-        self.api.request(request, body).await
+        match &self.rehearsal {
+            Some(rehearsal) => Box::pin(rehearsal.request(&self.api, request, body)).await,
+            None => self.api.request(request, body).await,
+        }
     }
 
     /// Sends a request whose reply is the object.
     pub async fn object(&self, request: &Request, body: Option<String>) -> Result<Object, CallError> {
-        self.api.object(request, body).await
+        object_in(request, &self.request(request, body).await?)
     }
 
     /// Asks for one page of a list.
     pub async fn page<'a>(&'a self, list: &'a Request) -> Result<Page<'a>, CallError> {
-        self.api.page(list).await
+        let Some(rehearsal) = &self.rehearsal else { return self.api.page(list).await };
+        self.resolve(&list.kind).await?;
+        Ok(Box::pin(self.api.page(list)).await?.overlaid(&rehearsal.ledger))
     }
 
     /// Runs a command in a container, once.
@@ -113,6 +130,6 @@ impl Cluster {
     }
 
     fn with_client(&self, client: Client) -> Self {
-        Self { api: self.api.with_client(client), hub: self.hub.clone() }
+        Self { api: self.api.with_client(client), hub: self.hub.clone(), rehearsal: self.rehearsal.clone() }
     }
 }

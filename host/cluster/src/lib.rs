@@ -9,6 +9,7 @@
 //! | `client` | Deadlines, retries and errors |
 //! | `discovery` | The paths of kinds |
 //! | `api` | Requests about objects, and the pages of lists |
+//! | `rehearsal` | Writes as dry runs, whose results a `ledger` shows to later requests |
 //! | `pods` | Commands in containers, and their logs |
 //! | `watch` | One kind's list and watch |
 //! | `hub` | Sharing a watch between plugins |
@@ -27,12 +28,15 @@ mod discovery_documents;
 mod error;
 mod hub;
 mod lease;
+mod ledger;
 mod list;
 mod meter;
 mod pods;
 mod proxy;
+mod rehearsal;
 mod resource;
 pub mod review;
+mod traceparent;
 mod transport;
 mod warnings;
 mod watch;
@@ -42,11 +46,13 @@ pub use self::{
     cluster::Cluster,
     hub::Subscription,
     lease::{Lease, Role},
+    ledger::{Change, Ledger, NOT_REHEARSED},
     list::{Page, PageEnd},
     meter::ReplyMeter,
     pods::{EXEC_BUFFER_BYTES, Exited, Kept},
     proxy::{Hop, InvalidProxy, Proxy},
     resource::Resource,
+    traceparent::{TRACEPARENT, add_traceparent},
     transport::{ConnectError, Target},
     warnings::Collected,
     watch::{Detail, Subscriber, Tagged, WatchKey},

@@ -12,6 +12,7 @@ use wopf_object::{Object, Splitter};
 use crate::{
     client::{Client, REPLY_TIMEOUT},
     error::{MAX_REPLY, too_large, unreadable},
+    ledger::{Ledger, Name},
 };
 
 /// An object in the form that the request asked for.
@@ -64,16 +65,34 @@ pub struct Page<'a> {
     client: &'a Client,
     request: &'a Request,
     stream: Stream,
+    /// In a rehearsal: the objects that have been written, and how far the page has come with them.
+    overlay: Option<(&'a Ledger, Name)>,
 }
 
 impl<'a> Page<'a> {
     pub(crate) fn new(client: &'a Client, request: &'a Request, body: Body) -> Self {
-        Self { client, request, stream: Stream::new(body, Splitter::items()) }
+        Self { client, request, stream: Stream::new(body, Splitter::items()), overlay: None }
+    }
+
+    /// Each object that has been written is left out, and stands at the start of the first page as it would be.
+    pub(crate) fn overlaid(self, ledger: &'a Ledger) -> Self {
+        Self { overlay: Some((ledger, Name::new(&self.request.kind, None, ""))), ..self }
     }
 
     pub async fn next(&mut self) -> Result<Option<Object>, CallError> {
-        let item = self.stream.next(self.client, REPLY_TIMEOUT).await?;
-        item.map(|item| decode(self.request, &item)).transpose()
+        if let Some((ledger, last)) = self.overlay.as_mut().filter(|_| self.request.r#continue.is_none())
+            && let Some(written) = ledger.next_in_list(self.request, last)?
+        {
+            return decode(self.request, &written.to_string()).map(Some);
+        }
+        while let Some(item) = self.stream.next(self.client, REPLY_TIMEOUT).await? {
+            let object = decode(self.request, &item)?;
+            let name = || Name::new(&self.request.kind, object.meta.namespace.as_deref(), &object.meta.name);
+            if self.overlay.as_ref().is_none_or(|(ledger, _)| !ledger.has(&name())) {
+                return Ok(Some(object));
+            }
+        }
+        Ok(None)
     }
 
     /// After the last item. Fails if the page was cut short or is no list, since whatever a list lacks counts as deleted.

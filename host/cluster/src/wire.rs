@@ -55,7 +55,9 @@ impl Wire {
         let limit = request.limit.unwrap_or(MAX_PAGE).clamp(1, MAX_PAGE).to_string();
         let applies = verb == Verb::Patch && request.patch_type == PatchType::Apply;
         path += &match verb {
-            Verb::Get | Verb::Delete => String::new(),
+            Verb::Get => String::new(),
+            // The server goes by the body. This is for the layer that lets only dry runs pass.
+            Verb::Delete => query(&[("dryRun", request.dry_run.then_some("All"))]),
             Verb::List => query(&[
                 ("limit", Some(&limit)),
                 ("continue", request.r#continue.as_deref()),

@@ -34,6 +34,8 @@ const CONTROLLERS: &str = "garbagecollector,namespace,serviceaccount,clusterrole
 pub struct ControlPlane {
     pub client: Client,
     pub programs: Programs,
+    /// The URL of its etcd.
+    pub etcd: String,
     /// The processes go before their directory does.
     processes: Vec<Guarded>,
     directory: Scratch,
@@ -48,9 +50,13 @@ impl ControlPlane {
                 "there is no kube-controller-manager, so children outlive their owners and namespaces never finish deleting"
             );
         }
+        Self::start_with(&programs)
+    }
+
+    pub fn start_with(programs: &Programs) -> Result<Self> {
         let mut attempt = 1;
         loop {
-            match Self::start_with(&programs) {
+            match Self::try_start(programs) {
                 Err(error) if attempt < ATTEMPTS && format!("{error:#}").contains("address already in use") => {
                     attempt += 1
                 }
@@ -59,13 +65,14 @@ impl ControlPlane {
         }
     }
 
-    fn start_with(programs: &Programs) -> Result<Self> {
+    fn try_start(programs: &Programs) -> Result<Self> {
         let directory = Scratch::new()?;
         let [etcd, peer, secure] = free_ports()?;
         let credentials = Credentials::write(directory.path(), &format!("https://127.0.0.1:{secure}"))?;
-        let mut plane =
-            Self { client: credentials.client()?, programs: programs.clone(), processes: Vec::new(), directory };
         let (etcd, peer) = (format!("http://127.0.0.1:{etcd}"), format!("http://127.0.0.1:{peer}"));
+        let client = credentials.client()?;
+        let mut plane =
+            Self { client, programs: programs.clone(), etcd: etcd.clone(), processes: Vec::new(), directory };
         plane.spawn(
             &programs.etcd,
             &format!(

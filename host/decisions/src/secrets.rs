@@ -19,8 +19,10 @@ const MAX_MESSAGE: usize = 8192;
 const PREFIX: usize = 64;
 /// About 5,000 values, each in its few spellings.
 const MAX_SPELLINGS: usize = 20_000;
+/// A text is hidden whole if its length times the spellings is more, since the search would take seconds.
+const MAX_SEARCH: usize = 1 << 32;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Secrets {
     /// The start of each spelling of each value, and its whole length.
     spellings: BTreeMap<Box<str>, usize>,
@@ -123,6 +125,23 @@ impl Secrets {
         // Only the message itself is searched. Values that match the marker would otherwise multiply it.
         let head = shorten(&message, MAX_MESSAGE);
         let reach = &message[..message.ceil_char_boundary(head.len() + PREFIX)];
+        self.replace(&head, reach)
+    }
+
+    /// The same for a text of any length. `None` if it quotes no value.
+    pub fn hide_in_whole(&self, text: &str) -> Option<String> {
+        if self.overflowed || text.len().saturating_mul(self.spellings.len()) > MAX_SEARCH {
+            return Some(HIDDEN.to_owned());
+        }
+        self.spellings.keys().any(|start| text.contains(&**start)).then(|| self.replace(text, text))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spellings.is_empty()
+    }
+
+    /// Returns `head` without the values that are found in `reach`, which begins with it.
+    fn replace(&self, head: &str, reach: &str) -> String {
         let mut hidden = vec![false; head.len()];
         for (start, length) in &self.spellings {
             for (position, _) in reach.match_indices(&**start) {

@@ -25,6 +25,11 @@ pub fn objects(path: &Path) -> Result<Vec<(String, Value)>> {
     manifests::objects(&read(path, yaml::MAX_BYTES as u64)?).map_err(|error| anyhow!("{}: {error}", path.display()))
 }
 
+/// A file of text, as any system may have saved it.
+pub fn text(path: &Path, limit: u64) -> Result<String> {
+    yaml::text(&read(path, limit)?).map(Into::into).map_err(|error| anyhow!("{}: {error}", path.display()))
+}
+
 /// Without a file, the config is empty.
 pub fn config(path: Option<&Path>) -> Result<Value> {
     let Some(path) = path else { return Ok(serde_json::json!({})) };

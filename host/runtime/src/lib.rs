@@ -10,12 +10,15 @@
 //! | `reconciler` | While this replica handles the plugin's objects | The scheduler, the watches and the jobs |
 //!
 //! A [`Runtime`] makes a [`Plugin`] from a [`Loaded`] module, and starts a [`Reconciler`] and a [`Reviewer`] for it.
+//!
+//! Three modules let people see what calls do: `findings` for a plan, `recording` and `trace`.
 
 mod account;
 mod call;
 mod clock;
 mod debug;
 mod egress;
+mod findings;
 mod health;
 pub mod host_writes;
 mod load;
@@ -23,28 +26,32 @@ mod metrics;
 mod migrate;
 mod plugin;
 mod reconciler;
+mod recording;
 mod registry;
 mod release;
 mod review;
 mod runtime;
 mod settings;
+mod trace;
+mod transcript;
 
-pub use wopf_decisions::{Counts, Handover};
-
-pub use wopf_decisions::plan::KopfPrefix;
+pub use wopf_decisions::{Counts, Handover, plan::KopfPrefix};
 
 pub use self::{
     account::Balance,
     debug::{Explanation, PluginReport},
     egress::{AllowedHost, Protocol},
+    findings::{Finding, Findings, Found, Topic},
     health::{Health, Problem, Readiness},
     load::{Described, LoadError, Loaded},
     metrics::HostGauge,
     migrate::Migration,
     plugin::{Deployment, Plugin, TokenGrant},
     reconciler::{RUNS, Reconciler},
+    recording::{Basis, Ending, Recordings, Step, Summary, replay},
     release::{Released, release},
     review::{Exchange, Failure, Reviewer},
     runtime::Runtime,
     settings::Settings,
+    trace::start_tracing,
 };

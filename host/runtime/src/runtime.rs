@@ -1,14 +1,15 @@
 //! What all plugins of one process share.
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use tokio::time::{Instant, timeout_at};
+use wopf_cluster::Ledger;
 use wopf_contract::CallError;
 use wopf_decisions::Handover;
 
 use crate::{
-    Deployment, Explanation, HostGauge, Loaded, Plugin, PluginReport, Reconciler, Reviewer, Settings, account::Bank,
-    debug, metrics, registry::Registry,
+    Deployment, Explanation, Findings, HostGauge, Loaded, Plugin, PluginReport, Reconciler, Recordings, Reviewer,
+    Settings, account::Bank, debug, metrics, reconciler, registry::Registry, review,
 };
 
 /// A reconciler never waits on the API server or a guest, so it answers in far less.
@@ -33,7 +34,29 @@ impl Runtime {
 
     /// Makes a plugin that can be called. It watches nothing, and none of its handlers run.
     pub fn deploy(&self, loaded: Loaded, deployment: Deployment) -> Arc<Plugin> {
-        Arc::new(Plugin::new(loaded, deployment, &self.bank))
+        Arc::new(Plugin::new(loaded, deployment, &self.bank, None))
+    }
+
+    /// Runs the plugin once over the live objects, and changes nothing. Returns what it would have written.
+    pub async fn plan(
+        &self,
+        mut loaded: Loaded,
+        mut deployment: Deployment,
+        findings: &Arc<Findings>,
+    ) -> io::Result<Arc<Ledger>> {
+        let ledger;
+        (deployment.cluster, ledger) = deployment.cluster.rehearsing()?;
+        loaded.plan = Arc::new(loaded.plan.without_delays().map_err(io::Error::other)?);
+        let plugin = Arc::new(Plugin::new(loaded, deployment, &self.bank, Some(findings.clone())));
+        review::stored::review_all(&plugin, findings).await;
+        reconciler::pass::run(&plugin, findings).await;
+        Ok(ledger)
+    }
+
+    /// Where this plugin's failed calls are kept, if it runs here and they are.
+    pub fn recordings_of(&self, plugin: &str) -> Option<Arc<Recordings>> {
+        let mut plugins = self.registry.plugins().into_iter().chain(self.reviewers.plugins());
+        plugins.find(|other| other.name() == plugin)?.recordings.clone()
     }
 
     /// Starts to handle the plugin's objects. Its previous reconciler must have stopped. `handover` is what the

@@ -300,6 +300,14 @@ impl<'a> Answer<'a> {
         Self::Ready(result.map(Into::into))
     }
 
+    /// Passes the result through a function, whenever it comes.
+    pub fn map(self, change: impl FnOnce(HostResult<HostReply>) -> HostResult<HostReply> + Send + 'a) -> Self {
+        match self {
+            Self::Ready(result) => Self::Ready(change(result)),
+            Self::Pending(result) => Self::Pending(Box::pin(async { change(result.await) })),
+        }
+    }
+
     pub fn later(result: impl Future<Output = HostResult<impl Into<HostReply>>> + Send + 'a) -> Self {
         Self::Pending(Box::pin(async move { result.await.map(Into::into) }))
     }

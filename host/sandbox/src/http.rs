@@ -31,6 +31,11 @@ impl PendingResponse {
     pub fn new(response: impl Future<Output = HttpResult> + Send + 'static) -> Self {
         Self(Box::pin(response))
     }
+
+    /// Passes the result through a function, when it comes.
+    pub fn map(self, change: impl FnOnce(HttpResult) -> HttpResult + Send + 'static) -> Self {
+        Self::new(async { change(self.0.await) })
+    }
 }
 
 /// A whole response.

@@ -1,15 +1,15 @@
 //! The types of a guest's outbound TCP.
 
-use std::{fmt, io};
+use std::{any::Any, fmt, io};
 
 use tokio::io::{AsyncRead, AsyncWrite};
 use wasmtime_wasi::runtime::AbortOnDropJoinHandle;
 use wopf_contract::CallError;
 
 /// The bytes of a connection, with or without TLS. Dropping it closes the connection.
-pub trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Transport: Any + AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+impl<T: Any + AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
 
 /// An open TCP connection.
 pub struct Connection {
@@ -45,5 +45,13 @@ pub struct Opening<T>(pub(crate) AbortOnDropJoinHandle<Result<T, SocketFailure>>
 impl<T: Send + 'static> Opening<T> {
     pub fn new(result: impl Future<Output = Result<T, SocketFailure>> + Send + 'static) -> Self {
         Self(wasmtime_wasi::runtime::spawn(result))
+    }
+
+    /// Passes the result through a function, when it comes.
+    pub fn map(
+        self,
+        change: impl FnOnce(Result<T, SocketFailure>) -> Result<T, SocketFailure> + Send + 'static,
+    ) -> Self {
+        Self::new(async { change(self.0.await) })
     }
 }

@@ -7,6 +7,7 @@ pub mod endpoints;
 pub mod machine;
 pub mod operator;
 mod plugin_list;
+mod recording_place;
 mod replica;
 mod server;
 mod signals;
@@ -16,6 +17,7 @@ mod supervisor;
 pub use self::{
     operator::Controller,
     plugin_list::{PluginList, Reach},
+    recording_place::RecordingPlace,
     replica::Replica,
     server::{LeaseName, Server, Source},
     signals::Signals,

@@ -7,10 +7,13 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 use wopf_cluster::Role;
 use wopf_object::text;
-use wopf_runtime::{AllowedHost, Deployment, Loaded, Plugin, Readiness, TokenGrant};
+use wopf_runtime::{AllowedHost, Deployment, Loaded, Plugin, Readiness, Recordings, TokenGrant};
 use wopf_webhooks::Scope;
 
-use crate::{Replica, Source, supervisor::Supervisor};
+use crate::{RecordingPlace, Replica, Source, supervisor::Supervisor};
+
+/// For each plugin.
+const MAX_RECORDINGS: usize = 200;
 
 /// What the listed plugins may reach.
 pub struct Reach {
@@ -21,6 +24,8 @@ pub struct Reach {
     /// The same for the audiences of tokens, and for the `[NAMESPACE/]NAME` of the ServiceAccount that they are of.
     pub token_audiences: Vec<(String, String)>,
     pub token_accounts: Vec<(String, String)>,
+    /// With a place, every plugin records its failed calls.
+    pub recording: Option<RecordingPlace>,
 }
 
 fn for_plugin<'a, T: Clone>(name: &'a str, all: &'a [(String, T)]) -> impl Iterator<Item = T> + 'a {
@@ -92,6 +97,9 @@ impl PluginList {
             namespaces: self.reach.namespaces.clone(),
             allowed_hosts: for_plugin(name, &self.reach.allowed_hosts).collect(),
             tokens,
+            secret_config: Vec::new(),
+            recordings: (self.reach.recording.clone())
+                .map(|place| Recordings::new(place.folder, name, MAX_RECORDINGS, place.keeps_secrets)),
         };
         self.replica.runtime.deploy(loaded, deployment)
     }

@@ -27,6 +27,8 @@ def run(plugin, preamble, statement):
         ("import asyncio", "await asyncio.to_thread(print)", "do not need await"),
         ("import subprocess", "subprocess.check_output(['true'])", "in a Job"),
         ("import os", "os.system('true')", "in a Job"),
+        ("import tempfile", "tempfile.NamedTemporaryFile()", "io.BytesIO"),
+        ("import tempfile", "tempfile.TemporaryDirectory()", "io.BytesIO"),
     ],
 )
 def test_what_a_sandbox_lacks(plugin, preamble, statement, advice):
@@ -99,3 +101,9 @@ def test_stock_clients_reach_the_script_and_no_network(plugin, call):
     assert [(sent.method, sent.url, sent.body) for sent in done.http_requests] == [
         ("POST", "https://example.test/a?b", b"1")
     ]
+
+
+def test_a_status_that_is_changed_and_not_sent_is_pointed_out(plugin, caplog):
+    plugin("@wopf.reconcile('v1/ConfigMap')\ndef work(status):\n    status['done'] = True\n")
+    TestHost().given(MAP).run("work", "ConfigMap/a")
+    assert "work (handlers.py:2) changed its parameter status" in caplog.text

@@ -14,7 +14,7 @@ from .admission import Admission, User
 from .api import Api
 from .cause import ABSENT, UNKNOWN, Change, FieldChange
 from .context import Context
-from .errors import CallError, PermanentError, TemporaryError, Unsupported
+from .errors import CallError, PermanentError, Stopping, TemporaryError, Unsupported
 from .handlers import (
     cleanup,
     convert,
@@ -64,6 +64,7 @@ __all__ = [
     "Related",
     "Resource",
     "Response",
+    "Stopping",
     "Store",
     "Stream",
     "TemporaryError",

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,9 +11,9 @@ from ._host import Host
 from ._manifest import Description, Function
 from ._registry import Registry
 from ._sandbox import active, loop
-from ._signature import Signature
+from ._signature import Signature, place_of
 from .context import Context
-from .errors import CallError, PermanentError, TemporaryError
+from .errors import CallError, PermanentError, Stopping, TemporaryError
 from .next import Next
 from .objects import Reference
 from .values import Json, milliseconds
@@ -51,7 +52,7 @@ class Plugin:
                     f"{id} returned a {type(result).__name__}; return None or a Next, and call cx.set_status"
                 )
         except BaseException as error:  # noqa: BLE001 - sys.exit and a cancelled task are failures of the handler too.
-            return _failure(error, host)
+            return _failure(_failures.deciding(error), host)
         return result
 
     def query(self, name: str, host: Host) -> str:
@@ -67,7 +68,7 @@ class Plugin:
 
 
 def _failure(error: BaseException, host: Host) -> Failure:
-    if isinstance(error, CallError | PermanentError | TemporaryError) and error.reason:
+    if isinstance(error, CallError | PermanentError | Stopping | TemporaryError) and error.reason:
         # The host refuses this for a handler without an object. The handler's own error is the one that matters.
         with contextlib.suppress(CallError):
             host.report_status(json.dumps({"failureReason": error.reason}))
@@ -96,7 +97,15 @@ def _run(function: Function, cx: Context, host: Host) -> Any:
         # Of an object that is gone, the host may know only the identity.
         decoder = _codec.Decoder(fills_in=function.role in ("event", "delete") and cx.is_identity_only)
         whole = decoder.decode(signature.object_type, _input(host))
-    return _call(signature, signature.arguments(cx, whole))
+    arguments = signature.arguments(cx, whole)
+    if "status" not in arguments:
+        return _call(signature, arguments)
+    given = _codec.dumps(arguments["status"])
+    result = _call(signature, arguments)
+    if not cx._has_sent_status and _codec.dumps(arguments["status"]) != given:
+        advice = "changed its parameter status, which writes nothing; pass it to cx.set_status"
+        logging.getLogger("wopf").warning("%s %s", place_of(signature.function), advice)
+    return result
 
 
 def _answer(function: Function, cx: Context, host: Host) -> Any:

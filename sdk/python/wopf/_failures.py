@@ -4,18 +4,29 @@ import logging
 import traceback
 
 from ._sandbox import places
-from .errors import CallError, PermanentError, TemporaryError, Unsupported
+from .errors import CallError, PermanentError, Stopping, TemporaryError, Unsupported
 
 _MAX_CAUSES = 8
 
 
+def deciding(error: BaseException) -> BaseException:
+    """Of a group of exceptions, such as a `TaskGroup` raises, the one that says how the run ends."""
+    if not isinstance(error, BaseExceptionGroup):
+        return error
+    # A permanent error comes last: while another task may still succeed, a retry is worth it.
+    members = [deciding(member) for member in error.exceptions]
+    return min(members, key=lambda one: (not isinstance(one, Unsupported | Stopping), isinstance(one, PermanentError)))
+
+
 def report(error: BaseException) -> str:
     """Returns the message for the host. For an exception that is none of wopf's, it also logs the traceback."""
-    if isinstance(error, CallError | PermanentError | TemporaryError | Unsupported):
+    error = deciding(error)
+    if isinstance(error, CallError | PermanentError | Stopping | TemporaryError | Unsupported):
         return str(error)
-    # The host hides the values of Secrets in an error, and not in the log. So this has no exception's text.
-    logging.getLogger("wopf").warning("%s", format_traceback(error, with_messages=False))
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if places.is_authors(frame.filename)]
+    if own:
+        # The host hides the values of Secrets in an error, and not in the log. So this has no exception's text.
+        logging.getLogger("wopf").warning("%s", format_traceback(error, with_messages=False))
     place = f" ({places.shorten(own[-1].filename)}:{own[-1].lineno}, in {own[-1].name})" if own else ""
     return f"{type(error).__name__}: {error}{place}"
 

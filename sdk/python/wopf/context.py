@@ -1,13 +1,15 @@
 """All that a handler can reach."""
 
+import inspect
 import json as json_module
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar, Unpack, overload
 
 from . import _codec
 from ._host import MAX_BATCH, Host
+from ._sandbox import active
 from .api import Api
 from .cause import Change, read_change
 from .errors import CallError, PermanentError
@@ -58,6 +60,8 @@ class Context:
     def __init__(self, host: Host, config_type: type | None):
         self._host = host
         self._config_type = config_type
+        self._steps: set[str] = set()
+        self._has_sent_status = False
 
     # The call itself.
 
@@ -119,6 +123,7 @@ class Context:
 
     def set_status(self, status: object) -> None:
         """Makes these the handler's fields of the status. The host writes them when the call ends, also after an error."""
+        self._has_sent_status = True
         self._host.report_status(_codec.dumps({"fields": status}))
 
     def not_ready(self, reason: str, message: str) -> None:
@@ -127,6 +132,7 @@ class Context:
 
     def patch_status(self, patch: object) -> None:
         """Merges these fields into the status at once. In a dict, `None` removes a field."""
+        self._has_sent_status = True
         self._host.update_status(_codec.dumps({"patch": patch}))
 
     def set_condition(self, type: str, status: bool | None, reason: str, message: str = "") -> None:
@@ -232,15 +238,17 @@ class Context:
     def _namespace(self) -> str | None:
         return self.identity.namespace if self.identity else None
 
-    # For daemons. Both raise `CallError` with the reason `Stopping` once the daemon is asked to stop.
+    # For daemons. Both raise `Stopping` once the daemon is asked to stop.
 
     def sleep(self, duration: Duration) -> None:
         """Sleeps, and keeps the instance. For a long wait, return `Next.at` instead."""
-        self._host.sleep(milliseconds(duration))
+        with active.waiting():
+            self._host.sleep(milliseconds(duration))
 
     def wait_for_change(self, timeout: Duration | None = None) -> bool:
         """Waits until the object, or an owned or mapped one, has changed. False if the time ran out first."""
-        return self._host.wait_for_change(None if timeout is None else milliseconds(timeout))
+        with active.waiting():
+            return self._host.wait_for_change(None if timeout is None else milliseconds(timeout))
 
     # The world outside.
 
@@ -341,10 +349,32 @@ class Context:
     def step(self, name: str, work: Callable[[], Any]) -> Any:
         """Runs `work` unless it has already succeeded for this change, and returns its result as JSON either way.
 
-        The result is stored on the object, so keep it small and not secret.
+        The result is stored on the object, so keep it small and not secret. In `async def`, use `async_step`.
         """
-        result = self._host.step_get(name)
+        result = self._earlier_result(name)
         if result is None:
-            result = _codec.dumps(work())
-            self._host.step_set(name, result)
+            value = work()
+            if inspect.iscoroutine(value):
+                value.close()
+                raise TypeError(f"the step {name} is async; use await cx.async_step(..)")
+            result = self._finish_step(name, value)
         return json_module.loads(result)
+
+    async def async_step(self, name: str, work: Callable[[], Awaitable[Any]]) -> Any:
+        """Like `step`, for work that is awaited."""
+        result = self._earlier_result(name)
+        return json_module.loads(self._finish_step(name, await work()) if result is None else result)
+
+    def _earlier_result(self, name: str) -> str | None:
+        if name in self._steps:
+            raise PermanentError(f"two steps have the name {name}, so the second would be skipped; give each its own")
+        result = self._host.step_get(name)
+        if result is not None:
+            self._steps.add(name)
+        return result
+
+    def _finish_step(self, name: str, value: object) -> str:
+        result = _codec.dumps(value)
+        self._host.step_set(name, result)
+        self._steps.add(name)
+        return result

@@ -53,3 +53,12 @@ class Unsupported(BaseException):
 
     It is no `Exception`, so that an `except Exception` cannot hide it.
     """
+
+
+class Stopping(BaseException):
+    """A daemon's wait raises this once the daemon is to stop. Let it through, and put cleanup into `finally`.
+
+    It is no `Exception`, so that a loop which catches those and tries again still ends.
+    """
+
+    reason = CallError.STOPPING

@@ -1,27 +1,18 @@
 //! Outside WebAssembly, the WIT's imports lead to the [`Test`](crate::testing::Test) whose context was made last on this thread.
 
-use std::{cell::RefCell, rc::Rc, time::Duration};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use wopf_contract::CallError;
 
 use super::{
+    current::with,
     recorded::HttpRequest,
+    replay::replayed,
     world::{Address, World},
 };
 use crate::{bindings::wopf::plugin::types::Error, response::Response};
-
-thread_local!(static CURRENT: RefCell<Option<Rc<RefCell<World>>>> = const { RefCell::new(None) });
-
-pub fn enter(world: Rc<RefCell<World>>) {
-    CURRENT.set(Some(world));
-}
-
-pub(super) fn with<T>(call: impl FnOnce(&mut World) -> T) -> T {
-    CURRENT
-        .with_borrow(|world| call(&mut world.as_ref().expect("a Context comes from the host or a Test").borrow_mut()))
-}
 
 pub(super) fn answer<T>(call: impl FnOnce(&mut World) -> Result<T, CallError>) -> Result<T, Error> {
     with(|world| {
@@ -35,13 +26,6 @@ pub(super) fn answer<T>(call: impl FnOnce(&mut World) -> Result<T, CallError>) -
     })
 }
 
-fn batch<T>(
-    items: &[String],
-    call: impl Fn(&mut World, &str) -> Result<T, CallError>,
-) -> Result<Vec<Result<T, Error>>, Error> {
-    Ok(items.iter().map(|item| answer(|world| call(world, item))).collect())
-}
-
 pub(super) fn parse<T: DeserializeOwned>(json: &str) -> T {
     serde_json::from_str(json).unwrap()
 }
@@ -50,11 +34,11 @@ pub fn now() -> Timestamp {
     with(|world| world.now)
 }
 
-pub fn http(request: HttpRequest) -> Option<Response> {
-    with(|world| {
-        world.requests.push(request);
-        world.replies.pop_front()
-    })
+pub fn http(request: HttpRequest) -> Result<Response, Error> {
+    let (method, url) = (request.method.clone(), request.url.clone());
+    with(|world| world.requests.push(request));
+    let unscripted = || CallError::new(CallError::UNREACHABLE, "the test scripted no reply");
+    replayed("http", &[&method, &url], || answer(|world| world.replies.pop_front().ok_or_else(unscripted)))
 }
 
 pub mod context {
@@ -76,11 +60,13 @@ pub mod context {
     }
 
     pub fn measure(sample: &str) -> Result<(), Error> {
-        let Sample { r#type, name, labels, value, .. } = parse(sample);
-        answer(|world| {
-            let series = world.metrics.entry((name, labels)).or_default();
-            *series = if r#type == MetricType::Counter { *series + value } else { value };
-            Ok(())
+        replayed("measure", &[sample], || {
+            let Sample { r#type, name, labels, value, .. } = parse(sample);
+            answer(|world| {
+                let series = world.metrics.entry((name, labels)).or_default();
+                *series = if r#type == MetricType::Counter { *series + value } else { value };
+                Ok(())
+            })
         })
     }
 }
@@ -89,16 +75,21 @@ pub mod kubernetes {
     use super::*;
 
     pub fn request(request: &str, body: Option<&str>) -> Result<String, Error> {
-        answer(|world| Ok(world.request(parse(request), parse(body.unwrap_or("null")))?.to_string()))
+        replayed("request", &[request, body.unwrap_or_default()], || {
+            answer(|world| Ok(world.request(parse(request), parse(body.unwrap_or("null")))?.to_string()))
+        })
     }
 
     pub fn read_cached(reads: &[String]) -> Result<Vec<Result<Option<String>, Error>>, Error> {
-        batch(reads, |world, read| Ok(world.read_cached(&parse(read))?.map(|object| object.to_string())))
+        let fake = |read: &str| answer(|world| Ok(world.read_cached(&parse(read))?.map(|object| object.to_string())));
+        Ok(reads.iter().map(|read| replayed("read-cached", &[read], || fake(read))).collect())
     }
 
     pub fn emit_event(event: &str) -> Result<(), Error> {
-        with(|world| world.events.push(parse(event)));
-        Ok(())
+        replayed("emit-event", &[event], || {
+            with(|world| world.events.push(parse(event)));
+            Ok(())
+        })
     }
 }
 
@@ -106,49 +97,60 @@ pub mod object {
     use super::*;
 
     pub fn latest() -> Result<String, Error> {
-        answer(|world| Ok(world.own()?.to_string()))
+        replayed("latest", &[], || answer(|world| Ok(world.own()?.to_string())))
     }
 
     pub fn update_status(update: &str) -> Result<(), Error> {
-        answer(|world| world.update_status(parse(update)))
+        replayed("update-status", &[update], || answer(|world| world.update_status(parse(update))))
     }
 
     pub fn apply_owned(child: &str, options: &str) -> Result<(), Error> {
-        answer(|world| world.apply_owned(parse(child), &parse(options)).map(drop))
+        replayed("apply-owned", &[child, options], || {
+            answer(|world| world.apply_owned(parse(child), &parse(options)).map(drop))
+        })
     }
 
     pub fn ensure_owned(children: &[String], options: &str) -> Result<Vec<Result<String, Error>>, Error> {
-        batch(children, |world, child| Ok(world.apply_owned(parse(child), &parse(options))?.to_string()))
+        let fake = |child: &str| answer(|world| Ok(world.apply_owned(parse(child), &parse(options))?.to_string()));
+        Ok(children.iter().map(|child| replayed("ensure-owned", &[child, options], || fake(child))).collect())
     }
 
     pub fn create_owned(child: &str) -> Result<String, Error> {
-        answer(|world| Ok(world.create_owned(parse(child))?.to_string()))
+        replayed("create-owned", &[child], || answer(|world| Ok(world.create_owned(parse(child))?.to_string())))
     }
 
     pub fn list_owned(kind: &str) -> Result<Vec<String>, Error> {
-        answer(|world| Ok(world.owned(&parse(kind))?.iter().map(|child| child.to_string()).collect()))
+        replayed("list-owned", &[kind], || {
+            answer(|world| Ok(world.owned(&parse(kind))?.iter().map(|child| child.to_string()).collect()))
+        })
     }
 
     pub fn report_status(report: &str) -> Result<(), Error> {
-        answer(|world| {
-            world.report_status(serde_json::from_str(report).map_err(|error| CallError::bad_call(error.to_string()))?)
+        replayed("report-status", &[report], || {
+            answer(|world| {
+                world.report_status(
+                    serde_json::from_str(report).map_err(|error| CallError::bad_call(error.to_string()))?,
+                )
+            })
         })
     }
 
     pub fn prune_owned() -> Result<(), Error> {
-        answer(World::ask_to_prune)
+        replayed("prune-owned", &[], || answer(World::ask_to_prune))
     }
 
     pub fn leftovers() -> Result<String, Error> {
-        answer(|world| Ok(serde_json::json!(world.leftovers()).to_string()))
+        replayed("leftovers", &[], || answer(|world| Ok(serde_json::json!(world.leftovers()).to_string())))
     }
 
     pub fn prune_now() -> Result<(), Error> {
-        answer(World::prune_now)
+        replayed("prune-now", &[], || answer(World::prune_now))
     }
 
     pub fn detach_owned(child: &str, heir: Option<&str>) -> Result<(), Error> {
-        answer(|world| world.detach_owned(parse(child), heir.map(parse)))
+        replayed("detach-owned", &[child, heir.unwrap_or_default()], || {
+            answer(|world| world.detach_owned(parse(child), heir.map(parse)))
+        })
     }
 }
 
@@ -156,18 +158,26 @@ pub mod waits {
     use super::*;
 
     pub fn sleep(milliseconds: u64) -> Result<(), Error> {
+        replayed("sleep", &[], || pass(milliseconds))
+    }
+
+    fn pass(milliseconds: u64) -> Result<(), Error> {
         answer(|world| world.flush_report(None))?;
         with(|world| world.now = world.now.saturating_add(Duration::from_millis(milliseconds)).unwrap());
         Ok(())
     }
 
     pub fn wait_for_change(timeout: Option<u64>) -> Result<bool, Error> {
-        answer(|world| world.flush_report(None))?;
-        match (with(|world| world.changes.pop_front().map(|changed| world.put(changed))), timeout) {
-            (Some(()), _) => Ok(true),
-            (None, Some(timeout)) => sleep(timeout).map(|()| false),
-            (None, None) => answer(|_| Err(CallError::new(CallError::STOPPING, "the test scripted no more changes"))),
-        }
+        replayed("wait-for-change", &[], || {
+            answer(|world| world.flush_report(None))?;
+            match (with(|world| world.changes.pop_front().map(|changed| world.put(changed))), timeout) {
+                (Some(()), _) => Ok(true),
+                (None, Some(timeout)) => pass(timeout).map(|()| false),
+                (None, None) => {
+                    answer(|_| Err(CallError::new(CallError::STOPPING, "the test scripted no more changes")))
+                }
+            }
+        })
     }
 }
 
@@ -199,7 +209,7 @@ pub mod memory {
     }
 
     pub fn memo_get(scope: MemoScope, key: &str) -> Result<Option<String>, Error> {
-        get(place(scope), key)
+        replayed("memo-get", &[place(scope), key], || get(place(scope), key))
     }
 
     pub fn memo_set(
@@ -209,36 +219,50 @@ pub mod memory {
         value: Option<&str>,
         expiry: Option<u64>,
     ) -> Result<bool, Error> {
-        let holds = match (expect, memo_get(scope, key)?) {
-            (Expect::Anything, _) | (Expect::Absent, None) => true,
-            (Expect::Value(expected), Some(present)) => *expected == present,
-            _ => false,
-        };
-        let end = expiry.and_then(|millis| now().checked_add(Duration::from_millis(millis)).ok());
-        Ok(holds.then(|| set(place(scope), key, value, end)).is_some())
+        replayed(
+            "memo-set",
+            &[place(scope), key, if matches!(expect, Expect::Anything) { "set" } else { "swap" }],
+            || {
+                let holds = match (expect, get(place(scope), key)?) {
+                    (Expect::Anything, _) | (Expect::Absent, None) => true,
+                    (Expect::Value(expected), Some(present)) => *expected == present,
+                    _ => false,
+                };
+                let end = expiry.and_then(|millis| now().checked_add(Duration::from_millis(millis)).ok());
+                Ok(holds.then(|| set(place(scope), key, value, end)).is_some())
+            },
+        )
     }
 
     pub fn store_get(key: &str) -> Result<Option<String>, Error> {
-        get("store", key)
+        replayed("store-get", &[key], || get("store", key))
     }
 
     pub fn store_set(key: &str, value: Option<&str>) -> Result<(), Error> {
-        answer(World::write).map(|()| set("store", key, value, None))
+        replayed("store-set", &[key, value.unwrap_or_default()], || {
+            answer(World::write).map(|()| set("store", key, value, None))
+        })
     }
 
     pub fn step_get(name: &str) -> Result<Option<String>, Error> {
-        get("steps", name)
+        replayed("step-get", &[name], || get("steps", name))
     }
 
     pub fn step_set(name: &str, value: &str) -> Result<(), Error> {
-        answer(World::write).map(|()| set("steps", name, Some(value), None))
+        replayed("step-set", &[name, value], || answer(World::write).map(|()| set("steps", name, Some(value), None)))
     }
 
-    pub fn index_page(index: &str, _next: Option<u64>) -> Result<String, Error> {
-        index_get(index, None).map(|entries| format!(r#"{{"entries":{entries}}}"#))
+    pub fn index_page(index: &str, next: Option<u64>) -> Result<String, Error> {
+        replayed("index-page", &[index, &next.map(|next| next.to_string()).unwrap_or_default()], || {
+            entries(index, None).map(|entries| format!(r#"{{"entries":{entries}}}"#))
+        })
     }
 
     pub fn index_get(index: &str, key: Option<&str>) -> Result<String, Error> {
+        replayed("index-get", &[index, key.unwrap_or_default()], || entries(index, key))
+    }
+
+    fn entries(index: &str, key: Option<&str>) -> Result<String, Error> {
         answer(|world| {
             let entries =
                 world.indexes.get(index).into_iter().flatten().filter(|entry| key.is_none_or(|key| key == entry.key));

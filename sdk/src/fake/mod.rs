@@ -5,8 +5,10 @@
 mod call;
 pub mod calls;
 mod children;
+mod current;
 pub mod outside;
 mod recorded;
+mod replay;
 mod script;
 mod server;
 mod status;
@@ -15,6 +17,7 @@ mod world;
 pub use self::{
     call::Call,
     children::as_leftover,
+    current::enter,
     recorded::{Connection, Executed, HttpRequest, Write},
     script::Peer,
     world::World,

@@ -3,8 +3,10 @@
 use wopf_contract::{CallError, HandlerType, Request, TlsOptions};
 
 use super::{
-    calls::{answer, parse, with},
+    calls::{answer, parse},
+    current::with,
     recorded::{Connection, Executed},
+    replay::replayed,
     world::World,
 };
 use crate::bindings::wopf::plugin::types::Error;
@@ -63,11 +65,13 @@ pub mod connections {
     use super::*;
 
     pub fn start_tls(position: u16, options: &str) -> Result<(), Error> {
-        answer(|world| {
-            let found = world.script.connections.get_mut(usize::from(position));
-            let refusal = || CallError::bad_call("in a unit test, only a Stream from cx.connect can start TLS");
-            found.ok_or_else(refusal)?.0.tls = Some(parse(options));
-            world.script.handshakes.pop_front().map_or(Ok(()), Err)
+        replayed("start-tls", &[], || {
+            answer(|world| {
+                let found = world.script.connections.get_mut(usize::from(position));
+                let refusal = || CallError::bad_call("in a unit test, only a Stream from cx.connect can start TLS");
+                found.ok_or_else(refusal)?.0.tls = Some(parse(options));
+                world.script.handshakes.pop_front().map_or(Ok(()), Err)
+            })
         })
     }
 
@@ -91,32 +95,36 @@ pub mod pods {
     pub use crate::bindings::wopf::plugin::pods::Output;
 
     pub fn exec(command: &str, stdin: Option<&[u8]>) -> Result<Output, Error> {
-        let exec: Exec = parse(command);
-        answer(|world| {
-            check(world, Some(&exec.request()))?;
-            if exec.command.is_empty() {
-                return Err(CallError::bad_call("a command needs at least the name of a program"));
-            }
-            let missing = unscripted(&format!("reply to the command {:?}", exec.command));
-            let stdin = stdin.map(<[u8]>::to_vec);
-            world.script.executed.push(Executed { container: exec.container, command: exec.command, stdin });
-            let crate::Output { exit_code, stdout, stderr, truncated } =
-                world.script.outputs.pop_front().ok_or(missing)??;
-            Ok(Output { exit_code, stdout, stderr, truncated })
+        replayed("exec", &[command], || {
+            let exec: Exec = parse(command);
+            answer(|world| {
+                check(world, Some(&exec.request()))?;
+                if exec.command.is_empty() {
+                    return Err(CallError::bad_call("a command needs at least the name of a program"));
+                }
+                let missing = unscripted(&format!("reply to the command {:?}", exec.command));
+                let stdin = stdin.map(<[u8]>::to_vec);
+                world.script.executed.push(Executed { container: exec.container, command: exec.command, stdin });
+                let crate::Output { exit_code, stdout, stderr, truncated } =
+                    world.script.outputs.pop_front().ok_or(missing)??;
+                Ok(Output { exit_code, stdout, stderr, truncated })
+            })
         })
     }
 
     pub fn logs(query: &str) -> Result<Vec<u8>, Error> {
-        let query: LogQuery = parse(query);
-        answer(|world| {
-            check(world, Some(&query.request()))?;
-            let pod = &query.container.pod;
-            let missing = || CallError::new(CallError::NOT_FOUND, format!("the test gave no log of the Pod {pod}"));
-            let log = world.script.logs.get(pod).ok_or_else(missing)?;
-            let lines: Vec<_> = log.split_inclusive(|byte| *byte == b'\n').collect();
-            let mut tail = lines[lines.len().saturating_sub(query.lines() as usize)..].concat();
-            tail.truncate(query.bytes() as usize);
-            Ok(tail)
+        replayed("logs", &[query], || {
+            let query: LogQuery = parse(query);
+            answer(|world| {
+                check(world, Some(&query.request()))?;
+                let pod = &query.container.pod;
+                let missing = || CallError::new(CallError::NOT_FOUND, format!("the test gave no log of the Pod {pod}"));
+                let log = world.script.logs.get(pod).ok_or_else(missing)?;
+                let lines: Vec<_> = log.split_inclusive(|byte| *byte == b'\n').collect();
+                let mut tail = lines[lines.len().saturating_sub(query.lines() as usize)..].concat();
+                tail.truncate(query.bytes() as usize);
+                Ok(tail)
+            })
         })
     }
 }
@@ -125,10 +133,13 @@ pub mod identity {
     use super::*;
 
     pub fn token(audience: &str) -> Result<String, Error> {
-        answer(|world| {
-            check(world, None)?;
-            let refusal = || CallError::new(CallError::NOT_ALLOWED, format!("the test gave no token for {audience:?}"));
-            world.script.tokens.get(audience).cloned().ok_or_else(refusal)
+        replayed("token", &[audience], || {
+            answer(|world| {
+                check(world, None)?;
+                let refusal =
+                    || CallError::new(CallError::NOT_ALLOWED, format!("the test gave no token for {audience:?}"));
+                world.script.tokens.get(audience).cloned().ok_or_else(refusal)
+            })
         })
     }
 }

@@ -7,7 +7,7 @@ use json_patch::merge;
 use serde_json::{Value, json};
 use wopf_contract::{
     CallError, Cause, Change, Event, IndexEntry, Leftover, Manifest, ObjectRef, Read, Request, Selector, Verb,
-    conditions::Touched,
+    conditions::Touched, recording::Tape,
 };
 
 use super::{
@@ -53,6 +53,8 @@ pub struct World {
     pub call: Option<Call>,
     /// The object that the handler is yet to take.
     pub input: Option<Value>,
+    /// In a replay, the recorded calls.
+    pub tape: Option<Tape>,
     /// The latest resourceVersion.
     pub revision: u64,
     /// The body of the last apply, by the object's UID and the field manager.

@@ -74,8 +74,7 @@ impl<'a> Request<'a> {
                 let Parts { method, url, headers, body, .. } = self.parts;
                 let tls = crate::fake::outside::tls_for(uri.host().unwrap_or_default(), uri.port_u16().unwrap_or(443));
                 let reply = crate::fake::calls::http(crate::fake::HttpRequest { method, url, headers, body, tls });
-                reply
-                    .ok_or_else(|| Error::msg(format_args!("the request to {host} failed: the test scripted no reply")))
+                reply.map_err(|error| Error::msg(format_args!("the request to {host} failed: {}", error.message)))
             }
             _ => Err(Error::permanent("a URL starts with http:// or https://")),
         }

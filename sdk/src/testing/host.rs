@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use json_patch::merge;
 use serde::Serialize;
 use serde_json::{Value, json};
-use wopf_contract::{Handler, HandlerType, IndexEntry, Manifest, Outcome, Permissions, Reason, Request, Verb};
+use wopf_contract::{Cause, Handler, HandlerType, IndexEntry, Manifest, Outcome, Permissions, Reason, Request, Verb};
 
 use super::{filter, run::Run, unit::Test};
 use crate::{
@@ -248,7 +248,30 @@ impl TestHost {
     #[track_caller]
     fn run_for(&self, handler: &Handler, object: Option<&Object>) -> Run {
         self.begin(handler, object);
-        let result = (self.handle)(&handler.id);
+        self.conclude((self.handle)(&handler.id))
+    }
+
+    /// `function` is that of a query.
+    #[track_caller]
+    pub(super) fn run_as_recorded(
+        &self,
+        handler: &str,
+        function: Option<&str>,
+        cause: Cause,
+        input: Option<Value>,
+    ) -> Run {
+        self.begin(self.handler(handler), None);
+        self.world(|world| {
+            world.cause = cause;
+            world.input = input;
+        });
+        self.conclude(
+            function.map_or_else(|| (self.handle)(handler), |function| (self.query)(function).map(|_| Next::Done)),
+        )
+    }
+
+    #[track_caller]
+    fn conclude(&self, result: Result<Next>) -> Run {
         let run = self.world(|world| {
             let result = finish(world, result);
             let status = world.own().map_or(Value::Null, |own| own["status"].clone());

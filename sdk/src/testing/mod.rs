@@ -5,6 +5,8 @@
 //! - A [`Test`] gives a [`Context`](crate::Context) to any function, and records its writes without storing them.
 //! - A [`Cluster`] runs the built plugin on a real API server, which also checks its CRDs and what wakes its handlers.
 //!
+//! A [`Replay`] turns a call that has failed in a cluster into a test.
+//!
 //! Everything here panics when it is misused or a step fails, and so fails the test.
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
@@ -13,6 +15,7 @@ mod filter;
 mod generate;
 mod host;
 mod outside;
+mod replay;
 mod run;
 mod unit;
 mod webhooks;
@@ -20,6 +23,7 @@ mod webhooks;
 pub use self::{
     cluster::Cluster,
     host::TestHost,
+    replay::Replay,
     run::Run,
     unit::Test,
     webhooks::{Admitted, Sender},

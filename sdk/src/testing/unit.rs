@@ -7,7 +7,7 @@ use wopf_contract::{CallError, Change, Event, FieldChange, FieldValue, IndexEntr
 
 use crate::{
     Context, Object,
-    fake::{HttpRequest, World, Write, as_leftover, calls},
+    fake::{HttpRequest, World, Write, as_leftover},
     input::decode,
     response::Response,
 };
@@ -126,7 +126,7 @@ impl Test {
     /// The context for one call.
     pub fn cx(&self) -> Context {
         self.0.borrow_mut().conditions = Default::default();
-        calls::enter(self.0.clone());
+        crate::fake::enter(self.0.clone());
         Context::new()
     }
 

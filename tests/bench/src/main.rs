@@ -8,8 +8,10 @@ mod databases;
 mod neighbours;
 mod operator;
 mod options;
+mod overhead;
 mod overload;
 mod peers;
+mod plan;
 mod soak;
 mod table;
 mod tour;
@@ -32,6 +34,8 @@ fn main() -> ExitCode {
         Some("soak") => soak::run,
         Some("cluster") => |_| cluster::run(),
         Some("databases") => |_| databases::run(),
+        Some("plan") => |_| plan::run(),
+        Some("overhead") => overhead::run,
         Some("overload") => |_| overload::run(),
         Some("neighbours") => neighbours::run,
         Some("chaos") => chaos::run,
@@ -75,6 +79,8 @@ fn usage() -> ExitCode {
   soak [ttl|certs|sync|leak|churn]...
   cluster
   databases
+  plan
+  overhead [--runs N] [--against EARLIER_WOPF]
   overload
   neighbours [1Gi|256Mi [PART OF A MISDEED'S NAME]...]
   chaos [MINUTES]

@@ -40,6 +40,10 @@ impl Options {
         value.parse().unwrap_or_else(|_| refuse(format!("--{flag} takes a whole number, not {value}")))
     }
 
+    pub fn text(&self, flag: &str) -> Option<&str> {
+        self.flags.get(flag).map(String::as_str)
+    }
+
     /// Those of `all` that the flag names, separated by commas. Without the flag, all of them.
     pub fn list(&self, flag: &str, all: &[&'static str]) -> Vec<&'static str> {
         let Some(value) = self.flags.get(flag) else { return all.to_vec() };

@@ -23,6 +23,7 @@ pub struct Launch {
     server: Option<String>,
     ulimit: Option<String>,
     cache: Option<PathBuf>,
+    environment: Vec<(String, String)>,
 }
 
 impl Launch {
@@ -72,6 +73,11 @@ impl Launch {
         Self { cache: Some(folder.to_owned()), ..self }
     }
 
+    pub fn env(mut self, name: &str, value: &str) -> Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
     /// Returns once the host is ready.
     #[track_caller]
     pub fn start(&self) -> Host {
@@ -88,8 +94,21 @@ impl Launch {
 
     /// For [`wopf_control_plane::Guarded`], with the folder that holds its kubeconfig and configs.
     pub fn command(&self) -> (Command, TempDir) {
-        let (directory, mut command) =
-            (scratch(), self.ulimit.as_deref().map_or_else(guarded_wopf, guarded_wopf_under));
+        let mut command = self.ulimit.as_deref().map_or_else(guarded_wopf, guarded_wopf_under);
+        command.args(["run", "--listen", "127.0.0.1:0"]);
+        self.complete(command)
+    }
+
+    /// `wopf plan` for what [`Launch::start`] would run, with the folder that holds its kubeconfig and config.
+    pub fn plan_command(&self) -> (Command, TempDir) {
+        let mut command = crate::wopf();
+        command.arg("plan");
+        self.complete(command)
+    }
+
+    fn complete(&self, mut command: Command) -> (Command, TempDir) {
+        let directory = scratch();
+        command.envs(self.environment.iter().cloned());
         command.envs(self.cache.iter().map(|folder| ("WOPF_CACHE_DIR", folder)));
         let mut kubeconfig: Value = serde_json::from_slice(&fs::read(plane().kubeconfig()).unwrap()).unwrap();
         if let Some(server) = &self.server {
@@ -102,7 +121,7 @@ impl Launch {
             directory.path().join(name).display().to_string()
         };
         command.env("KUBECONFIG", write("kubeconfig", &kubeconfig)).env("WOPF_LOG_FORMAT", "json");
-        command.args(["run", "--listen", "127.0.0.1:0"]).args(&self.arguments);
+        command.args(&self.arguments);
         for (name, file, config) in &self.plugins {
             command.arg(format!("{name}={}", file.display()));
             command.arg(format!("--config={name}={}", write(&format!("{name}.yaml"), config)));

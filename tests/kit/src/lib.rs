@@ -14,6 +14,7 @@ mod launch;
 pub mod misdeeds;
 mod postgres;
 mod programs;
+mod recordings;
 mod redis;
 mod registry;
 mod relay;
@@ -39,9 +40,10 @@ pub use self::{
         cache, conda_tool, plugin, prebuilt_wopf, printed, python_tool, refused, repository, scratch, target_directory,
         without_cargo_variables, wopf, wopf_binary,
     },
+    recordings::{Recordings, replay},
     redis::Redis,
     registry::Registry,
-    scene::{Scene, install_crd, plane},
+    scene::{Scene, install_crd, plane, plane_without_controllers},
     server::{Fault, Request, Rule, Server},
     tarpit::Tarpit,
     tunnel::Tunnel,

@@ -2,19 +2,30 @@
 
 use std::{
     collections::BTreeSet,
-    sync::{LazyLock, Mutex, Once},
+    sync::{Mutex, Once, OnceLock},
 };
 
 use serde_json::{Value, json};
-use wopf_control_plane::ControlPlane;
+use wopf_control_plane::{ControlPlane, Programs, Search};
 
 use crate::{Launch, NAMESPACE, THING, eventually, plugin, printed, text, wopf};
 
 const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
 
+static PLANE: OnceLock<ControlPlane> = OnceLock::new();
+
 pub fn plane() -> &'static ControlPlane {
-    static PLANE: LazyLock<ControlPlane> = LazyLock::new(|| ControlPlane::start().unwrap());
-    &PLANE
+    PLANE.get_or_init(|| ControlPlane::start().unwrap())
+}
+
+/// For a process that calls this before [`plane`]. Nothing but the API server then writes by itself.
+pub fn plane_without_controllers() -> &'static ControlPlane {
+    let plane = PLANE.get_or_init(|| {
+        let programs = Search::from_environment().unwrap().find().unwrap();
+        ControlPlane::start_with(&Programs { controller_manager: None, ..programs }).unwrap()
+    });
+    assert!(plane.programs.controller_manager.is_none(), "the control plane had been started already");
+    plane
 }
 
 /// A namespaced kind that holds any fields, unless `version` says otherwise.

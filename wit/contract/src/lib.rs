@@ -22,6 +22,8 @@ pub mod manifests;
 mod path;
 mod permissions;
 mod pods;
+#[cfg(feature = "recording")]
+pub mod recording;
 mod report;
 mod request;
 mod resource_name;

@@ -7,15 +7,18 @@ mod manifests;
 mod migrate;
 mod new;
 mod output;
+mod plan;
 mod push;
+mod recordings;
 mod release;
+mod replay;
 mod run;
 mod sdk;
 mod serve;
 mod template;
 mod top;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use wopf_loader::ChildTask;
@@ -61,6 +64,20 @@ pub enum Command {
         after_help = "Examples:\n  wopf manifests hello.wasm --module oci://example.com/team/hello:v1 | kubectl apply --server-side -f -"
     )]
     Manifests(manifests::Arguments),
+    /// Show what a plugin would do to the live cluster, and change nothing
+    #[command(
+        after_help = "Examples:\n  wopf plan hello.wasm --deployed\n  wopf plan hello.wasm --config hello.yaml -n team-a --json\n\n\
+        It exits with 0 if nothing would happen, with 3 if something would, and with 4 if the plan is incomplete."
+    )]
+    Plan(plan::Arguments),
+    /// Copy a plugin's recorded failures from a running host
+    #[command(after_help = "Examples:\n  wopf recordings hello -o failures")]
+    Recordings(recordings::Arguments),
+    /// Run a recorded call again, with no cluster; it exits with 0 if the handler now succeeds
+    #[command(
+        after_help = "Examples:\n  wopf replay hello.wasm failures/hello.20300101T120000000000Z.reconcile.shop.recording.json"
+    )]
+    Replay(replay::Arguments),
     /// Upload a plugin to an OCI registry, and print its reference by digest
     #[command(after_help = "Examples:\n  wopf push hello.wasm example.com/team/hello:v1")]
     Push(push::Arguments),
@@ -95,8 +112,11 @@ pub enum Command {
 
 impl Command {
     /// `syntax` describes the whole command line, for completions.
-    pub async fn run(self, syntax: fn() -> clap::Command) -> Result<()> {
-        match self {
+    pub async fn run(self, syntax: fn() -> clap::Command) -> Result<ExitCode> {
+        let done = match self {
+            Self::Plan(arguments) => return arguments.run().await,
+            Self::Replay(arguments) => return arguments.run().await,
+            Self::Recordings(arguments) => arguments.run(),
             Self::New(arguments) => arguments.run(),
             Self::Sdk(arguments) => arguments.run(),
             Self::Completions { shell } => {
@@ -120,6 +140,7 @@ impl Command {
             Self::DownloadModule => print(&ChildTask::Download.run().await?),
             Self::CheckConfig => print(&ChildTask::CheckConfig.run().await?),
             Self::OperatorCrd => print_documents(&[wopf_server::operator::crd()]),
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     }
 }

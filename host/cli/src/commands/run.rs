@@ -45,7 +45,7 @@ impl Arguments {
 }
 
 /// A path may hold a `=` too.
-fn split_name(argument: &str) -> (Option<String>, PathBuf) {
+pub fn split_name(argument: &str) -> (Option<String>, PathBuf) {
     match argument.split_once('=') {
         Some((name, file)) if !name.contains('/') && !Path::new(argument).exists() => {
             (Some(name.to_owned()), file.into())

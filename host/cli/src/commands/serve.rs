@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use wopf_loader::{Loader, ModuleDirectory};
 use wopf_server::{
-    Controller, LeaseName, Server,
+    Controller, LeaseName, RecordingPlace, Server,
     operator::{LEASE, Modules},
 };
 
@@ -20,6 +20,9 @@ pub struct Arguments {
     /// Serve the plugins' webhooks, which the API server reaches through this Service of the host's namespace
     #[arg(long, value_name = "NAME")]
     webhook_service: Option<String>,
+    /// Have the recordings of spec.recordFailures keep Secrets' values, tokens, random bytes and payloads
+    #[arg(long)]
+    record_secrets: bool,
     #[command(flatten)]
     webhooks: WebhookFlags,
     #[command(flatten)]
@@ -47,7 +50,9 @@ impl Arguments {
         let webhooks = self.webhook_service.map(|name| self.webhooks.behind_service(&name, &lease)).transpose()?;
         let server = Server::new(listener, cluster.clone(), Some(lease), settings, webhooks)?;
         tracing::info!(address = %server.address(), server = cluster.server(), namespace, "starting");
-        let controller = Controller::new(server.replica(), namespace, modules);
+        let folder = wopf_object::cache_directory()?.join("recordings").join(&namespace);
+        let recording = RecordingPlace { folder, keeps_secrets: self.record_secrets };
+        let controller = Controller::new(server.replica(), namespace, modules, recording);
         server.run(controller, std::future::pending()).await
     }
 }

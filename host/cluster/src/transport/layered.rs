@@ -11,7 +11,7 @@ use super::{
     clients::Identity,
     connection::{Cause, Connection},
 };
-use crate::error::root_cause;
+use crate::{add_traceparent, error::root_cause};
 
 /// Asking who one is takes a POST, and changes nothing.
 const WHO_AM_I: &str = "/apis/authentication.k8s.io/v1/selfsubjectreviews";
@@ -23,6 +23,8 @@ pub(crate) enum Layer {
     Impersonate(Arc<str>),
     /// A write is refused while the fence is closed.
     WriteFence(Arc<Fence>),
+    /// A write is refused unless it is a dry run.
+    DryRunsOnly,
 }
 
 impl Layer {
@@ -35,8 +37,14 @@ impl Layer {
             }
             Self::WriteFence(_) if changes_nothing(request) => Ok(()),
             Self::WriteFence(fence) => fence.check(),
+            Self::DryRunsOnly if changes_nothing(request) || is_dry_run(request) => Ok(()),
+            Self::DryRunsOnly => Err(CallError::bad_call("a plan sends only reads and dry runs")),
         }
     }
+}
+
+fn is_dry_run(request: &Request<Body>) -> bool {
+    request.uri().query().is_some_and(|query| query.split('&').any(|option| option == "dryRun=All"))
 }
 
 /// A command in a container starts with a GET too, which asks for an upgrade.
@@ -77,14 +85,14 @@ impl Transport {
     pub fn user(&self) -> Option<Arc<str>> {
         self.layers.iter().rev().find_map(|layer| match layer {
             Layer::Impersonate(user) => Some(user.clone()),
-            Layer::WriteFence(_) => None,
+            Layer::WriteFence(_) | Layer::DryRunsOnly => None,
         })
     }
 
     /// Fails if a write would be refused now.
     pub fn may_write(&self) -> Result<(), CallError> {
         self.layers.iter().try_for_each(|layer| match layer {
-            Layer::Impersonate(_) => Ok(()),
+            Layer::Impersonate(_) | Layer::DryRunsOnly => Ok(()),
             Layer::WriteFence(fence) => fence.check(),
         })
     }
@@ -97,6 +105,7 @@ impl Transport {
         for layer in self.layers.iter() {
             layer.apply(&mut request)?;
         }
+        add_traceparent(request.headers_mut());
         let response = self.within(limit, client.send(request)).await;
         let failure = match &response {
             Ok(response) => (response.status() == StatusCode::UNAUTHORIZED).then_some(Cause::Refused),

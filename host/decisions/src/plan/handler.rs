@@ -48,7 +48,7 @@ pub struct HandlerPlan {
     pub metadata_only: bool,
     pub timeout: Option<Millis>,
     /// The manifest's word for its trigger. It is for messages, and decides nothing.
-    pub(crate) type_name: String,
+    pub type_name: String,
     pub(crate) trigger: Trigger,
     pub(crate) rules: Rules,
     pub(crate) filter: Filter,

@@ -35,6 +35,11 @@ impl KopfPrefix {
     }
 }
 
+/// The prefix of a Kopf operator that has handled the object.
+pub(crate) fn kopf_prefix_on(object: &Object) -> Option<&str> {
+    object.meta.annotations.keys().find_map(|name| name.strip_suffix(LAST_HANDLED)?.strip_suffix('/'))
+}
+
 /// The deployer's wish that a plugin take over from Kopf.
 #[derive(Clone, Debug)]
 pub struct Takeover {
@@ -80,9 +85,17 @@ impl Takeover {
         Some(essence.map_or_else(|_| object.clone(), as_object))
     }
 
-    /// Whether Kopf's handler of this id has succeeded in the unfinished creation or deletion.
+    /// Whether Kopf's handler of this id has succeeded in the unfinished change.
     pub(crate) fn has_succeeded(&self, object: &Object, handler: &str, purpose: &str) -> bool {
-        let progress = self.annotation(object, handler).and_then(|text| serde_json::from_str(text).ok());
+        // Kopf appends a handler's `field` to its id. It does the same with the name of a sub-handler.
+        let start = format!("{}/{handler}.", self.prefix.0);
+        let has_field = |name: &str| {
+            let top = name.strip_prefix(&start).and_then(|field| field.split('.').next());
+            matches!(top, Some("spec" | "status" | "metadata" | "data"))
+        };
+        let with_field = || object.meta.annotations.iter().find(|(name, _)| has_field(name)).map(|(_, text)| &**text);
+        let record = self.annotation(object, handler).or_else(with_field);
+        let progress = record.and_then(|text| serde_json::from_str(text).ok());
         let Progress { purpose: own, success } = progress.unwrap_or_default();
         success == Some(true) && own.as_deref() == Some(purpose)
     }
@@ -129,6 +142,15 @@ mod tests {
         for (created, is_imported) in [("1970-01-01T00:00:30Z", true), ("1970-01-01T00:01:00Z", false)] {
             let object = object("Thing", json!({"creationTimestamp": created}));
             assert_eq!(takeover().may_import(&object, false), is_imported);
+        }
+    }
+
+    #[test]
+    fn a_handlers_progress_is_found_with_its_field_and_not_taken_from_a_sub_handler() {
+        for (id, is_its_own) in [("made", true), ("made.spec.size", true), ("made.disk", false), ("made2", false)] {
+            let progress = json!({format!("kopf.zalando.org/{id}"): r#"{"purpose":"create","success":true}"#});
+            let object = object("Thing", json!({"annotations": progress}));
+            assert_eq!(takeover().has_succeeded(&object, "made", "create"), is_its_own, "{id}");
         }
     }
 

@@ -17,6 +17,7 @@ mod stage;
 mod trigger;
 mod webhook;
 
+pub(crate) use self::kopf::kopf_prefix_on;
 pub use self::{
     error::PlanError,
     handler::{HandlerId, HandlerPlan},

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use serde_json::Value;
-use wopf_contract::{Kind, MANIFEST_FORMAT, Manifest, Permissions};
+use wopf_contract::{HandlerType, Kind, MANIFEST_FORMAT, Manifest, Millis, Permissions};
 use wopf_object::{Digest, guard_is_off};
 
 use super::{
@@ -69,6 +69,19 @@ impl Plan {
         };
         plan.check_kinds()?;
         Ok(plan)
+    }
+
+    /// The same plugin with each timer due at once, for one pass over the objects.
+    pub fn without_delays(&self) -> Result<Self, PlanError> {
+        let mut manifest = self.manifest.clone();
+        for timer in manifest.handlers.iter_mut().filter(|handler| handler.r#type == HandlerType::Timer) {
+            timer.interval = timer.interval.or(Some(Millis(u32::MAX.into())));
+            timer.initial_delay = None;
+            timer.idle = None;
+            timer.cron = None;
+            timer.time_zone = None;
+        }
+        Ok(Self { handlers: compile_handlers(&manifest, self.load)?, ..self.clone() })
     }
 
     pub fn handler(&self, id: HandlerId) -> &HandlerPlan {

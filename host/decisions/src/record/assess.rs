@@ -60,6 +60,7 @@ pub(super) fn assess(update: &mut RecordUpdate, object: &Object) {
 
     let mut wanted = deletion::plan_finalizer(update, object, state.as_ref());
     wanted.extend(state.as_ref().and_then(|state| changes::plan_change(update, object, state)));
+    kopf::warn_if_ignored(update, object, state.as_ref());
     wanted.extend(kopf::warn_if_running(update, object, state.as_ref()));
     update.record.set_wanted(wanted);
     if !update.record.has_edits() && update.record.retry_error(Retried::Api).is_some() {

@@ -122,7 +122,12 @@ fn import(kopf: &Takeover, kind: &KindPlan, object: &Object, now: Now) -> Result
         Ok::<_, String>(whole.bounded(salt, kind.keeps_values))
     };
     let history = match kopf.last_handled(object) {
-        Some(handled) => History::Handled(bounded(&handled)?),
+        Some(handled) => {
+            let baseline = bounded(&handled)?;
+            let has_begun = kind.slots().any(|(_, handler)| kopf.has_succeeded(object, &handler.name, "update"));
+            let is_undone = has_begun && baseline.digest(salt) == bounded(object)?.digest(salt);
+            if is_undone { History::Undone(baseline) } else { History::Handled(baseline) }
+        }
         None => {
             let creates =
                 kind.slots().map(|(_, handler)| handler).filter(|handler| matches!(handler.trigger, Trigger::Create));

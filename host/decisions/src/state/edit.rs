@@ -55,6 +55,8 @@ enum Action {
 pub(super) enum History {
     Creating(Box<StoredChange>),
     Handled(Snapshot),
+    /// Some update handlers have seen an edit, which has been undone since.
+    Undone(Snapshot),
 }
 
 impl Edit {
@@ -74,7 +76,8 @@ impl Edit {
         size_of::<Self>()
             + match &self.0 {
                 Action::Progress { change, .. } | Action::Import(_, History::Creating(change), _) => json_len(change),
-                Action::Rebase(_, snapshot) | Action::Import(_, History::Handled(snapshot), _) => json_len(snapshot),
+                Action::Rebase(_, snapshot)
+                | Action::Import(_, History::Handled(snapshot) | History::Undone(snapshot), _) => json_len(snapshot),
                 _ => 0,
             }
     }
@@ -121,6 +124,10 @@ fn apply(state: &mut State, action: Action) -> Result<(), CallError> {
             state.definition = definition;
             match history {
                 History::Handled(snapshot) => state.handled = Some(snapshot),
+                History::Undone(snapshot) => {
+                    state.handled = Some(snapshot);
+                    state.recheck = [wopf_contract::Path::default()].into();
+                }
                 History::Creating(change) => {
                     state.change = Some(*change);
                     state.origin = Some(Reason::Existing);

@@ -37,6 +37,8 @@ pub enum Part {
     Scans,
     /// What has been set aside for it, and no other part has used yet.
     SetAside,
+    /// Its recording.
+    Recording,
     /// The buffers of its connections.
     Buffers,
 }

@@ -3,17 +3,17 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde::de::DeserializeOwned;
+use wopf_cluster::NOT_REHEARSED;
 use wopf_contract::{CallError, Event, Kind, ObjectRef};
 use wopf_decisions::{
     Key, Scheduler, Secrets, names,
     plan::{HandlerId, HandlerPlan, KindPlan, covers, is_secret},
 };
 use wopf_object::{Now, lock};
-use wopf_sandbox::HostResult;
+use wopf_sandbox::{HostResult, Level};
 
-use super::absences::Absences;
-use super::access::Access;
-use crate::{Plugin, account::Tab};
+use super::{absences::Absences, access::Access, gap::Gap};
+use crate::{Plugin, account::Tab, trace::Trace};
 
 /// The object that a handler runs for.
 pub struct Subject {
@@ -33,6 +33,9 @@ pub struct Caller {
     /// The values of the Secrets that the call has read or written.
     secrets: Mutex<Secrets>,
     absences: Mutex<Absences>,
+    /// Only in a plan.
+    pub gap: Option<Arc<Gap>>,
+    pub trace: Option<Box<Trace>>,
 }
 
 impl Caller {
@@ -43,7 +46,45 @@ impl Caller {
         subject: Option<Subject>,
         access: Access,
     ) -> Self {
-        Self { plugin, tab, handler, subject, access, secrets: Mutex::default(), absences: Mutex::default() }
+        let gap = plugin.findings.as_ref().filter(|_| access == Access::ReadWrite).map(|_| Arc::default());
+        let mut secrets = Secrets::default();
+        if plugin.findings.is_some() || plugin.recordings.is_some() {
+            for value in plugin.secret_config.iter() {
+                secrets.note_bytes(value.as_bytes());
+            }
+        }
+        Self {
+            plugin,
+            tab,
+            handler,
+            subject,
+            access,
+            secrets: Mutex::new(secrets),
+            absences: Mutex::default(),
+            gap,
+            trace: None,
+        }
+    }
+
+    pub fn trace_id(&self) -> Option<&str> {
+        self.trace.as_ref().map(|trace| trace.id())
+    }
+
+    pub fn log(&self, level: Level, line: &str) {
+        self.plugin.log.write(&self.handler().name, self.object(), self.trace_id(), level, line);
+    }
+
+    pub fn secrets(&self) -> MutexGuard<'_, Secrets> {
+        lock(&self.secrets)
+    }
+
+    /// Prepares an error for the guest or for the log. In a plan, one that comes only of the rehearsal ends the call.
+    pub fn pass_on(&self, error: CallError) -> CallError {
+        let error = self.secrets().hide_in_error(error);
+        match &self.gap {
+            Some(gap) if error.is(NOT_REHEARSED) => gap.open(error.message),
+            _ => error,
+        }
     }
 
     pub fn handler(&self) -> &HandlerPlan {
@@ -118,14 +159,10 @@ impl Caller {
         lock(&self.secrets).hide(message)
     }
 
-    pub fn hide_secrets_in_error(&self, error: CallError) -> CallError {
-        lock(&self.secrets).hide_in_error(error)
-    }
-
     /// Tells users what the host has done for the handler's object, in the log and in an Event.
     pub fn inform(&self, reason: &str, message: String) {
         let Some(object) = self.object() else { return };
-        tracing::info!(plugin = self.plugin.name(), handler = self.handler().name, %object, reason, "{message}");
+        tracing::info!(plugin = self.plugin.name(), handler = self.handler().name, %object, reason, trace_id = self.trace_id(), "{message}");
         self.plugin.events.record(object.clone(), Event::normal(reason, message));
     }
 

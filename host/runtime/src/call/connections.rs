@@ -32,10 +32,11 @@ impl Connections {
     pub fn send_with(
         &mut self,
         caller: &Caller,
-        request: Request<HttpBody>,
+        mut request: Request<HttpBody>,
         timeout: Option<Duration>,
         tls: Option<Tls>,
     ) -> impl Future<Output = Result<Response<HttpBody>, HttpError>> + use<> {
+        wopf_cluster::add_traceparent(request.headers_mut());
         let is_secure = request.uri().scheme() != Some(&Scheme::HTTP);
         let (idle, tls) = match tls {
             Some(own) => (Outbound::default().idle_place(), Some(Arc::new(own))),
@@ -93,5 +94,5 @@ fn read(options: &str) -> HostResult<Tls> {
 /// A stock client shows only an error code, so the cause of a refusal goes to the log.
 fn report(caller: &Caller, refusal: &CallError) {
     let line = caller.hide_secrets(refusal.message.clone());
-    caller.plugin.log.write(&caller.handler().name, caller.object(), Level::Warn, &line);
+    caller.log(Level::Warn, &line);
 }

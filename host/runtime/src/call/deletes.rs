@@ -161,6 +161,7 @@ pub fn record_deletion(caller: &Caller, deleted: &ObjectRef, regarding: ObjectRe
         plugin = caller.plugin.name(),
         handler = caller.handler().name,
         object = %deleted,
+        trace_id = caller.trace_id(),
         reason = &*text::shorten(&event.reason, MAX_REASON),
         "{}",
         event.message

@@ -12,6 +12,11 @@ use super::{caller::Caller, pending_write::PendingWrite};
 pub async fn object(caller: &Caller, request: &Request, body: Option<String>) -> HostResult<Object> {
     let (cluster, warnings) = caller.plugin.api.cluster.collecting_warnings();
     caller.note_content(&request.kind, body.as_deref().unwrap_or_default());
+    if let (Some(findings), Some(body)) = (&caller.plugin.findings, &body)
+        && !caller.secrets().is_empty()
+    {
+        findings.note_secrets_in(&body.parse().unwrap_or_default(), &caller.secrets());
+    }
     let mut pending = PendingWrite::begin(caller, request, body.as_deref()).await?;
     let reply = caller.plugin.api.object_through(&caller.tab, &cluster, request, body).await;
     caller.note_content(&request.kind, reply.as_ref().map_or("", |object| &object.text));

@@ -20,7 +20,14 @@ use super::{
     sweep,
     waits::Waits,
 };
-use crate::{Plugin, account::Permit, clock, metrics::Stats};
+use crate::{
+    Plugin,
+    account::Permit,
+    clock,
+    metrics::Stats,
+    recording::{Recorder, Start},
+    trace::Trace,
+};
 
 /// For the error of a run.
 pub const MAX_MESSAGE: usize = 2048;
@@ -37,6 +44,8 @@ pub struct Invocation {
     pub signal: Option<watch::Receiver<Signal>>,
     /// True once the plugin is asked to stop. A daemon is told by its signal instead.
     pub stopping: watch::Receiver<bool>,
+    /// Its time in the queue.
+    pub waited: Duration,
 }
 
 /// How a handler's run ended.
@@ -46,6 +55,9 @@ pub struct Ran {
     pub seen: Version,
     /// The instance was ended by force, or crashed.
     pub faulted: bool,
+    /// Why a plan has not followed it to its end.
+    pub gap: Option<String>,
+    pub trace_id: Option<String>,
 }
 
 impl Invocation {
@@ -54,9 +66,13 @@ impl Invocation {
             return Box::pin(self.run_sweep()).await;
         }
         let (reply, mut session) = self.enter(None, &[]).await;
+        if gap_of(&session).is_some() {
+            return ran(&session, Outcome::retry(""), false);
+        }
         let reply = reply.and_then(Reply::into_outcome);
         let (faulted, was_stopped) = (reply.is_err(), matches!(reply, Err(Fault::Grace(_))));
         let mut outcome = reply.unwrap_or_else(|fault| Outcome::retry(fault.to_string()));
+        let own_failure = failure_of(&outcome).map(str::to_owned);
         if let Outcome::Done | Outcome::Again(_) = outcome {
             match session.prune_if_asked().await {
                 Ok(None) => {}
@@ -67,7 +83,7 @@ impl Invocation {
         if let Outcome::Retry { message, .. } | Outcome::Failed(message) = &mut outcome {
             *message = presentable(&session, std::mem::take(message));
         }
-        let ending = match (faulted, was_stopped) {
+        let ending = match (faulted, was_stopped || gap_of(&session).is_some()) {
             (_, true) => Ending::Undecided,
             (true, false) => Ending::Crashed(&outcome),
             (false, false) => Ending::Returned(&outcome),
@@ -76,24 +92,31 @@ impl Invocation {
             && !error.is(CallError::OBJECT_GONE)
         {
             // Even a failure that is permanent is retried, or the status would never tell of it.
-            let failure = match &outcome {
-                Outcome::Retry { message, .. } | Outcome::Failed(message) => format!("{message}; "),
-                Outcome::Done | Outcome::Again(_) => String::new(),
-            };
+            let failure = failure_of(&outcome).map(|message| format!("{message}; ")).unwrap_or_default();
             outcome = Outcome::retry(presentable(&session, failure + &status::not_written(&error)));
         }
-        Ran { outcome, seen: session.seen(), faulted }
+        if let Some(failure) = failure_of(&outcome).filter(|_| !was_stopped && !session.is_stopping()) {
+            note_failure(&mut session, failure, own_failure).await;
+        }
+        ran(&session, outcome, faulted)
     }
 
     /// The host does this handler's work itself, and needs no instance for it.
     async fn run_sweep(self: Box<Self>) -> Ran {
         let Self { plugin, call, subject, permit, .. } = *self;
         let caller = Caller::new(plugin, permit.tab.clone(), call.handler, subject, Access::ReadWrite);
-        let outcome = match sweep::sweep(&caller).await {
+        let outcome = match sweep::sweep(&caller).await.map_err(|error| caller.pass_on(error)) {
             Ok(()) => Outcome::Done,
             Err(error) => Outcome::retry(text::shorten(&format!("cannot delete its children: {error}"), MAX_MESSAGE)),
         };
-        Ran { outcome, seen: call.body.map(|body| body.version()).unwrap_or_default(), faulted: false }
+        let gap = caller.gap.as_ref().and_then(|gap| gap.why()).map(str::to_owned);
+        Ran {
+            outcome,
+            seen: call.body.map(|body| body.version()).unwrap_or_default(),
+            faulted: false,
+            gap,
+            trace_id: None,
+        }
     }
 
     /// Calls an index, mapping or `when` function. Returns its JSON, or its error.
@@ -103,13 +126,16 @@ impl Invocation {
 
     /// The same for a webhook. `shown` are the objects in its input.
     pub async fn run_webhook(self: Box<Self>, function: &str, shown: &[&Object]) -> Result<String, String> {
-        let (reply, session) = self.enter(Some(function), shown).await;
+        let (reply, mut session) = self.enter(Some(function), shown).await;
         let answer = reply.and_then(Reply::into_json).unwrap_or_else(|fault| Err(fault.to_string()));
-        answer.map_err(|message| presentable(&session, message))
+        let Err(message) = answer else { return answer };
+        let shown = presentable(&session, message.clone());
+        note_failure(&mut session, &shown, Some(message)).await;
+        Err(shown)
     }
 
     async fn enter(self: Box<Self>, function: Option<&str>, shown: &[&Object]) -> (Result<Reply, Fault>, Box<Session>) {
-        let Self { plugin, call, subject, mut permit, signal, mut stopping } = *self;
+        let Self { plugin, call, subject, mut permit, signal, mut stopping, waited } = *self;
         let (settings, handler) = (&plugin.settings, plugin.plan.handler(call.handler));
         let (entry, access) = match function {
             Some(function) if handler.is_converter() => (Entry::Query(function), Access::Conversion),
@@ -118,10 +144,27 @@ impl Invocation {
             None => (Entry::Handle(&handler.name), Access::ReadWrite),
         };
         let own_timeout = handler.timeout.map(Duration::from);
-        let limits =
-            if signal.is_some() { settings.daemon_limits(own_timeout) } else { settings.call_limits(own_timeout) };
+        // A plan must end, also if a daemon never waits.
+        let limits = if signal.is_some() && plugin.findings.is_none() {
+            settings.daemon_limits(own_timeout)
+        } else {
+            settings.call_limits(own_timeout)
+        };
 
-        let caller = Caller::new(plugin.clone(), permit.tab.clone(), call.handler, subject, access);
+        let mut caller = Caller::new(plugin.clone(), permit.tab.clone(), call.handler, subject, access);
+        caller.trace = Trace::begin(handler, function, &call.cause, waited);
+        let gap = caller.gap.clone();
+        let recorder = plugin.recordings.as_ref().map(|recordings| {
+            let start = Start {
+                plan: &plugin.plan,
+                module: &plugin.module.digest,
+                config: &plugin.config,
+                call: &call,
+                function,
+                limits,
+            };
+            Recorder::new(start, recordings.clone(), permit.tab.clone())
+        });
         if let (Ok(subject), Some(body), false) = (caller.subject(), &call.body, guard_is_off("27")) {
             caller.note_content(&subject.kind.kind, body.text());
         }
@@ -131,9 +174,14 @@ impl Invocation {
         let starting_seat = permit.take_starting_seat();
         let (waited, first_wait) = oneshot::channel();
         let waits = signal.clone().map(|signal| Waits::new(signal, waited));
-        let session = Box::new(Session::new(caller, call, permit, waits));
+        let mut session = Box::new(Session::new(caller, call, permit, waits));
+        session.recorder = recorder;
 
         let interrupt = async {
+            if let Some(gap) = gap {
+                gap.opened().await;
+                return Fault::Grace(Duration::ZERO);
+            }
             if let Some(_seat) = starting_seat {
                 _ = timeout(STARTING, first_wait).await;
             }
@@ -152,6 +200,33 @@ impl Invocation {
             plugin.stats.count_duration(&handler.name, began.elapsed());
         }
         ended
+    }
+}
+
+fn failure_of(outcome: &Outcome) -> Option<&str> {
+    match outcome {
+        Outcome::Retry { message, .. } | Outcome::Failed(message) => Some(message),
+        Outcome::Done | Outcome::Again(_) => None,
+    }
+}
+
+fn gap_of(session: &Session) -> Option<&str> {
+    session.caller().gap.as_ref()?.why()
+}
+
+fn ran(session: &Session, outcome: Outcome, faulted: bool) -> Ran {
+    let gap = gap_of(session).map(|why| presentable(session, why.to_owned()));
+    Ran { outcome, seen: session.seen(), faulted, gap, trace_id: session.caller().trace_id().map(str::to_owned) }
+}
+
+/// Marks the call's span, and saves its recording. `own` is the guest's very message, unless the guest has succeeded.
+async fn note_failure(session: &mut Session, shown: &str, own: Option<String>) {
+    if let Some(trace) = &session.caller().trace {
+        trace.fail(shown);
+    }
+    if let Some(recorder) = session.recorder.take() {
+        let (secrets, failed_afterwards) = (session.caller().secrets().clone(), own.is_none());
+        Box::pin(recorder.save(own.as_deref().unwrap_or(shown), failed_afterwards, secrets)).await;
     }
 }
 

@@ -15,6 +15,7 @@ mod deletes;
 mod events;
 mod exchange;
 mod fetch;
+mod gap;
 mod growth;
 mod indexes;
 mod invoke;

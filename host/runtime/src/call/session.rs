@@ -25,12 +25,17 @@ use super::{
     store::{self, Steps},
     waits::{Until, Waits},
 };
-use crate::account::{Part, Permit};
+use crate::{
+    account::{Part, Permit},
+    recording::Recorder,
+    trace,
+};
 
 /// The host of one call.
 pub struct Session {
     permit: Permit,
     capabilities: Capabilities,
+    pub recorder: Option<Recorder>,
 }
 
 /// The state of one call's capabilities.
@@ -56,13 +61,17 @@ impl Host for Session {
         if matches!(call, HostCall::Grow(_) | HostCall::Occupies(_) | HostCall::Log { .. }) {
             return capabilities.answer(call);
         }
+        let (call, entry) = match &self.recorder {
+            Some(recorder) => recorder.begin(call),
+            None => (call, None),
+        };
         let answer = match charges::begin(tab, &call) {
-            None => capabilities.answer(call),
+            None => capabilities.answer_in_span(call),
             Some(owed) => Answer::later(async move {
                 tab.add(Part::Arguments, owed).await?;
                 let account = capabilities.caller.plugin.account.clone();
                 let answer = Box::pin(async move {
-                    match capabilities.answer(call) {
+                    match capabilities.answer_in_span(call) {
                         Answer::Ready(reply) => reply,
                         Answer::Pending(reply) => reply.await,
                     }
@@ -70,22 +79,35 @@ impl Host for Session {
                 if owed > charges::SLOW_TO_PARSE { account.cpu.run_aside(answer).await } else { answer.await }
             }),
         };
-        charges::with_reply(tab, answer)
+        let answer = charges::with_reply(tab, answer);
+        match entry {
+            Some(entry) => answer.map(|reply| entry.end(reply)),
+            None => answer,
+        }
     }
 }
 
 impl Capabilities {
+    fn answer_in_span(&mut self, call: HostCall) -> Answer<'_> {
+        match self.caller.trace.as_ref().and_then(|trace| trace.begin_call(&call)) {
+            Some(span) => span.around_call(|| self.answer(call)),
+            None => self.answer(call),
+        }
+    }
+
     fn answer(&mut self, call: HostCall) -> Answer<'_> {
         let Self { caller, cause, own, status, steps, children, pruning, deletes, scans, connections, waits } = self;
         let (caller, plugin) = (&*caller, &caller.plugin);
-        if let Err(refusal) = caller.access.check(&call) {
+        if let Err(refusal) =
+            caller.access.check(&call).and_then(|()| caller.gap.as_ref().map_or(Ok(()), |gap| gap.check(&call)))
+        {
             return Answer::Ready(Err(refusal));
         }
         match call {
             HostCall::Grow(bytes) => Answer::later(caller.tab.add(Part::Instance, bytes)),
             HostCall::Occupies(bytes) => Answer::now(charges::for_pages(&caller.tab, bytes, waits.is_some())),
             HostCall::Log { level, line } => {
-                plugin.log.write(&caller.handler().name, caller.object(), level, &line);
+                caller.log(level, &line);
                 Answer::with(())
             }
             HostCall::Config => Answer::with(plugin.config.to_string()),
@@ -168,11 +190,16 @@ impl Session {
             caller,
             waits,
         };
-        Self { permit, capabilities }
+        Self { permit, capabilities, recorder: None }
     }
 
     pub fn caller(&self) -> &Caller {
         &self.capabilities.caller
+    }
+
+    /// Whether it is a daemon that has been asked to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.capabilities.waits.as_ref().is_some_and(Waits::is_stopping)
     }
 
     /// The version of its object that the guest has accounted for.
@@ -193,7 +220,9 @@ impl Session {
         if caller.handler().is_reconcile() {
             deletes.postpone_slowed_prunes();
         }
-        Box::pin(pruning.prune(caller, deletes)).await?;
+        trace::step(caller.trace.as_deref(), "prune", Box::pin(pruning.prune(caller, deletes)))
+            .await
+            .map_err(|error| caller.pass_on(error))?;
         Ok(deletes.postponement())
     }
 
@@ -204,7 +233,8 @@ impl Session {
             return Ok(());
         }
         [Part::Instance, Part::Occupied].into_iter().for_each(|part| caller.tab.release(part));
-        Box::pin(status.write_report(caller, own, ending)).await
+        let write = Box::pin(status.write_report(caller, own, ending));
+        trace::step(caller.trace.as_deref(), "write-status", write).await.map_err(|error| caller.pass_on(error))
     }
 }
 
@@ -214,12 +244,12 @@ fn later<'a>(
     result: impl Future<Output = HostResult<impl Into<HostReply>>> + Send + 'a,
 ) -> Answer<'a> {
     let result = Box::pin(result);
-    Answer::later(async { result.await.map_err(|error| caller.hide_secrets_in_error(error)) })
+    Answer::later(async { result.await.map_err(|error| caller.pass_on(error)) })
 }
 
 /// The same for a call that has a result for each of its items.
 fn later_each<'a>(caller: &'a Caller, results: impl Future<Output = HostResult<Several>> + Send + 'a) -> Answer<'a> {
-    let hide = |result: HostResult<_>| result.map_err(|error| caller.hide_secrets_in_error(error));
+    let hide = |result: HostResult<_>| result.map_err(|error| caller.pass_on(error));
     later(caller, async move { Ok(Several(results.await?.0.into_iter().map(hide).collect())) })
 }
 
@@ -246,7 +276,10 @@ async fn wait(
     let waits = waits.as_mut().ok_or_else(refusal)?;
     if status.has_work(caller) {
         let written = Box::pin(status.write_report(caller, own, Ending::Undecided)).await;
-        written.map_err(|error| caller.hide_secrets_in_error(error))?;
+        written.map_err(|error| caller.pass_on(error))?;
+    }
+    if let Some(gap) = &caller.gap {
+        return Err(gap.open("the daemon would wait, and go on later".to_owned()));
     }
     waits.weigh(caller, caller.tab.bytes_of(Part::Instance));
     [Part::Input, Part::SetAside].into_iter().for_each(|part| caller.tab.release(part));

@@ -13,7 +13,7 @@ use wopf_decisions::writes::{EventQueue, PendingEvent};
 use wopf_object::{Digest, Reported, lock};
 
 use super::log::Log;
-use crate::{clock, health::HealthMonitor, metrics::Stats};
+use crate::{Findings, Topic, clock, health::HealthMonitor, metrics::Stats};
 
 /// At most fifty a second.
 const PAUSE: Duration = Duration::from_millis(20);
@@ -27,6 +27,8 @@ pub struct Events {
     log: Arc<Log>,
     stats: Arc<Stats>,
     health: HealthMonitor,
+    /// A plan sends no Events, and reports the host's warnings.
+    findings: Option<Arc<Findings>>,
     queue: Mutex<EventQueue>,
     /// True from a push until the last Event has been sent. It changes only under the queue's lock.
     is_busy: watch::Sender<bool>,
@@ -34,13 +36,21 @@ pub struct Events {
 }
 
 impl Events {
-    pub fn new(plugin: &str, cluster: Cluster, log: Arc<Log>, stats: Arc<Stats>, health: HealthMonitor) -> Self {
+    pub fn new(
+        plugin: &str,
+        cluster: Cluster,
+        log: Arc<Log>,
+        stats: Arc<Stats>,
+        health: HealthMonitor,
+        findings: Option<Arc<Findings>>,
+    ) -> Self {
         Self {
             plugin: plugin.to_owned(),
             cluster,
             log,
             stats,
             health,
+            findings,
             queue: Mutex::default(),
             is_busy: watch::Sender::new(false),
             reported: Mutex::default(),
@@ -61,6 +71,9 @@ impl Events {
 
     /// Tells users of a problem with an object, in the log and in an Event.
     pub fn warn(&self, object: ObjectRef, reason: &str, message: &str) {
+        if let Some(findings) = &self.findings {
+            return findings.add(Topic::Warning, reason, Some(&object), message);
+        }
         if self.log.may_report() {
             tracing::warn!(plugin = self.plugin, %object, reason, "{message}");
         }
@@ -100,6 +113,9 @@ impl Events {
 
     /// Returns whether the queue took the Event.
     fn push(&self, push: impl FnOnce(&mut EventQueue) -> bool) -> bool {
+        if self.findings.is_some() {
+            return true;
+        }
         let mut queue = lock(&self.queue);
         let is_taken = push(&mut queue);
         self.stats.events_dropped.inc_by(u64::from(!is_taken));

@@ -28,14 +28,14 @@ impl Log {
         Self { plugin: plugin.to_owned(), stats, used: Mutex::default() }
     }
 
-    /// Writes a guest's line, with the plugin, handler and object beside it.
-    pub fn write(&self, handler: &str, object: Option<&ObjectRef>, level: Level, line: &str) {
+    /// Writes a guest's line, with the plugin, handler, object and trace beside it.
+    pub fn write(&self, handler: &str, object: Option<&ObjectRef>, trace_id: Option<&str>, level: Level, line: &str) {
         // tracing needs each level as a constant.
         macro_rules! emit {
             ($level:ident) => {
                 if tracing::enabled!(tracing::Level::$level) && self.may_log(GUEST_RATE) {
                     let (object, line) = (object.map(ToString::to_string), text::shorten(line, MAX_LINE));
-                    tracing::event!(tracing::Level::$level, plugin = self.plugin, handler, object, "{line}");
+                    tracing::event!(tracing::Level::$level, plugin = self.plugin, handler, object, trace_id, "{line}");
                 }
             };
         }

@@ -24,7 +24,7 @@ pub(crate) use self::link::Ask;
 pub use self::tokens::TokenGrant;
 use self::{api::Api, events::Events, link::SchedulerLink, log::Log, tokens::Tokens};
 use crate::{
-    AllowedHost, Health, Loaded, Settings,
+    AllowedHost, Findings, Health, Loaded, Recordings, Settings,
     account::{Account, Bank, Permit},
     egress::Egress,
     health::HealthMonitor,
@@ -41,6 +41,10 @@ pub struct Deployment {
     pub namespaces: Vec<String>,
     pub allowed_hosts: Vec<AllowedHost>,
     pub tokens: TokenGrant,
+    /// The values in its config that come from Secrets.
+    pub secret_config: Vec<String>,
+    /// Where its failed calls are kept.
+    pub recordings: Option<Arc<Recordings>>,
 }
 
 pub struct Plugin {
@@ -57,6 +61,10 @@ pub struct Plugin {
     pub(crate) log: Arc<Log>,
     pub(crate) stats: Arc<Stats>,
     pub(crate) health: HealthMonitor,
+    pub(crate) secret_config: Arc<[String]>,
+    pub(crate) recordings: Option<Arc<Recordings>>,
+    /// It is run for a plan.
+    pub(crate) findings: Option<Arc<Findings>>,
     pub(crate) scheduler: SchedulerLink,
     /// The memory of each live daemon at its last wait.
     pub(crate) daemon_bytes: Mutex<BTreeMap<(Key, HandlerId), usize>>,
@@ -66,9 +74,9 @@ pub struct Plugin {
 }
 
 impl Plugin {
-    pub(crate) fn new(loaded: Loaded, deployment: Deployment, bank: &Bank) -> Self {
+    pub(crate) fn new(loaded: Loaded, deployment: Deployment, bank: &Bank, findings: Option<Arc<Findings>>) -> Self {
         let Loaded { module, plan, config } = loaded;
-        let Deployment { cluster, settings, namespaces, allowed_hosts, tokens } = deployment;
+        let Deployment { cluster, settings, namespaces, allowed_hosts, tokens, secret_config, recordings } = deployment;
         if plan.kopf.is_some() && plan.manifest.takes_over.is_empty() {
             tracing::warn!(
                 plugin = plan.name,
@@ -79,7 +87,14 @@ impl Plugin {
         let stats = Arc::new(Stats::new(&plan, account.clone()));
         let health = HealthMonitor::default();
         let log = Arc::new(Log::new(&plan.name, stats.clone()));
-        let events = Arc::new(Events::new(&plan.name, cluster.clone(), log.clone(), stats.clone(), health.clone()));
+        let events = Arc::new(Events::new(
+            &plan.name,
+            cluster.clone(),
+            log.clone(),
+            stats.clone(),
+            health.clone(),
+            findings.clone(),
+        ));
         let api = Arc::new(Api::new(cluster.clone(), account.clone(), events.clone(), stats.clone(), health.clone()));
         let mut tasks = JoinSet::new();
         tasks.spawn(events.clone().send_for_ever());
@@ -92,6 +107,9 @@ impl Plugin {
             daemon_bytes: Mutex::default(),
             status_defaults: Mutex::default(),
             _tasks: tasks,
+            secret_config: secret_config.into(),
+            recordings,
+            findings,
             plan,
             module,
             config,
@@ -124,6 +142,9 @@ impl Plugin {
             daemon_bytes: Mutex::default(),
             status_defaults: Mutex::default(),
             _tasks: JoinSet::new(),
+            secret_config: self.secret_config.clone(),
+            recordings: self.recordings.clone(),
+            findings: self.findings.clone(),
             account,
             events,
             stats,

@@ -30,7 +30,10 @@ pub async fn follow_kinds(plugin: Arc<Plugin>, found: mpsc::Sender<Discovered>) 
         let mut logged = Vec::new();
         let mut backoff = REDISCOVERY_AFTER_ERROR;
         loop {
-            let errors = report_kinds(&plugin, &found).await.unwrap_or_else(|error| vec![error]);
+            let errors = match discover(&plugin).await {
+                Ok((kinds, errors)) => found.send(kinds).await.map(|()| errors).unwrap_or_default(),
+                Err(error) => vec![error],
+            };
             for error in errors.iter().filter(|error| !logged.contains(*error)) {
                 tracing::warn!(plugin = plugin.name(), "cannot discover some kinds, retrying: {error}");
             }
@@ -61,12 +64,12 @@ async fn watch_crds(plugin: &Plugin, changed: &Notify) {
     }
 }
 
-/// Returns an error for each API group that did not answer, and for each wanted resource that was not found.
-async fn report_kinds(plugin: &Plugin, found: &mpsc::Sender<Discovered>) -> Result<Vec<CallError>, CallError> {
+/// Also returns an error for each API group that did not answer, and for each wanted resource that was not found.
+pub async fn discover(plugin: &Plugin) -> Result<(Discovered, Vec<CallError>), CallError> {
     let (mut resources, mut errors) = plugin.api.cluster.all_resources().await?;
     resources.retain(|resource| is_wanted(plugin, resource));
     let kinds = resources.iter().map(|resource| resource.kind.clone()).collect();
-    _ = found.send(Discovered { kinds, is_complete: errors.is_empty() }).await;
+    let found = Discovered { kinds, is_complete: errors.is_empty() };
 
     let scope =
         if plugin.namespaces.is_empty() { "" } else { " among the namespaced ones, to which the plugin is limited" };
@@ -75,7 +78,7 @@ async fn report_kinds(plugin: &Plugin, found: &mpsc::Sender<Discovered>) -> Resu
             errors.push(CallError::new(CallError::UNKNOWN_KIND, format!("no kind is called {name}{scope}")));
         }
     }
-    Ok(errors)
+    Ok((found, errors))
 }
 
 /// A plugin that is limited to some namespaces gets only namespaced kinds.

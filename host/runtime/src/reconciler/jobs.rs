@@ -1,6 +1,6 @@
 //! Carrying out one job.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 use wopf_contract::{CallError, ObjectRef, PatchType, Request, Verb};
@@ -46,12 +46,15 @@ pub async fn run(
     let mut run = Run::of(&plugin, &call, function.as_deref());
     let subject =
         call.cause.object.clone().map(|reference| Subject { reference, key: ticket.key, kind: ticket.kind.clone() });
-    let invocation = Box::new(Invocation { plugin, call: *call, subject, permit, signal, stopping });
+    let waited = Duration::from_millis(ticket.waited.into());
+    let invocation = Box::new(Invocation { plugin, call: *call, subject, permit, signal, stopping, waited });
     let report = match function {
         Some(function) => Report::Answered(invocation.run_query(&function).await),
         None => {
             let ran = invocation.run_handler().await;
             run.faulted = ran.faulted;
+            run.gap = ran.gap;
+            run.trace_id = ran.trace_id;
             Report::Ran { outcome: ran.outcome, seen: ran.seen }
         }
     };

@@ -7,6 +7,7 @@ mod announce;
 mod discovery;
 mod driver;
 mod jobs;
+pub(crate) mod pass;
 mod permit_wait;
 mod watches;
 

@@ -112,6 +112,14 @@ impl Watches {
         self.tables.get(&id).is_none_or(WatchedTable::is_retired)
     }
 
+    pub fn len(&self) -> usize {
+        self.tables.len()
+    }
+
+    pub fn kind_of(&self, id: TableId) -> Option<&Kind> {
+        self.tables.get(&id).map(|table| &table.key.kind)
+    }
+
     /// While the plugin is busy, the lists that may pause do so.
     pub fn set_busy(&self, busy: bool) {
         self.busy.send_if_modified(|was| std::mem::replace(was, busy) != busy);

@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::value::RawValue;
-use wopf_cluster::review::Admission;
-use wopf_contract::{AdmissionAnswer, AdmissionRequest};
+use wopf_contract::{AdmissionAnswer, AdmissionRequest, ObjectRef};
 use wopf_decisions::plan::{AdmissionPlan, Stance};
 use wopf_object::{Object, text};
 
@@ -16,17 +15,22 @@ const MAX_ANSWER: usize = 3 * 1024 * 1024;
 const MAX_MESSAGES: usize = 64;
 
 /// A deployer may have edited the configuration, so the host does not rely on its selectors.
-pub fn concerns(plugin: &Plugin, plan: &AdmissionPlan, Admission { request, .. }: &Admission) -> bool {
+pub fn concerns(plugin: &Plugin, plan: &AdmissionPlan, request: &AdmissionRequest<Object>) -> bool {
     let is_watched = |namespace: &str| plugin.namespaces.iter().any(|watched| watched == namespace);
     (plugin.namespaces.is_empty() || request.object.home().is_none_or(is_watched))
         && plan.operations.contains(&request.operation)
         && plan.matches(&request.object, request.old_object.as_ref())
 }
 
-pub async fn ask(plugin: &Arc<Plugin>, plan: &AdmissionPlan, review: &Admission) -> Result<AdmissionAnswer, String> {
-    let input = input_for(plan, review).map_err(|error| error.to_string())?;
-    let shown: Vec<_> = [&review.request.object].into_iter().chain(&review.request.old_object).collect();
-    let answer = call_guest(plugin, &plan.handler, input, Some(review.subject.clone()), &shown).await?;
+pub async fn ask(
+    plugin: &Arc<Plugin>,
+    plan: &AdmissionPlan,
+    request: &AdmissionRequest<Object>,
+    subject: &ObjectRef,
+) -> Result<AdmissionAnswer, String> {
+    let input = input_for(plan, request, subject).map_err(|error| error.to_string())?;
+    let shown: Vec<_> = [&request.object].into_iter().chain(&request.old_object).collect();
+    let answer = call_guest(plugin, &plan.handler, input, Some(subject.clone()), &shown).await?;
     if answer.len() > MAX_ANSWER {
         return Err(format!("its answer is larger than {} MiB", MAX_ANSWER >> 20));
     }
@@ -39,7 +43,11 @@ pub async fn ask(plugin: &Arc<Plugin>, plan: &AdmissionPlan, review: &Admission)
     Ok(answer)
 }
 
-fn input_for(plan: &AdmissionPlan, Admission { request, subject, .. }: &Admission) -> serde_json::Result<String> {
+fn input_for(
+    plan: &AdmissionPlan,
+    request: &AdmissionRequest<Object>,
+    subject: &ObjectRef,
+) -> serde_json::Result<String> {
     let as_given = |object: &Object| match plan.metadata_only {
         true => RawValue::from_string(String::from(&*Object::decode(&subject.to_kind(), &object.text, false)?.text)),
         false => RawValue::from_string(String::from(&*object.text)),

@@ -1,6 +1,6 @@
 //! One review, from its first byte to the last of its reply.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::sync::watch;
@@ -87,7 +87,14 @@ pub(super) async fn call_guest(
     let permit = plugin.admit(Lane::Handlers).await;
     // Nothing asks it to stop. Dropping the future ends it.
     let (_stop, stopping) = watch::channel(false);
-    let invocation =
-        Box::new(Invocation { plugin: plugin.clone(), call, subject: None, permit, signal: None, stopping });
+    let invocation = Box::new(Invocation {
+        plugin: plugin.clone(),
+        call,
+        subject: None,
+        permit,
+        signal: None,
+        stopping,
+        waited: Duration::ZERO,
+    });
     plugin.account.cpu.jobs.run(Box::pin(invocation.run_webhook(handler, shown))).await
 }

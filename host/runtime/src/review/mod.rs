@@ -4,6 +4,7 @@ mod admission;
 mod conversion;
 mod exchange;
 mod reviewer;
+pub(crate) mod stored;
 
 pub use self::{
     exchange::{Exchange, Failure},

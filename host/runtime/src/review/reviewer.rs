@@ -82,10 +82,12 @@ impl Reviewer {
         let failed = |why: String| {
             Failure::Failed(self.report(format!("the handler {} failed on {}: {why}", plan.handler, review.subject)))
         };
-        if !admission::concerns(&self.plugin, plan, &review) {
+        if !admission::concerns(&self.plugin, plan, &review.request) {
             return Ok((review.reply(AdmissionAnswer::default()).map_err(failed)?, Reviewed::Skipped));
         }
-        let answer = within(began, plan.deadline, admission::ask(&self.plugin, plan, &review)).await.map_err(failed)?;
+        let answer = within(began, plan.deadline, admission::ask(&self.plugin, plan, &review.request, &review.subject))
+            .await
+            .map_err(failed)?;
         let result = match (answer.rejections.is_empty(), answer.patch.is_empty()) {
             (false, _) => Reviewed::Denied,
             (true, false) => Reviewed::Mutated,

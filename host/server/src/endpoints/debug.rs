@@ -51,6 +51,23 @@ pub async fn answer(runtime: &Runtime, allocator: &'static dyn Allocator, uri: &
     }
 }
 
+/// `path` is `PLUGIN` for the list, or `PLUGIN/FILE`.
+pub async fn recordings(runtime: &Runtime, path: &str) -> Reply {
+    let (plugin, file) = path.split_once('/').map_or((path, None), |(plugin, file)| (plugin, Some(file.to_owned())));
+    let Some(recordings) = runtime.recordings_of(plugin) else {
+        let why = format!(
+            "no plugin {plugin} records its failures in this replica; set spec.recordFailures, and ask the active one"
+        );
+        return plain(StatusCode::NOT_FOUND, why);
+    };
+    let read = move || match file {
+        Some(file) => recordings.read(&file).map(|content| ok("application/json", content)),
+        None => recordings.list().map(|list| json(&list)),
+    };
+    let reply = tokio::task::spawn_blocking(read).await.unwrap_or_else(|error| Err(error.into()));
+    reply.unwrap_or_else(|error| plain(StatusCode::NOT_FOUND, format!("cannot read the recording: {error}")))
+}
+
 async fn memory(runtime: &Runtime, allocator: &'static dyn Allocator) -> MemoryReport {
     let (process, plugins) = (Process::now(allocator).with_mappings(), runtime.report().await);
     let all: usize = plugins.iter().map(|plugin| plugin.survey.bytes.total()).sum();

@@ -41,6 +41,13 @@ impl Routes {
             path if !path.starts_with("/debug/") => {
                 plain(StatusCode::NOT_FOUND, "try /healthz, /readyz, /metrics or /debug/memory")
             }
+            // A recording holds whole objects, so no flag opens this to others.
+            path if let Some(rest) = path.strip_prefix("/debug/recordings/") => match is_local {
+                true => debug::recordings(runtime, rest).await,
+                false => {
+                    plain(StatusCode::FORBIDDEN, "recordings are served on loopback only; use kubectl port-forward")
+                }
+            },
             _ if is_local || self.debug_from_anywhere => debug::answer(runtime, self.allocator, uri).await,
             _ => plain(StatusCode::FORBIDDEN, "/debug answers on loopback only; use kubectl port-forward"),
         }

@@ -20,7 +20,7 @@ use super::{
     prepare::{self, Preparer},
     task::{self, Order},
 };
-use crate::{Replica, Source};
+use crate::{RecordingPlace, Replica, Source};
 
 pub struct Controller {
     replica: Replica,
@@ -76,9 +76,9 @@ impl Source for Controller {
 }
 
 impl Controller {
-    pub fn new(replica: Replica, namespace: String, modules: Modules) -> Self {
+    pub fn new(replica: Replica, namespace: String, modules: Modules, recording: RecordingPlace) -> Self {
         Self {
-            preparer: Arc::new(Preparer::new(replica.clone(), namespace.clone(), modules)),
+            preparer: Arc::new(Preparer::new(replica.clone(), namespace.clone(), modules, recording)),
             tasks: BTreeMap::new(),
             listed: BTreeSet::new(),
             not_listed: watch::Sender::new(Some("waiting for the first list of WasmOperators".to_owned())),

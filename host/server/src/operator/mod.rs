@@ -3,6 +3,7 @@
 //! The `controller` watches them, and gives each a `task`. The task has `prepare` load what the spec asks for, runs that
 //! through a supervisor, and reports in the `status`.
 
+mod config;
 mod controller;
 mod first_loads;
 mod prepare;
@@ -11,6 +12,7 @@ mod status;
 mod task;
 
 pub use self::{
+    config::{Config, config_of},
     controller::Controller,
     prepare::{LEASE, Modules},
     resource::{Spec, TakeOverKopf, crd, kind},

@@ -3,7 +3,6 @@
 use std::{fmt::Display, path::Path, sync::Arc, time::SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use base64::prelude::*;
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 use wopf_contract::{CallError, Kind, Request, Verb};
@@ -12,11 +11,14 @@ use wopf_loader::{
     registry::{self, Reference, Registries, SignatureRefused, TrustedKeys},
 };
 use wopf_object::Object;
-use wopf_runtime::{Deployment, KopfPrefix, LoadError, Loaded, Plugin, Settings, TokenGrant};
+use wopf_runtime::{Deployment, LoadError, Loaded, Plugin, Recordings, Settings, TokenGrant};
 use wopf_webhooks::SecretName;
 
-use super::resource::{LastGood, SecretKey, Spec, Status};
-use crate::Replica;
+use super::{
+    config::{Config, config_of, read_secret},
+    resource::{LastGood, Spec, Status},
+};
+use crate::{RecordingPlace, Replica};
 
 /// The name of the Lease of the hosts of one namespace.
 pub const LEASE: &str = "wopf";
@@ -96,12 +98,13 @@ pub struct Preparer {
     replica: Replica,
     namespace: String,
     modules: Modules,
+    recording: RecordingPlace,
     loads: Semaphore,
 }
 
 impl Preparer {
-    pub fn new(replica: Replica, namespace: String, modules: Modules) -> Self {
-        Self { replica, namespace, modules, loads: Semaphore::new(LOADS_AT_ONCE) }
+    pub fn new(replica: Replica, namespace: String, modules: Modules, recording: RecordingPlace) -> Self {
+        Self { replica, namespace, modules, recording, loads: Semaphore::new(LOADS_AT_ONCE) }
     }
 
     /// `current` is what this host has prepared before, if anything.
@@ -135,17 +138,11 @@ impl Preparer {
     ) -> Result<Prepared, Refusal> {
         let spec = Arc::new(spec);
         let settings = spec.limits.over(self.replica.settings).map_err(refusal("InvalidSpec"))?;
-        let allowed_hosts = spec
-            .allowed_hosts
-            .iter()
-            .map(|host| host.checked())
-            .collect::<Result<_, _>>()
-            .map_err(refusal("InvalidSpec"))?;
-        let kopf = spec.take_over_kopf.as_ref().map(|kopf| KopfPrefix::new(kopf.prefix.as_deref())).transpose();
-        let kopf = kopf.map_err(|why| refusal("InvalidSpec")(format!("spec.takeOverKopf.prefix: {why}")))?;
+        let allowed_hosts = spec.checked_hosts().map_err(refusal("InvalidSpec"))?;
+        let kopf = spec.kopf_prefix().map_err(refusal("InvalidSpec"))?;
         let module = spec.module.parse().map_err(refusal("InvalidSpec"))?;
         let user = self.check_account(&spec.service_account_name).await?;
-        let config = self.config(&spec).await.map_err(refusal("InvalidConfig"))?;
+        let Config { whole: config, secret_values } = self.config(&spec).await.map_err(refusal("InvalidConfig"))?;
 
         let Fetched { digest, component } =
             self.fetch(&spec, module, code).await.map_err(|error| match error.downcast_ref::<SignatureRefused>() {
@@ -161,7 +158,8 @@ impl Preparer {
             spec.limits,
             spec.allowed_hosts,
             spec.token_audiences,
-            spec.take_over_kopf
+            spec.take_over_kopf,
+            spec.record_failures,
         ]);
         let fingerprint = registry::digest_of(shaping.to_string().as_bytes());
         if let Some(current) = current.filter(|current| current.fingerprint == fingerprint) {
@@ -182,7 +180,19 @@ impl Preparer {
             account: spec.service_account_name.clone(),
             audiences: spec.token_audiences.clone(),
         };
-        let deployment = Deployment { cluster, settings, namespaces: spec.namespaces.clone(), allowed_hosts, tokens };
+        let RecordingPlace { folder, keeps_secrets } = &self.recording;
+        let most = spec.record_failures.and_then(|most| usize::try_from(most).ok()).filter(|most| *most > 0);
+        let recordings = most.map(|most| Recordings::new(folder.clone(), name, most, *keeps_secrets));
+        let namespaces = spec.namespaces.clone();
+        let deployment = Deployment {
+            cluster,
+            settings,
+            namespaces,
+            allowed_hosts,
+            tokens,
+            secret_config: secret_values,
+            recordings,
+        };
         let plugin = self.replica.runtime.deploy(loaded.without_crds().taking_over_kopf(kopf), deployment);
         Ok(Prepared { plugin, digest, generation, fingerprint, spec })
     }
@@ -224,32 +234,21 @@ impl Preparer {
             .await
     }
 
-    async fn secret(&self, name: &str, key: &str) -> Result<Vec<u8>> {
+    fn check_secret(&self, name: &str) -> Result<()> {
         let is_hosts_own = name == SecretName::of_authority(&self.namespace, LEASE).name
             || self.replica.webhooks.as_ref().is_some_and(|webhooks| webhooks.has_key_in(name));
         ensure!(!is_hosts_own, "the Secret {name} holds the key of the host's webhooks, which no plugin is given");
-        let secret = self.get("Secret", name).await?;
-        let encoded = secret.field(&["data", key]).with_context(|| format!("the Secret {name} has no key {key}"))?;
-        Ok(BASE64_STANDARD.decode(serde_json::from_str::<String>(encoded)?)?)
+        Ok(())
     }
 
-    async fn config(&self, spec: &Spec) -> Result<Value> {
-        let mut config = Value::from(spec.config.clone());
-        for from in &spec.config_from {
-            let SecretKey { name, key } = &from.secret_key_ref;
-            let value = String::from_utf8(self.secret(name, key).await?).ok();
-            let path: wopf_contract::Path = from.path.parse().map_err(anyhow::Error::msg)?;
-            let place = path.segments().iter().try_fold(&mut config, |place, segment| match place {
-                Value::Array(items) => items.get_mut(segment.parse::<usize>().ok()?),
-                Value::Object(_) | Value::Null => Some(&mut place[segment]),
-                _ => None,
-            });
-            *place
-                .filter(|_| path.segments().len() <= 32)
-                .with_context(|| format!("the config has no place {path}"))? =
-                value.with_context(|| format!("the key {key} of the Secret {name} is not text"))?.into();
-        }
-        Ok(config)
+    async fn secret(&self, name: &str, key: &str) -> Result<Vec<u8>> {
+        self.check_secret(name)?;
+        read_secret(&self.replica.cluster, &self.namespace, name, key).await
+    }
+
+    async fn config(&self, spec: &Spec) -> Result<Config> {
+        spec.config_from.iter().try_for_each(|from| self.check_secret(&from.secret_key_ref.name))?;
+        config_of(spec, &self.replica.cluster, &self.namespace).await
     }
 
     async fn fetch(&self, spec: &Spec, module: ModuleSource, code: Code) -> Result<Fetched> {

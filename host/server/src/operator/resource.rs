@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use wopf_contract::{Kind, duration};
 use wopf_object::Object;
-use wopf_runtime::Settings;
+use wopf_runtime::{KopfPrefix, Settings};
 
 use crate::parse_instance_limit;
 
@@ -53,9 +53,25 @@ pub struct Spec {
     /// Carries on from what a Kopf operator has stored on the objects. {} stands for Kopf's default settings.
     #[serde(default, skip_serializing_if = "is_default")]
     pub take_over_kopf: Option<TakeOverKopf>,
+    /// Keeps this many of its latest failed calls on each replica, for `wopf recordings` and `wopf replay`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 0, max = 100))]
+    pub record_failures: Option<i32>,
     /// Stops the plugin. Its finalizers and state stay.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
+}
+
+/// Each error names its field.
+impl Spec {
+    pub fn checked_hosts(&self) -> Result<Vec<wopf_runtime::AllowedHost>, String> {
+        self.allowed_hosts.iter().map(AllowedHost::checked).collect()
+    }
+
+    pub fn kopf_prefix(&self) -> Result<Option<KopfPrefix>, String> {
+        let prefix = self.take_over_kopf.as_ref().map(|kopf| KopfPrefix::new(kopf.prefix.as_deref()));
+        prefix.transpose().map_err(|why| format!("spec.takeOverKopf.prefix: {why}"))
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -36,6 +36,7 @@ def build(project: Project, is_dev: bool) -> Path:
             "name": project.name,
             "version": project.version,
             "modules": [project.module, *project.late_imports(), *installed.to_try],
+            "filesWithHandlers": project.files_with_handlers(),
             "native": installed.native,
             "isDev": is_dev,
         }

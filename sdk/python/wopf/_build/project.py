@@ -48,7 +48,14 @@ class Project:
     def late_imports(self) -> list[str]:
         """The libraries that its functions import. Importing them once now spares every call the time."""
         own = {path.stem for path in self.source.iterdir()}
-        found = []
+        imported = (name for _, tree in self._trees() for name in _imports(tree, in_function=False))
+        return list(dict.fromkeys(name for name in imported if name.partition(".")[0] not in own))
+
+    def files_with_handlers(self) -> list[str]:
+        """Those in which a function of the top level has one of wopf's decorators, relative to `src`."""
+        return [file for file, tree in self._trees() if any(_is_handler(node) for node in tree.body)]
+
+    def _trees(self) -> Iterator[tuple[str, ast.Module]]:
         for file in sorted(self.source.rglob("*.py")):
             if any(part.startswith(".") for part in file.relative_to(self.source).parts):
                 continue
@@ -57,8 +64,12 @@ class Project:
             except SyntaxError:
                 # The module's own Python may be newer than this one, and reports a real mistake itself.
                 continue
-            found += [name for name in _imports(tree, in_function=False) if name.partition(".")[0] not in own]
-        return list(dict.fromkeys(found))
+            yield file.relative_to(self.source).as_posix(), tree
+
+
+def _is_handler(node: ast.AST) -> bool:
+    decorators = node.decorator_list if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else []
+    return any(ast.unparse(decorator).startswith("wopf.") for decorator in decorators)
 
 
 def _imports(node: ast.AST, in_function: bool) -> Iterator[str]:

@@ -33,6 +33,13 @@ def start() -> Any:
         raise
 
 
+def _require_imported(paths: list[str], by: str) -> None:
+    for path in paths:
+        name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        if name not in sys.modules:
+            raise ImportError(f"src/{path} has handlers that would never run; import {name} in {by}")
+
+
 def _prepare(build: dict[str, Any]) -> Any:
     from .. import _registry
     from .._dispatch import Plugin
@@ -53,6 +60,7 @@ def _prepare(build: dict[str, Any]) -> Any:
         guards.replace(network.replacements())
         for module in build["modules"]:
             importlib.import_module(module)
+    _require_imported(build["filesWithHandlers"], by=build["modules"][0])
     plugin = Plugin(registry)
     variables = Variables() if build["isDev"] else None
 

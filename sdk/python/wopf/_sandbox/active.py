@@ -2,14 +2,17 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from .._host import Host
+from ..errors import CallError, Stopping
 
 
-class Call(NamedTuple):
+@dataclass
+class Call:
     host: Host
-    is_daemon: bool
+    can_be_stopped: bool
+    """It is a daemon that has not yet been told to stop. Its sleeps are then waits of the host."""
 
 
 current: Call | None = None
@@ -24,3 +27,16 @@ def call(host: Host, is_daemon: bool) -> Iterator[None]:
         yield
     finally:
         current = None
+
+
+@contextlib.contextmanager
+def waiting() -> Iterator[None]:
+    """Surrounds a wait of the host."""
+    try:
+        yield
+    except CallError as error:
+        if error.reason != CallError.STOPPING:
+            raise
+        if current:
+            current.can_be_stopped = False
+        raise Stopping(str(error)) from None

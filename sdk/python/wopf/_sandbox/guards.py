@@ -5,6 +5,7 @@ import os
 import random
 import socket
 import subprocess
+import tempfile
 import threading
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, NoReturn
@@ -18,6 +19,7 @@ Replacement = tuple[object, str, object]
 _THREADS = "starts a thread, and a plugin has none; call the function directly, or use a timer or a daemon"
 _PROCESSES = "starts a process, and a plugin has none; run it in a Job, or in a Pod with cx.pod(..).exec"
 _ENVIRONMENT = "reads the environment, and a plugin has none; declare a config with wopf.plugin(config=..)"
+_TEMPORARY = "makes a temporary file, and a plugin cannot; use io.BytesIO, cx.memo or cx.store"
 _RANDOM = "draws random numbers at import, so every call would get the same; draw them inside the handler"
 
 
@@ -78,6 +80,10 @@ def at_all_times() -> list[Replacement]:
         (threading.Thread, "start", _refusing(_THREADS)),
         (subprocess.Popen, "__init__", _refusing(_PROCESSES)),
         *((os, name, _refusing(_PROCESSES)) for name in ("system", "popen", "fork", "execv", "execve", "posix_spawn")),
+        *(
+            (tempfile, name, _refusing(_TEMPORARY))
+            for name in ("mkstemp", "mkdtemp", "NamedTemporaryFile", "TemporaryFile")
+        ),
         # In a unit test, a module may have imported the object itself already.
         (os.environ, "__class__", _NoEnvironment),
     ]

@@ -13,9 +13,10 @@ _sleep = time.sleep
 
 
 def pause(seconds: float) -> None:
-    """In a daemon this is a wait, which raises when the daemon is to stop."""
-    if active.current and active.current.is_daemon:
-        active.current.host.sleep(milliseconds(seconds))
+    """In a daemon this is a wait, which raises when the daemon is to stop. After that, its cleanup can sleep."""
+    if active.current and active.current.can_be_stopped:
+        with active.waiting():
+            active.current.host.sleep(milliseconds(seconds))
     else:
         _sleep(seconds)
 

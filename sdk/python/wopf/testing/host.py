@@ -13,7 +13,7 @@ from .. import _codec, _registry
 from .._dispatch import Failure, Plugin
 from .._host import Exited, Fetched
 from ..cause import ABSENT, UNKNOWN
-from ..errors import CallError, PermanentError, TemporaryError
+from ..errors import CallError, PermanentError, Stopping, TemporaryError
 from ..next import Next
 from ..objects import Kind, Object, as_kind, kind_json
 from ..values import Duration, Json, milliseconds
@@ -41,8 +41,8 @@ class Run:
     """What one run of a handler did."""
 
     next: Next | None
-    error: Exception | None
-    """A `TemporaryError`, `PermanentError` or `CallError`. Any other exception fails the test."""
+    error: Exception | Stopping | None
+    """A `TemporaryError`, `PermanentError`, `CallError` or `Stopping`. Any other exception fails the test."""
     status: Json
     writes: list[Write]
     """As on the host, nothing is sent for an unchanged child or status."""
@@ -170,7 +170,6 @@ class TestHost:
         assert (own is None) == (not entry["kinds"]), f"{entry['id']} takes {'no' if own else 'an'} object"
         assert own is None or self._matches(entry, own), f"the filter of {entry['id']} leaves {name} out"
         self._update_indexes()
-        world.writes, world.events, world.http_requests, world.commands, world.connections = [], [], [], [], []
         world.waits_left = waits
         host = self._host_for(entry, own, own)
         host.facts |= {"attempt": attempt, "reason": reason or _REASONS.get(entry["type"])}
@@ -181,8 +180,13 @@ class TestHost:
                 "startedAt": int(self.now.timestamp() * 1000),
                 "fields": fields,
             }
-        with sandbox(world, entry["id"]):
-            result = self._plugin.handle(entry["id"], host)
+        return self._run(host, own, lambda: self._plugin.handle(entry["id"], host))
+
+    def _run(self, host: FakeHost, own: Object | None, call: Callable[[], Next | Failure | None]) -> Run:
+        world = self._world
+        world.writes, world.events, world.http_requests, world.commands, world.connections = [], [], [], [], []
+        with sandbox(world, host.handler["id"]):
+            result = call()
         error = self._end(host, result)
         assert not host.undeclared, host.undeclared[0]
         status = copy.deepcopy(world.objects.get(key_of(own), own).status) if own else {}
@@ -293,11 +297,11 @@ class TestHost:
                 entries += [{"key": key, "object": own.reference, "value": value} for key, value in pairs]
             self._world.indexes[entry["id"]] = sorted(entries, key=lambda entry: entry["key"])
 
-    def _end(self, host: FakeHost, result: Next | Failure | None) -> Exception | None:
+    def _end(self, host: FakeHost, result: Next | Failure | None) -> Exception | Stopping | None:
         """Does what the host does after a run, and returns the error of the run or of that."""
         error = None
         if isinstance(result, Failure):
-            if not isinstance(result.error, CallError | PermanentError | TemporaryError):
+            if not isinstance(result.error, CallError | PermanentError | Stopping | TemporaryError):
                 raise result.error
             error = result.error
         try:
@@ -330,7 +334,7 @@ def _field_value(value: Any) -> Any:
     return value.value if value is ABSENT or value is UNKNOWN else {"known": value}
 
 
-def _condition(host: FakeHost, error: Exception | None) -> Json | None:
+def _condition(host: FakeHost, error: Exception | Stopping | None) -> Json | None:
     if not host.handler.get("condition"):
         return None
     verdict = host.report.get("notReady", {"status": True, "reason": "Succeeded", "message": ""})

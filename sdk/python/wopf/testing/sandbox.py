@@ -24,7 +24,7 @@ def find_source(function: Callable[..., Any]) -> None:
 @contextlib.contextmanager
 def sandbox(world: World, handler: str) -> Iterator[None]:
     def sleep(seconds: float) -> None:
-        if active.current and active.current.is_daemon:
+        if active.current and active.current.can_be_stopped:
             loop.pause(seconds)
         else:
             world.now += timedelta(seconds=seconds)

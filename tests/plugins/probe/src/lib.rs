@@ -133,6 +133,7 @@ fn strict(thing: Thing, cx: &Context) -> Result<Next> {
 
 #[wopf::index]
 fn by_key(map: ConfigMap) -> Result<Vec<(String, String)>> {
+    require_sound(&map)?;
     Ok(map.data.unwrap_or_default().into_iter().collect())
 }
 
@@ -157,7 +158,15 @@ fn cleanup(cx: &Context) -> Result<Next> {
 }
 
 fn things_named(map: &ConfigMap, _: &Context) -> Result<Vec<Target>> {
+    require_sound(map)?;
     Ok(map.data.iter().flatten().map(|(name, _)| Target::new(map.metadata.namespace.as_deref(), name)).collect())
+}
+
+fn require_sound(map: &ConfigMap) -> Result<()> {
+    match map.metadata.annotations.as_ref().and_then(|annotations| annotations.get("probe/unsound")) {
+        Some(message) => Err(Error::msg(message)),
+        None => Ok(()),
+    }
 }
 
 fn maps_named(thing: &Object) -> Option<String> {

@@ -43,10 +43,10 @@ impl Sources {
 
 fn scan(path: &Path, depth: usize, found: &mut BTreeMap<PathBuf, (u64, SystemTime)>) {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    // What builds, editors and a redirected log write.
+    // What builds, editors, a redirected log and --record write.
     let is_output = name.starts_with(['.', '#'])
         || ["target", "Cargo.lock", "__pycache__", "venv"].contains(&&*name)
-        || ["~", ".wasm", ".log", ".out"].iter().any(|end| name.ends_with(end));
+        || ["~", ".wasm", ".log", ".out", ".recording.json"].iter().any(|end| name.ends_with(end));
     match fs::metadata(path) {
         _ if (depth > 0 && is_output) || depth > MAX_DEPTH || found.len() >= MAX_FILES => {}
         Ok(metadata) if metadata.is_dir() => {

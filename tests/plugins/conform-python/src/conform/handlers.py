@@ -65,7 +65,7 @@ def play(case: Case, cx: wopf.Context):
         for action in actions(case):
             try:
                 say(case.name, action[0], perform(cx, *action))
-            except (wopf.CallError, wopf.TemporaryError, wopf.PermanentError) as error:
+            except (wopf.CallError, wopf.TemporaryError, wopf.PermanentError, wopf.Stopping) as error:
                 say(case.name, action[0], {"failed": error.reason})
     return ending(case, cx)
 
