@@ -158,8 +158,8 @@ fn webhooks_judge_and_convert(Subject { scene, kind, .. }: &Subject) {
     assert_eq!(scene.get(kind, "new")["spec"], json!({"size": 3}));
 }
 
-fn conforms(language: &str, more: impl FnOnce(&Subject, &Server)) {
-    let (scene, web) = (Scene::default(), Server::web());
+fn conforms(language: &str, more: impl FnOnce(&Subject, &Server, &Recordings)) {
+    let (scene, web, recordings) = (Scene::default(), Server::web(), Recordings::default());
     let _answers = [
         web.always("/fine", Fault::Answer(200, "fine".into())),
         web.always("/busy", Fault::Answer(503, String::new())),
@@ -182,27 +182,30 @@ fn conforms(language: &str, more: impl FnOnce(&Subject, &Server)) {
         format!("--allow-host=NAME=tcp://{server}"),
         format!("--token-account=NAME={}/default", scene.namespace),
         "--token-audience=NAME=cloud".to_owned(),
+        format!("--record={}", recordings.path().display()),
+        "--record-secrets".to_owned(),
     ];
     let subject = Subject::start(scene, language, &arguments);
     handlers_run_when_they_should(&subject);
     capabilities_give_their_results(&subject, &web);
     webhooks_judge_and_convert(&subject);
-    more(&subject, &web);
+    more(&subject, &web, &recordings);
     subject.host.terminate();
     assert_eq!(subject.host.await_said(1).last(), Some(&json!(["stopped"])));
 }
 
 #[test]
 fn rust() {
-    conforms("rust", |_, _| ());
+    conforms("rust", |_, _, _| ());
 }
 
 /// The same host then shows what only Python has, since a second one could not serve the same CRD.
 #[test]
 fn python() {
-    conforms("python", |subject, web| {
+    conforms("python", |subject, web, recordings| {
         sandbox::libraries_work(subject, web);
         sandbox::nothing_fails_silently(subject);
+        assert_contains(&recordings.assert_fails_again("conform-python", "python_only"), "Traceback");
     });
 }
 

@@ -38,5 +38,5 @@ def test_a_mended_handler_succeeds(plugin):
 def test_a_damaged_recording_is_refused_with_the_cause(plugin, tmp_path):
     load(plugin, 1)
     (tmp_path / "cut.json").write_text(RECORDING.read_text()[:500])
-    with pytest.raises(ValueError, match="cut.json is"):
+    with pytest.raises(AssertionError, match="cut.json is damaged"):
         Replay(tmp_path / "cut.json")
