@@ -55,11 +55,8 @@ fn content(object: &Value) -> Value {
     let metadata = object["metadata"].take();
     let annotations = metadata["annotations"].as_object().into_iter().flatten();
     let annotations: Vec<_> = annotations.filter(|(name, _)| !name.starts_with("state.wopf.dev/")).collect();
-    json!([
-        object,
-        annotations,
-        ["labels", "finalizers", "ownerReferences", "deletionTimestamp"].map(|key| &metadata[key])
-    ])
+    let rest = ["labels", "finalizers", "ownerReferences", "deletionTimestamp"].map(|key| &metadata[key]);
+    json!([object, annotations, rest])
 }
 
 /// The value at a path such as `a.b[name=x]["k.y"][0]`.
