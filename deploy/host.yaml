@@ -31,6 +31,7 @@ spec:
           args: [serve, "--listen=:9673", --log-format=json, --webhook-service=wopf-webhooks]
           env:
             - {name: WOPF_CACHE_DIR, value: /cache}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
             - {name: http, containerPort: 9673}
             - {name: webhooks, containerPort: 9443}

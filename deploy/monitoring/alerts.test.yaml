@@ -17,6 +17,18 @@ tests:
         exp_alerts:
           - exp_labels: {plugin: denied, verb: get, severity: warning}
             exp_annotations: {summary: Over a fifth of the get requests of denied fail.}
+  # One replica that is cut off cannot raise this alone.
+  - interval: 1m
+    input_series:
+      - {series: 'wopf_shards_unheld{namespace="n", plugin="well", pod="a"}', values: "0x10"}
+      - {series: 'wopf_shards_unheld{namespace="n", plugin="well", pod="b"}', values: "60x10"}
+      - {series: 'wopf_shards_unheld{namespace="n", plugin="short", pod="a"}', values: "12x10"}
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: WopfShardUnheld
+        exp_alerts:
+          - exp_labels: {namespace: n, plugin: short, severity: critical}
+            exp_annotations: {summary: "No replica handles some objects of short; see its status and the pods' logs."}
   # No pod is up, so there is no series at all.
   - interval: 1m
     input_series: []

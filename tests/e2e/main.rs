@@ -49,6 +49,7 @@ mod reports;
 mod requests;
 mod retries;
 mod serve;
+mod shards;
 mod state;
 mod status_reports;
 mod sync;

@@ -14,10 +14,12 @@ fn served() -> String {
     host.settle();
     // Only `wopf serve` has WasmOperators.
     let installation = serve::install(&Scene::default(), "probe", "probe", json!({"enable": ["create"]}));
+    installation.change("probe", json!({"shards": 2}));
     let serving = installation.serve();
     installation.await_reason("probe", "Running");
     let of_operators = serving.get("/metrics").1;
-    let of_operators = of_operators.lines().filter(|line| line.contains("wopf_operator_"));
+    let of_operators =
+        of_operators.lines().filter(|line| line.contains("wopf_operator_") || line.contains("wopf_shards_"));
     of_operators.flat_map(|line| [line, "\n"]).collect::<String>() + &host.get("/metrics").1
 }
 

@@ -14,6 +14,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The WasmOperator {{ $labels.operator }} is not Ready; its status says why."
+      - alert: WopfShardUnheld
+        expr: min by (namespace, plugin) (wopf_shards_unheld) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica handles some objects of {{ $labels.plugin }}; see its status and the pods' logs."
       - alert: WopfPluginNotReady
         expr: wopf_ready == 0
         for: 10m

@@ -163,6 +163,13 @@ spec:
               serviceAccountName:
                 description: The ServiceAccount of this namespace whose rights the plugin has.
                 type: string
+              shards:
+                description: >-
+                  Divides its objects into so many shards, which the replicas share. Without it,
+                  it runs on the leader.
+                maximum: 256
+                minimum: 1
+                type: integer
               suspend:
                 description: Stops the plugin. Its finalizers and state stay.
                 type: boolean
@@ -235,6 +242,23 @@ spec:
               objects:
                 description: The objects that it has a record of. The counts are up to half a minute old.
                 type: integer
+              replicas:
+                description: With spec.shards, the replicas that hold some. The counts above are their sums.
+                items:
+                  properties:
+                    name:
+                      description: The name of its Pod, and a random suffix.
+                      type: string
+                    objects:
+                      type: integer
+                    shards:
+                      type: integer
+                  required:
+                  - name
+                  - shards
+                  - objects
+                  type: object
+                type: array
               runningGeneration:
                 description: The generation of the spec that is running.
                 type: integer

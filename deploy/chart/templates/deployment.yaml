@@ -61,6 +61,7 @@ spec:
             {{- end }}
           env:
             - {name: WOPF_CACHE_DIR, value: /cache}
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
             {{- end }}

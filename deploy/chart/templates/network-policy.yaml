@@ -14,7 +14,11 @@ spec:
       {{- with .Values.networkPolicy.metricsFrom }}
       from: {{ toJson . }}
       {{- end }}
+    # For `wopf top` and `wopf explain`, one replica asks the others.
+    {{- $replicas := list (dict "podSelector" (dict "matchLabels" (dict "app.kubernetes.io/name" "wopf"))) }}
+    {{- $ports := list (dict "port" 9673 "protocol" "TCP") }}
+    - {{ toJson (dict "from" $replicas "ports" $ports) }}
   {{- with .Values.networkPolicy.egress }}
-  egress: {{ toJson . }}
+  egress: {{ toJson (append . (dict "to" $replicas "ports" $ports)) }}
   {{- end }}
 {{- end }}

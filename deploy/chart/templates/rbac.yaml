@@ -17,8 +17,8 @@ rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [wopf-webhook-ca], verbs: [patch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wopf], verbs: [get, update]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, get, list, watch, patch, delete]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [wopf], verbs: [update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

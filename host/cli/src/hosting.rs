@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::sync::watch;
 use wopf_cluster::Cluster;
 use wopf_loader::Loader;
-use wopf_runtime::{AllowedHost, KopfPrefix, Loaded, Settings};
+use wopf_runtime::{AllowedHost, KopfPrefix, Loaded, Settings, ShardCount};
 use wopf_server::{LeaseName, PluginList, Reach, RecordingPlace, Server, endpoints::Listener};
 
 use crate::flags::{Endpoints, Limits, WebhookFlags, WebhookUrl};
@@ -29,6 +29,9 @@ pub struct Hosting {
     /// Have the plugin NAME carry on from what a Kopf operator has stored, under this prefix [default: kopf.zalando.org]
     #[arg(long, value_name = "NAME[=PREFIX]", value_parser = kopf_of)]
     take_over_kopf: Vec<(String, KopfPrefix)>,
+    /// Set by `run`, which alone has a Lease.
+    #[arg(skip)]
+    pub shards: Vec<(String, ShardCount)>,
     /// Keep each failed call in this folder, with all of its inputs, for `wopf replay`
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
@@ -49,7 +52,7 @@ pub struct Hosting {
     limits: Limits,
 }
 
-fn named<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
+pub fn named<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<(String, T), String> {
     let (name, value) = text.split_once('=').ok_or("it must start with the plugin's name and =")?;
     Ok((name.to_owned(), value.parse().map_err(|error: T::Err| error.to_string())?))
 }
@@ -99,6 +102,7 @@ impl Hosting {
         let names: Vec<_> = plugins.iter().map(|plugin| plugin.plan.name.as_str()).collect();
         let mut mentioned = (self.config.iter().map(|(name, _)| name))
             .chain(self.allow_host.iter().map(|(name, _)| name))
+            .chain(self.shards.iter().map(|(name, _)| name))
             .chain(self.take_over_kopf.iter().map(|(name, _)| name))
             .chain(self.token_audience.iter().chain(&self.token_account).map(|(name, _)| name));
         if let Some(unknown) = mentioned.find(|name| !names.contains(&name.as_str())) {
@@ -131,6 +135,7 @@ impl Hosting {
             allowed_hosts: self.allow_host.clone(),
             token_audiences: self.token_audience.clone(),
             token_accounts: self.token_account.clone(),
+            shards: self.shards.clone(),
             recording: self.record.clone().map(|folder| RecordingPlace { folder, keeps_secrets: self.record_secrets }),
         };
         let source = PluginList::new(server.replica(), reach, plugins);

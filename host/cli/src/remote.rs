@@ -8,9 +8,28 @@ use serde::de::DeserializeOwned;
 /// The largest is a recording.
 pub const MAX_ANSWER: u64 = 128 * 1024 * 1024;
 
+const REPLICAS_AT_ONCE: usize = 16;
+
 pub fn get<T: DeserializeOwned>(address: &str, path: &str, query: &[(&str, &str)]) -> Result<T> {
     serde_json::from_str(&get_text(address, path, query)?)
         .with_context(|| format!("the answer from {address} is not a wopf host's"))
+}
+
+/// The answer of each other replica that takes part in sharding, with its name. A host from before shards has none.
+pub fn get_from_others<T: DeserializeOwned + Send>(
+    address: &str,
+    route: &str,
+    query: &[(&str, &str)],
+) -> Vec<(String, Result<T>)> {
+    let names: Vec<String> = get(address, "/debug/replicas", &[]).unwrap_or_default();
+    let ask = |name: &String| (name.clone(), get(address, &format!("/debug/replicas/{name}/{route}"), query));
+    let ask_all = |names: &[String]| {
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = names.iter().map(|name| scope.spawn(|| ask(name))).collect();
+            threads.into_iter().flat_map(|thread| thread.join()).collect::<Vec<_>>()
+        })
+    };
+    names.chunks(REPLICAS_AT_ONCE).flat_map(ask_all).collect()
 }
 
 pub fn get_text(address: &str, path: &str, query: &[(&str, &str)]) -> Result<String> {

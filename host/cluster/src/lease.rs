@@ -22,13 +22,17 @@ use crate::{
 };
 
 /// How long others wait for a holder that has gone silent.
-const DURATION: Duration = Duration::from_secs(15);
+pub(crate) const DURATION: Duration = Duration::from_secs(15);
 /// How long the holder goes on writing after it began its last successful renewal.
-const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-const RENEW_PERIOD: Duration = Duration::from_secs(2);
+pub(crate) const RENEW_DEADLINE: Duration = Duration::from_secs(10);
+pub(crate) const RENEW_PERIOD: Duration = Duration::from_secs(2);
 /// How often a standby reads the Lease, which bounds a clean handover.
 const STANDBY_PERIOD: Duration = Duration::from_secs(1);
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub fn lease_kind() -> Kind {
+    Kind::new("coordination.k8s.io/v1", "Lease")
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -52,8 +56,7 @@ impl Lease {
         let fenced = cluster.with_layer(Layer::WriteFence(fence.clone()));
         let (announce, role) = watch::channel(Role::Unknown("the Lease has not been read yet".to_owned()));
         let (release, released) = oneshot::channel();
-        let request =
-            Request::new(Verb::Get, Kind::new("coordination.k8s.io/v1", "Lease"), Some(namespace), Some(name));
+        let request = Request::new(Verb::Get, lease_kind(), Some(namespace), Some(name));
         let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "wopf".to_owned());
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
         let target = cluster.transport().target().clone();

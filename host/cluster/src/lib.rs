@@ -15,6 +15,7 @@
 //! | `hub` | Sharing a watch between plugins |
 //! | [`Cluster`] | The handle that other crates hold |
 //! | [`Lease`] | Leader election, which sets the write fence |
+//! | [`Member`] | The Lease of a replica that holds shards, which sets their write fence |
 //! | [`review`] | What the API server sends to a webhook, and the replies |
 //!
 //! kube supplies the config, TLS and credentials. Its typed API and its watcher are not used: they decode whole
@@ -30,6 +31,7 @@ mod hub;
 mod lease;
 mod ledger;
 mod list;
+mod member;
 mod meter;
 mod pods;
 mod proxy;
@@ -45,9 +47,10 @@ mod wire;
 pub use self::{
     cluster::Cluster,
     hub::Subscription,
-    lease::{Lease, Role},
+    lease::{Lease, Role, lease_kind},
     ledger::{Change, Ledger, NOT_REHEARSED},
     list::{Page, PageEnd},
+    member::{Group, Member, Standing},
     meter::ReplyMeter,
     pods::{EXEC_BUFFER_BYTES, Exited, Kept},
     proxy::{Hop, InvalidProxy, Proxy},
@@ -55,6 +58,6 @@ pub use self::{
     traceparent::{TRACEPARENT, add_traceparent},
     transport::{ConnectError, Target},
     warnings::Collected,
-    watch::{Detail, Subscriber, Tagged, WatchKey},
+    watch::{Detail, Pace, Subscriber, Tagged, WatchKey},
     wire::MAX_PAGE,
 };

@@ -14,8 +14,8 @@ use crate::{
     key::{FullName, RelatedChange},
     plan::{HandlerId, Plan, covers},
     quota::Tenant,
-    record::Records,
-    tables::Tables,
+    record::{Hold, Records},
+    tables::{Table, Tables},
     writes::{Evidence, LastApply},
 };
 
@@ -132,7 +132,10 @@ impl CallScope<'_> {
     /// The children of one kind, with those that may have been created. Fails if the kind has not been listed.
     pub fn possible_children(&self, kind: &Kind) -> Result<Vec<ObjectRef>, CallError> {
         let mut tables = self.tables.iter().filter(|(_, table)| table.plan().kind.covers(kind));
-        if let Some((_, table)) = tables.find(|(_, table)| !table.is_listed()) {
+        // The children of a shard that is going are still followed.
+        let is_held = self.records.get_present(self.key).is_some_and(|record| record.hold() == Hold::Held);
+        let is_known = |table: &Table| if is_held { table.is_listed_for(self.key.uid) } else { table.is_listed() };
+        if let Some((_, table)) = tables.find(|(_, table)| !is_known(table)) {
             let why = table.failure().unwrap_or("its first list is under way");
             return Err(CallError::new(CallError::UNREACHABLE, format!("the children of {kind} are not known: {why}")));
         }

@@ -7,7 +7,7 @@ use wopf_contract::Kind;
 use wopf_object::{Digest, Uid};
 
 use crate::{
-    Key, TableId,
+    Key, ShardSet, TableId,
     key::FullName,
     plan::{HandlerPlan, Trigger},
     record::{Phase, Progress, Record, Records, Slot},
@@ -49,7 +49,7 @@ impl Handover {
     }
 
     /// Gives a new table the records that were saved for it. Its first list then shows which have changed or gone.
-    pub(crate) fn restore(&mut self, id: TableId, table: &Table, records: &mut Records) {
+    pub(crate) fn restore(&mut self, id: TableId, table: &Table, held: ShardSet, records: &mut Records) {
         let plan = table.plan();
         let identities: Vec<_> = plan.slots().map(|(_, handler)| identity(handler)).collect();
         let is_for_table =
@@ -60,7 +60,7 @@ impl Handover {
                 saved.map_or_else(Slot::default, |(_, progress)| Slot::inherited(*progress))
             });
             let record = Record::from_parts(object.name.clone(), slots.collect());
-            if record.is_needed() {
+            if record.is_needed() && held.contains(object.uid) {
                 records.insert(Key { table: id, uid: object.uid }, record, plan.is_mapped_to());
             }
         }

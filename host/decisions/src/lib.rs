@@ -12,10 +12,12 @@ mod budget;
 mod cache;
 mod call_scope;
 mod children;
+pub mod coordination;
 mod corrections;
 mod deadline;
 mod dependencies;
 mod handover;
+mod holding;
 mod index;
 mod job;
 mod key;
@@ -29,6 +31,7 @@ mod record;
 pub mod report;
 mod scheduler;
 mod secrets;
+mod shard_set;
 mod size;
 mod stages;
 pub mod state;
@@ -52,4 +55,5 @@ pub use self::{
     queue::{Class, Lane, LineId, Waiting},
     scheduler::{Counts, Gone, Scheduler},
     secrets::Secrets,
+    shard_set::{ShardCount, ShardSet},
 };

@@ -6,7 +6,7 @@ use wopf_contract::Kind;
 use wopf_object::{Object, Uid, Version};
 
 use crate::{
-    Key, TableId,
+    Key, ShardSet, TableId,
     plan::{KindPlan, Plan},
 };
 
@@ -23,6 +23,11 @@ pub(crate) struct Table {
     is_listing: bool,
     /// The watch has failed, and has not opened again.
     is_interrupted: bool,
+    /// The shards that were held when its last list began, and still are. Older events may predate a former holder's work.
+    shards: ShardSet,
+    /// Those for which a list has ended, and those for which it has at least been tried.
+    listed_shards: ShardSet,
+    tried_shards: ShardSet,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -46,13 +51,16 @@ impl Table {
         self.list
     }
 
-    pub fn begin_list(&mut self) {
+    pub fn begin_list(&mut self, held: ShardSet) {
+        self.shards = held;
         self.list = self.list.wrapping_add(1);
         self.is_listing = true;
     }
 
     pub fn end_list(&mut self) {
         self.first_list = FirstList::Complete;
+        self.listed_shards = self.shards;
+        self.tried_shards = self.tried_shards.union(self.shards);
         self.is_listing = false;
         self.is_interrupted = false;
     }
@@ -61,11 +69,31 @@ impl Table {
         self.is_interrupted = false;
     }
 
-    pub fn set_unavailable(&mut self, why: &Arc<str>) {
+    pub fn set_unavailable(&mut self, why: &Arc<str>, held: ShardSet) {
         self.is_interrupted = true;
+        self.tried_shards = held;
         if !self.is_listed() {
             self.first_list = FirstList::Failing(why.clone());
         }
+    }
+
+    pub fn keep_shards(&mut self, held: ShardSet) {
+        for shards in [&mut self.shards, &mut self.listed_shards, &mut self.tried_shards] {
+            *shards = shards.intersection(held);
+        }
+    }
+
+    pub fn shards(&self) -> ShardSet {
+        self.shards
+    }
+
+    pub fn tried_shards(&self) -> ShardSet {
+        self.tried_shards
+    }
+
+    /// Whether a list has ended since the shard of this UID came.
+    pub fn is_listed_for(&self, uid: Uid) -> bool {
+        self.listed_shards.contains(uid)
     }
 
     pub fn set_version(&mut self, version: Version) {
@@ -125,13 +153,13 @@ pub(crate) struct Tables {
 impl Tables {
     pub fn new(plan: &Plan) -> Self {
         let mut tables = Self { tables: Vec::new(), is_complete: false };
-        tables.add(plan.for_kind(None, false), None);
+        tables.add(plan.for_kind(None, false), None, ShardSet::NONE);
         tables.get_mut(TableId::PLUGIN).end_list();
         tables
     }
 
     /// `None` past 65,535 tables.
-    pub fn add(&mut self, plan: KindPlan, namespace: Option<&str>) -> Option<TableId> {
+    pub fn add(&mut self, plan: KindPlan, namespace: Option<&str>, held: ShardSet) -> Option<TableId> {
         let id = TableId(self.tables.len().try_into().ok()?);
         self.tables.push(Table {
             plan: Arc::new(plan),
@@ -141,8 +169,15 @@ impl Tables {
             version: Version::default(),
             is_listing: false,
             is_interrupted: false,
+            shards: held,
+            listed_shards: ShardSet::NONE,
+            tried_shards: ShardSet::NONE,
         });
         Some(id)
+    }
+
+    pub fn keep_shards(&mut self, held: ShardSet) {
+        self.tables.iter_mut().for_each(|table| table.keep_shards(held));
     }
 
     pub fn set_complete(&mut self) {

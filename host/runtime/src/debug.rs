@@ -67,7 +67,7 @@ pub(crate) async fn explain(
     namespace: &str,
     name: &str,
 ) -> Result<Vec<Explanation>, CallError> {
-    let mut all = Vec::new();
+    let (mut all, mut is_foreign) = (Vec::new(), false);
     for kind in plugin.scheduler.ask(|scheduler, _| scheduler.kinds()).await? {
         if !plugin.api.cluster.resolve(&kind).await.is_ok_and(|resource| resource.is_called(called)) {
             continue;
@@ -77,7 +77,14 @@ pub(crate) async fn explain(
         let found = plugin.api.cluster.object(&request, None).await?;
         let object = found.reference(&kind).to_string();
         let handlers = plugin.scheduler.ask(move |scheduler, now| scheduler.explain(&kind, &found, now)).await?;
-        all.push(Explanation { plugin: plugin.plan.name.clone(), object, handlers });
+        all.extend(handlers.map(|handlers| Explanation { plugin: plugin.plan.name.clone(), object, handlers }));
+        is_foreign = all.is_empty();
+    }
+    if is_foreign {
+        return Err(CallError::new(
+            CallError::NOT_FOUND,
+            format!("no replica that answers holds the shard of {name} in {}", plugin.name()),
+        ));
     }
     Ok(all)
 }

@@ -11,6 +11,8 @@
 //!
 //! A [`Runtime`] makes a [`Plugin`] from a [`Loaded`] module, and starts a [`Reconciler`] and a [`Reviewer`] for it.
 //!
+//! [`Sharding`] decides with the other replicas which objects each reconciler handles.
+//!
 //! Three modules let people see what calls do: `findings` for a plan, `recording` and `trace`.
 
 mod account;
@@ -32,10 +34,11 @@ mod release;
 mod review;
 mod runtime;
 mod settings;
+mod sharding;
 mod trace;
 mod transcript;
 
-pub use wopf_decisions::{Counts, Handover, plan::KopfPrefix};
+pub use wopf_decisions::{Counts, Handover, ShardCount, coordination::Wish, plan::KopfPrefix};
 
 pub use self::{
     account::Balance,
@@ -53,5 +56,6 @@ pub use self::{
     review::{Exchange, Failure, Reviewer},
     runtime::Runtime,
     settings::Settings,
+    sharding::{Grant, Peer, Seat, Sharding, Spread, Tally, Trouble},
     trace::start_tracing,
 };

@@ -8,8 +8,8 @@ use wopf_contract::CallError;
 use wopf_decisions::Handover;
 
 use crate::{
-    Deployment, Explanation, Findings, HostGauge, Loaded, Plugin, PluginReport, Reconciler, Recordings, Reviewer,
-    Settings, account::Bank, debug, metrics, reconciler, registry::Registry, review,
+    Deployment, Explanation, Findings, Grant, HostGauge, Loaded, Plugin, PluginReport, Reconciler, Recordings,
+    Reviewer, Settings, account::Bank, debug, metrics, reconciler, registry::Registry, review,
 };
 
 /// A reconciler never waits on the API server or a guest, so it answers in far less.
@@ -60,9 +60,13 @@ impl Runtime {
     }
 
     /// Starts to handle the plugin's objects. Its previous reconciler must have stopped. `handover` is what the
-    /// version before left, if it ran in this host until now.
-    pub fn reconcile(&self, plugin: Arc<Plugin>, handover: Handover) -> Reconciler {
-        Reconciler::start(plugin, handover, &self.registry)
+    /// version before left, if it ran in this host until now. With a `grant`, it handles only those shards.
+    pub fn reconcile(&self, plugin: Arc<Plugin>, handover: Handover, grant: Option<Grant>) -> Reconciler {
+        Reconciler::start(plugin, handover, grant, &self.registry)
+    }
+
+    pub fn reconciles(&self, plugin: &Arc<Plugin>) -> bool {
+        self.registry.plugins().iter().any(|other| Arc::ptr_eq(other, plugin))
     }
 
     /// Makes the plugin's webhooks ready to be called.

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 use wopf_cluster::Role;
 use wopf_object::text;
-use wopf_runtime::{AllowedHost, Deployment, Loaded, Plugin, Readiness, Recordings, TokenGrant};
+use wopf_runtime::{AllowedHost, Deployment, Loaded, Plugin, Readiness, Recordings, ShardCount, TokenGrant};
 use wopf_webhooks::Scope;
 
 use crate::{RecordingPlace, Replica, Source, supervisor::Supervisor};
@@ -24,6 +24,8 @@ pub struct Reach {
     /// The same for the audiences of tokens, and for the `[NAMESPACE/]NAME` of the ServiceAccount that they are of.
     pub token_audiences: Vec<(String, String)>,
     pub token_accounts: Vec<(String, String)>,
+    /// The plugins that are spread over the replicas.
+    pub shards: Vec<(String, ShardCount)>,
     /// With a place, every plugin records its failed calls.
     pub recording: Option<RecordingPlace>,
 }
@@ -57,7 +59,7 @@ impl PluginList {
         for loaded in latest {
             let unchanged = self.deployed.borrow().iter().find(|plugin| plugin.is_made_from(&loaded)).cloned();
             let plugin = unchanged.unwrap_or_else(|| self.deploy(loaded));
-            let supervisor = || Supervisor::new(self.replica.runtime.clone());
+            let supervisor = || Supervisor::new(&self.replica);
             self.supervisors.entry(plugin.name().to_owned()).or_insert_with(supervisor);
             plugins.push(plugin);
         }
@@ -82,7 +84,9 @@ impl PluginList {
     }
 
     fn deploy(&self, loaded: Loaded) -> Arc<Plugin> {
-        let (name, cluster) = (&loaded.plan.name, &self.replica.cluster);
+        let name = &loaded.plan.name;
+        let shards = for_plugin(name, &self.reach.shards).last();
+        let cluster = self.replica.cluster_for(shards);
         let account = for_plugin(name, &self.reach.token_accounts).last().unwrap_or_else(|| format!("wopf-{name}"));
         let (namespace, account) = account.split_once('/').unwrap_or((cluster.default_namespace(), &account));
         let tokens = TokenGrant {
@@ -98,6 +102,7 @@ impl PluginList {
             allowed_hosts: for_plugin(name, &self.reach.allowed_hosts).collect(),
             tokens,
             secret_config: Vec::new(),
+            shards,
             recordings: (self.reach.recording.clone())
                 .map(|place| Recordings::new(place.folder, name, MAX_RECORDINGS, place.keeps_secrets)),
         };
@@ -108,7 +113,7 @@ impl PluginList {
 impl Source for PluginList {
     fn waiting(&self) -> impl Fn() -> Vec<String> + Send + Sync + 'static {
         let (role, deployed) = (self.replica.role.clone(), self.deployed.subscribe());
-        let webhooks = self.replica.webhooks.clone();
+        let (webhooks, runtime) = (self.replica.webhooks.clone(), self.replica.runtime.clone());
         let line = move |plugin: &Arc<Plugin>| {
             let what = match &plugin.health().borrow().readiness {
                 Readiness::Ready => webhooks.as_ref()?.problem_of(plugin.name())?,
@@ -118,7 +123,10 @@ impl Source for PluginList {
         };
         move || {
             let is_active = matches!(*role.borrow(), Role::Active(_));
-            if is_active { deployed.borrow().iter().filter_map(&line).collect() } else { Vec::new() }
+            // A replica without any shard is ready, as a standby is.
+            let runs_here =
+                |plugin: &&Arc<Plugin>| if plugin.shards.is_some() { runtime.reconciles(plugin) } else { is_active };
+            deployed.borrow().iter().filter(runs_here).filter_map(&line).collect()
         }
     }
 
@@ -134,10 +142,19 @@ impl Source for PluginList {
             join_all(self.supervisors.iter_mut().map(|(name, supervisor)| supervisor.follow(wanted(name), &role)))
                 .await;
             self.supervisors.retain(|name, _| wanted(name).is_some());
-            tokio::select! {
-                Ok(()) = self.replica.role.changed() => {}
-                Ok(()) = self.loaded.changed() => self.deploy_latest(),
-                else => std::future::pending().await,
+            let follow_shards = self.supervisors.iter_mut().map(async |(name, supervisor)| {
+                loop {
+                    supervisor.changed().await;
+                    supervisor.follow(wanted(name), &role).await;
+                }
+            });
+            let is_reloaded = tokio::select! {
+                Ok(()) = self.replica.role.changed() => false,
+                Ok(()) = self.loaded.changed() => true,
+                _ = join_all(follow_shards) => std::future::pending().await,
+            };
+            if is_reloaded {
+                self.deploy_latest();
             }
         }
     }

@@ -6,7 +6,7 @@ use std::{
 use tokio::sync::watch;
 use wopf_cluster::{Cluster, Role};
 use wopf_object::lock;
-use wopf_runtime::{HostGauge, Runtime, Settings};
+use wopf_runtime::{HostGauge, Runtime, Settings, ShardCount, Sharding};
 use wopf_webhooks::Webhooks;
 
 /// The only reason of a Ready condition that holds.
@@ -20,6 +20,8 @@ pub struct Replica {
     pub(crate) cluster: Cluster,
     /// Without a Lease, it is always active.
     pub(crate) role: watch::Receiver<Role>,
+    /// `None` without a Lease.
+    pub(crate) sharding: Option<Arc<Sharding>>,
     /// The host's own limits, which are the defaults for each plugin.
     pub(crate) settings: Settings,
     /// `None` if the deployer has not said where the API server finds them.
@@ -29,6 +31,11 @@ pub struct Replica {
 }
 
 impl Replica {
+    /// The handle whose write fence goes with the way in which a plugin runs.
+    pub(crate) fn cluster_for(&self, shards: Option<ShardCount>) -> &Cluster {
+        shards.and(self.sharding.as_ref()).map_or(&self.cluster, |sharding| sharding.cluster())
+    }
+
     /// For `/metrics`. Only the active replica speaks of the operators.
     pub(crate) fn gauges(&self) -> Vec<HostGauge> {
         let is_active = matches!(*self.role.borrow(), Role::Active(_));
@@ -41,6 +48,7 @@ impl Replica {
                 value: (reason == RUNNING).into(),
             }));
         }
+        gauges.extend(self.sharding.iter().flat_map(|sharding| sharding.gauges()));
         gauges
     }
 }

@@ -4,8 +4,8 @@ use std::{net::SocketAddr, sync::Arc};
 
 use anyhow::{Result, bail};
 use tokio::sync::watch;
-use wopf_cluster::{Cluster, Lease, Role};
-use wopf_runtime::{Runtime, Settings};
+use wopf_cluster::{Cluster, Group, Lease, Role};
+use wopf_runtime::{Runtime, Settings, Sharding};
 use wopf_webhooks::Webhooks;
 
 use crate::{Replica, Signals, endpoints::Listener};
@@ -45,17 +45,20 @@ impl Server {
     ) -> Result<Self> {
         let signals = Signals::new()?;
         announce_memory(&settings);
-        let (role, lease, fenced) = match lease {
+        let (role, lease, fenced, sharding) = match lease {
             Some(LeaseName { namespace, name }) => {
                 let (lease, fenced) = Lease::contend(cluster.clone(), &namespace, &name)?;
-                (lease.role.clone(), Some(lease), fenced)
+                let group = Group::new(cluster.clone(), &namespace, &name);
+                let sharding = Sharding::new(group, fenced.clone(), listener.address_for_peers())?;
+                (lease.role.clone(), Some(lease), fenced, Some(Arc::new(sharding)))
             }
-            None => (watch::channel(Role::Active(0)).1, None, cluster.clone()),
+            None => (watch::channel(Role::Active(0)).1, None, cluster.clone(), None),
         };
         let runtime = Runtime::new(&settings);
         let webhooks = webhooks.map(|options| Webhooks::start(options, runtime.clone(), cluster, role.clone()));
         let webhooks = webhooks.transpose()?.map(Arc::new);
-        let replica = Replica { runtime, cluster: fenced, role, settings, webhooks, operator_reasons: Arc::default() };
+        let replica =
+            Replica { runtime, cluster: fenced, role, sharding, settings, webhooks, operator_reasons: Arc::default() };
         Ok(Self { replica, listener, lease, signals })
     }
 
@@ -72,7 +75,7 @@ impl Server {
     /// Runs until a signal comes or `beside` ends. The Lease is given up only when every guest has stopped.
     pub async fn run(self, mut source: impl Source, beside: impl Future<Output = Result<()>>) -> Result<()> {
         let Self { replica, listener, lease, mut signals } = self;
-        let (role, webhooks) = (replica.role.clone(), replica.webhooks.clone());
+        let (role, webhooks, sharding) = (replica.role.clone(), replica.webhooks.clone(), replica.sharding.clone());
         let (source_waiting, served) = (source.waiting(), webhooks.clone());
         tokio::spawn(listener.serve(replica, move || {
             let role = role.borrow().clone();
@@ -98,6 +101,9 @@ impl Server {
         let stop_plugins = async {
             source.stop().await;
             tracing::info!("stopped");
+            if let Some(sharding) = sharding {
+                sharding.leave().await;
+            }
             if let Some(lease) = lease {
                 lease.release().await;
             }

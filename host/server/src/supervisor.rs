@@ -1,39 +1,69 @@
-//! Runs the wanted version of one plugin while this replica is active.
+//! Runs the wanted version of one plugin while this replica is active, or while it holds some of the plugin's shards.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use tokio::time::{Instant, sleep_until};
 use wopf_cluster::Role;
-use wopf_runtime::{Handover, Plugin, Reconciler, Runtime};
+use wopf_runtime::{Handover, Plugin, Reconciler, Runtime, Seat, Sharding, Wish};
+
+use crate::Replica;
+
+/// How often the leader looks whether the last shard has been given up, after sharding was turned off.
+const ROSTER_PERIOD: Duration = Duration::from_millis(500);
 
 pub struct Supervisor {
     runtime: Arc<Runtime>,
+    sharding: Option<Arc<Sharding>>,
+    /// From the first time that the plugin has had shards.
+    seat: Option<Seat>,
     current: Option<Current>,
+    /// When to look for the roster again, and why the plugin waits for that.
+    held_up: Option<(Instant, String)>,
 }
 
 struct Current {
     reconciler: Reconciler,
-    /// The term of the Lease in which it was started.
-    term: u64,
+    term: Term,
     /// It has been asked to stop, and whoever waited for that was cancelled.
     is_stopping: bool,
 }
 
+/// An unbroken time in which this replica may run the plugin.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Term {
+    AsLeader(u64),
+    AsMember(u64),
+}
+
 impl Supervisor {
-    pub fn new(runtime: Arc<Runtime>) -> Self {
-        Self { runtime, current: None }
+    pub fn new(replica: &Replica) -> Self {
+        let (runtime, sharding) = (replica.runtime.clone(), replica.sharding.clone());
+        Self { runtime, sharding, seat: None, current: None, held_up: None }
     }
 
     pub fn reconciler(&self) -> Option<&Reconciler> {
         self.current.as_ref().map(|current| &current.reconciler)
     }
 
+    pub fn seat(&self) -> Option<&Seat> {
+        self.seat.as_ref()
+    }
+
+    /// Why the leader does not yet run a plugin without shards.
+    pub fn held_up_by(&self) -> Option<&str> {
+        self.held_up.as_ref().map(|(_, why)| why.as_str())
+    }
+
     /// Brings what runs in line with what is wanted, and says whether that changed anything. Two versions never run
     /// at once. It may be cancelled, and the next call goes on where it was.
     pub async fn follow(&mut self, plugin: Option<&Arc<Plugin>>, role: &Role) -> bool {
-        let wanted = match role {
-            Role::Active(term) => plugin.map(|plugin| (plugin, *term)),
-            Role::Standby | Role::Unknown(_) => None,
+        let had_reconciler = self.current.is_some();
+        self.held_up = None;
+        let term = match plugin {
+            Some(plugin) if plugin.shards.is_some() => self.term_as_member(plugin).await,
+            _ => self.term_as_leader(plugin, role).await,
         };
+        let wanted = plugin.zip(term);
         let is_as_wanted = match (&self.current, wanted) {
             (Some(current), Some((plugin, term))) => {
                 Arc::ptr_eq(current.reconciler.plugin(), plugin) && current.term == term && !current.is_stopping
@@ -42,21 +72,79 @@ impl Supervisor {
             (Some(_), None) | (None, Some(_)) => false,
         };
         if is_as_wanted {
-            return false;
+            return had_reconciler != self.current.is_some();
         }
         let previous_term = self.current.as_ref().map(|current| current.term);
-        let handover = self.stop().await;
+        let handover = self.stop_reconciler().await;
         if let Some((plugin, term)) = wanted {
             // After a lost Lease, another host may have handled what this one remembers.
             let handover = if previous_term == Some(term) { handover } else { Handover::default() };
-            let reconciler = self.runtime.reconcile(plugin.clone(), handover);
+            let grant = match term {
+                Term::AsMember(term) => self.seat.as_ref().map(|seat| seat.grant(term)),
+                Term::AsLeader(_) => None,
+            };
+            let reconciler = self.runtime.reconcile(plugin.clone(), handover, grant);
             self.current = Some(Current { reconciler, term, is_stopping: false });
         }
         true
     }
 
-    /// Returns when the plugin's guests have stopped, with what its next version should know.
-    pub async fn stop(&mut self) -> Handover {
+    async fn term_as_member(&mut self, plugin: &Plugin) -> Option<Term> {
+        if self.runs_as_leader() {
+            self.stop_reconciler().await;
+        }
+        let seat = self.take_seat(plugin)?;
+        seat.set_wish(plugin.shards.map(Wish::Sharded));
+        seat.term().map(Term::AsMember)
+    }
+
+    async fn term_as_leader(&mut self, plugin: Option<&Arc<Plugin>>, role: &Role) -> Option<Term> {
+        if let Some(seat) = &self.seat {
+            seat.set_wish(plugin.map(|_| Wish::OnLeader));
+        }
+        let (Some(plugin), Role::Active(term)) = (plugin, role) else { return None };
+        let term = Term::AsLeader(*term);
+        let is_new = self.current.as_ref().is_none_or(|current| current.term != term);
+        let Some(sharding) = self.sharding.clone().filter(|_| is_new) else { return Some(term) };
+        self.stop_reconciler().await;
+        let why = match sharding.has_roster(plugin.name()).await {
+            Ok(false) => return Some(term),
+            Ok(true) => {
+                self.take_seat(plugin)?.set_wish(Some(Wish::OnLeader));
+                "waiting for the replicas to give up its shards".to_owned()
+            }
+            Err(error) => format!("cannot tell whether other replicas hold its shards: {error}"),
+        };
+        self.held_up = Some((Instant::now() + ROSTER_PERIOD, why));
+        None
+    }
+
+    fn runs_as_leader(&self) -> bool {
+        self.current.as_ref().is_some_and(|current| matches!(current.term, Term::AsLeader(_)))
+    }
+
+    fn take_seat(&mut self, plugin: &Plugin) -> Option<&mut Seat> {
+        let sharding = self.sharding.as_ref()?;
+        Some(self.seat.get_or_insert_with(|| sharding.seat(plugin.name())))
+    }
+
+    /// Returns when [`Supervisor::follow`] may have something to do, although the plugin and the role are the same.
+    pub async fn changed(&mut self) {
+        match (&self.held_up, &mut self.seat) {
+            (Some((next_look, _)), _) => sleep_until(*next_look).await,
+            (None, Some(seat)) => seat.changed().await,
+            (None, None) => std::future::pending().await,
+        }
+    }
+
+    /// Returns when the plugin's guests have stopped. Each shard is given up as soon as its own calls have ended.
+    pub async fn stop(&mut self) {
+        self.seat = None;
+        self.stop_reconciler().await;
+    }
+
+    /// Returns what the plugin's next version should know.
+    async fn stop_reconciler(&mut self) -> Handover {
         let Some(current) = &mut self.current else { return Handover::default() };
         current.is_stopping = true;
         let handover = current.reconciler.stop().await;

@@ -12,6 +12,7 @@ mod overhead;
 mod overload;
 mod peers;
 mod plan;
+mod shards;
 mod soak;
 mod table;
 mod tour;
@@ -36,6 +37,7 @@ fn main() -> ExitCode {
         Some("databases") => |_| databases::run(),
         Some("plan") => |_| plan::run(),
         Some("overhead") => overhead::run,
+        Some("shards") => shards::run,
         Some("overload") => |_| overload::run(),
         Some("neighbours") => neighbours::run,
         Some("chaos") => chaos::run,
@@ -81,6 +83,7 @@ fn usage() -> ExitCode {
   databases
   plan
   overhead [--runs N] [--against EARLIER_WOPF]
+  shards [throughput|memory|scale-down|chaos]... [--minutes N]
   overload
   neighbours [1Gi|256Mi [PART OF A MISDEED'S NAME]...]
   chaos [MINUTES]

@@ -1,4 +1,4 @@
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use wopf_runtime::Explanation;
 use wopf_server::endpoints::DEFAULT_ADDRESS;
 
@@ -27,9 +27,8 @@ impl Arguments {
         };
         let query = [("kind", kind), ("namespace", namespace), ("name", name)];
         let mut lines = Vec::new();
-        for Explanation { plugin, object, handlers } in remote::get::<Vec<_>>(&self.address, "/debug/explain", &query)?
-        {
-            lines.push(format!("{object}, in the plugin {plugin}:"));
+        for (place, Explanation { plugin, object, handlers }) in self.ask_all(&query)? {
+            lines.push(format!("{object}, in the plugin {plugin}{place}:"));
             for standing in handlers {
                 let verdict = standing.mismatch.map_or("matches".to_owned(), |why| format!("does not match: {why}"));
                 lines.push(format!("  {} ({}) {verdict}", standing.handler, standing.r#type));
@@ -38,5 +37,24 @@ impl Arguments {
             }
         }
         output::print_lines(&lines)
+    }
+
+    /// Each explanation comes with the words for its replica. Only the one that holds the object's shard gives any.
+    fn ask_all(&self, query: &[(&str, &str)]) -> Result<Vec<(String, Explanation)>> {
+        let own = (String::new(), remote::get::<Vec<Explanation>>(&self.address, "/debug/explain", query));
+        let others = remote::get_from_others(&self.address, "explain", query).into_iter();
+        let (mut all, mut errors) = (Vec::new(), Vec::new());
+        for (place, answer) in [own].into_iter().chain(others.map(|(name, answer)| (format!(" on {name}"), answer))) {
+            match answer {
+                Ok(explanations) => all.extend(explanations.into_iter().map(|one| (place.clone(), one))),
+                Err(error) if errors.iter().any(|(_, known)| *known == format!("{error:#}")) => {}
+                Err(error) => errors.push((place, format!("{error:#}"))),
+            }
+        }
+        let describe = |(place, error): &(String, String)| {
+            if place.is_empty() { error.clone() } else { format!("{}: {error}", place.trim()) }
+        };
+        ensure!(!all.is_empty(), "{}", errors.iter().map(describe).collect::<Vec<_>>().join("; "));
+        Ok(all)
     }
 }

@@ -40,6 +40,9 @@ pub struct Arguments {
     /// Have it carry on from what a Kopf operator has stored, under this prefix [default: kopf.zalando.org]
     #[arg(long, value_name = "PREFIX", require_equals = true)]
     take_over_kopf: Option<Option<String>>,
+    /// Divide its objects into so many shards, which the replicas share
+    #[arg(long, value_name = "N")]
+    shards: Option<wopf_runtime::ShardCount>,
     /// Leave out its CustomResourceDefinitions
     #[arg(long)]
     no_crds: bool,
@@ -80,6 +83,7 @@ impl Arguments {
             token_audiences: self.token_audience.clone(),
             take_over_kopf: self.take_over_kopf.clone().map(|prefix| TakeOverKopf { prefix }),
             pull_secret: self.pull_secret.clone(),
+            shards: self.shards.map(Into::into),
             ..Spec::default()
         };
         let metadata = |name: &str| json!({"name": name, "namespace": self.host.namespace});

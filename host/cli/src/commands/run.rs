@@ -3,10 +3,13 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use tokio::sync::watch;
 use wopf_loader::Loader;
-use wopf_runtime::Loaded;
+use wopf_runtime::{Loaded, ShardCount};
 use wopf_server::LeaseName;
 
-use crate::{flags::Connection, hosting::Hosting};
+use crate::{
+    flags::Connection,
+    hosting::{Hosting, named},
+};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,6 +20,9 @@ pub struct Arguments {
     /// in the context's namespace]
     #[arg(long, value_name = "NAMESPACE/NAME", require_equals = true)]
     lease: Option<Option<String>>,
+    /// Divide the objects of the plugin NAME into N shards, which the replicas with this Lease share
+    #[arg(long, value_name = "NAME=N", value_parser = named::<ShardCount>, requires = "lease")]
+    shards: Vec<(String, ShardCount)>,
     #[command(flatten)]
     connection: Connection,
     #[command(flatten)]
@@ -24,7 +30,8 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(mut self) -> Result<()> {
+        self.hosting.shards = self.shards;
         let files: Vec<_> = self.plugins.iter().map(|argument| split_name(argument)).collect();
         let listener = self.hosting.endpoints.bind().await?;
         let plugins = self.hosting.load(&Loader::new(&self.hosting.settings())?, &files).await?;

@@ -1,7 +1,7 @@
 //! `/debug/memory`, live in the terminal.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     io::{IsTerminal, stdout},
     time::{Duration, Instant},
 };
@@ -33,14 +33,61 @@ pub struct Arguments {
 
 type Samples = VecDeque<(Instant, MemoryReport)>;
 
+#[derive(Default)]
+struct Replicas {
+    /// Of the host at the address.
+    own: Samples,
+    /// Of the others that take part in sharding, by name. An error says why the last sample is missing.
+    others: BTreeMap<String, Result<Samples>>,
+}
+
+impl Replicas {
+    /// With several replicas, a summary of all comes first.
+    fn screen(&self, trends: bool) -> Vec<String> {
+        if self.others.is_empty() {
+            return screen(&self.own, trends);
+        }
+        let others = self.others.iter().map(|(name, samples)| (name.as_str(), samples.as_ref()));
+        let all: Vec<_> = [("this replica", Ok(&self.own))].into_iter().chain(others).collect();
+        let mut rows = Vec::new();
+        for (name, samples) in all.iter().filter_map(|(name, samples)| Some((name, samples.ok()?))) {
+            for plugin in samples.back().iter().flat_map(|(_, report)| &report.plugins) {
+                let counts =
+                    [plugin.objects, plugin.queued, plugin.instances, plugin.failing].map(|count| count.to_string());
+                let runs = rate(samples, plugin, &["done", "again", "retry", "failed"]);
+                rows.push(
+                    [plugin.name.clone(), (*name).to_owned()]
+                        .into_iter()
+                        .chain(counts)
+                        .chain([runs])
+                        .collect::<Vec<_>>(),
+                );
+            }
+        }
+        rows.sort();
+        let mut lines = table("PLUGIN REPLICA OBJECTS QUEUED INSTANCES FAILING RUNS/S", rows.into_iter());
+        for (name, samples) in all {
+            lines.extend([String::new(), format!("On {name}:")]);
+            lines.extend(samples.map_or_else(|error| vec![format!("{error:#}")], |samples| screen(samples, trends)));
+        }
+        lines
+    }
+}
+
+fn with_sample(mut samples: Samples, report: MemoryReport) -> Samples {
+    samples.drain(..(samples.len() + 1).saturating_sub(HISTORY));
+    samples.push_back((Instant::now(), report));
+    samples
+}
+
 impl Arguments {
     pub async fn run(self) -> Result<()> {
-        let mut samples = Samples::new();
+        let mut samples = Replicas::default();
         self.sample(&mut samples).await?;
         if self.once || !stdout().is_terminal() {
             tokio::time::sleep(PERIOD).await;
             self.sample(&mut samples).await?;
-            return output::print_lines(&screen(&samples, false));
+            return output::print_lines(&samples.screen(false));
         }
         let mut signals = Signals::new()?;
         // The alternate screen, without a cursor.
@@ -49,22 +96,29 @@ impl Arguments {
         output::print("\x1b[?25h\x1b[?1049l").and(ended)
     }
 
-    async fn sample(&self, samples: &mut Samples) -> Result<()> {
+    async fn sample(&self, replicas: &mut Replicas) -> Result<()> {
         let address = self.address.clone();
-        let report = tokio::task::spawn_blocking(move || remote::get(&address, "/debug/memory", &[])).await??;
-        samples.drain(..(samples.len() + 1).saturating_sub(HISTORY));
-        samples.push_back((Instant::now(), report));
+        let ask = move || {
+            anyhow::Ok((remote::get(&address, "/debug/memory", &[])?, remote::get_from_others(&address, "memory", &[])))
+        };
+        let (own, others) = tokio::task::spawn_blocking(ask).await??;
+        replicas.own = with_sample(std::mem::take(&mut replicas.own), own);
+        let mut before = std::mem::take(&mut replicas.others);
+        for (name, report) in others {
+            let earlier = before.remove(&name).and_then(Result::ok).unwrap_or_default();
+            replicas.others.insert(name, report.map(|report| with_sample(earlier, report)));
+        }
         Ok(())
     }
 
-    async fn follow(&self, mut samples: Samples) -> Result<()> {
+    async fn follow(&self, mut samples: Replicas) -> Result<()> {
         let mut heading = Ok(());
         loop {
             let heading_line =
                 heading.map_or_else(|error| format!("{error:#}"), |()| format!("{}; Ctrl-C ends", self.address));
             let size = rustix::termios::tcgetwinsize(stdout()).ok().filter(|size| size.ws_row > 0);
             let (rows, columns) = size.map_or((24, 120), |size| (size.ws_row.into(), usize::from(size.ws_col)));
-            let lines = [heading_line].into_iter().chain(screen(&samples, true)).take(rows);
+            let lines = [heading_line].into_iter().chain(samples.screen(true)).take(rows);
             let lines: Vec<_> = lines.map(|line| format!("{:.columns$}", text::one_line(&line))).collect();
             output::print(&format!("\x1b[H\x1b[J{}", lines.join("\n")))?;
             tokio::time::sleep(PERIOD).await;

@@ -5,17 +5,26 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use tokio::time::{Instant, timeout_at};
+use tokio::{
+    sync::watch,
+    time::{Instant, timeout, timeout_at},
+};
 use wopf_contract::{CallError, Request};
 use wopf_object::{Uid, WatchEvent};
 
-use super::{source::Source, subscribers::Subscribers};
+use super::{
+    source::Source,
+    subscribers::{Pace, Subscribers},
+};
 use crate::list::Stream;
 
 /// A subscriber that needs longer for a page gets the rest at once.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 /// The server keeps a list's pages for five minutes.
 const ALL_PAUSES: Duration = Duration::from_secs(120);
+/// Between two pages, changes are passed on until none has come for `QUIET`, and for at most this long.
+const TURN_OF_CHANGES: Duration = Duration::from_millis(100);
+const QUIET: Duration = Duration::from_millis(2);
 const MAX_OVERTAKEN: usize = 100_000;
 
 /// A list of which some pages are still to be read.
@@ -70,9 +79,30 @@ impl Listing {
         Ok(None)
     }
 
-    /// Waits until the subscriber has room for another page, and passes on the changes that come meanwhile.
+    /// Returns when it is time for the next page, and passes on the changes that come meanwhile.
     pub async fn pause(&mut self, source: &Source, subscribers: &mut Subscribers) {
-        let Some(mut busy) = subscribers.busy() else { return };
+        match subscribers.pace() {
+            Pace::AtOnce => {}
+            Pace::WhileNotBusy(busy) => self.await_room(busy, source, subscribers).await,
+            Pace::ChangesFirst => self.pass_changes_on(source, subscribers).await,
+        }
+    }
+
+    /// Whatever is wrong with the watch shows again after the list.
+    async fn pass_changes_on(&mut self, source: &Source, subscribers: &mut Subscribers) {
+        if let (None, Some(position)) = (&self.events, &self.position) {
+            self.events = source.open(position).await.ok();
+        }
+        let end = Instant::now() + TURN_OF_CHANGES;
+        while self.overtaken.len() < MAX_OVERTAKEN
+            && Instant::now() < end
+            && let Ok(Some(event)) = timeout(QUIET, self.next_event(source)).await
+        {
+            subscribers.send(self.overtake(event)).await;
+        }
+    }
+
+    async fn await_room(&mut self, mut busy: watch::Receiver<bool>, source: &Source, subscribers: &mut Subscribers) {
         let end = self.pauses_end.min(Instant::now() + LONGEST_PAUSE);
         while *busy.borrow() && Instant::now() < self.pauses_end {
             let may_go_on = Instant::now() < end && self.overtaken.len() < MAX_OVERTAKEN;

@@ -7,6 +7,6 @@ mod watcher;
 
 pub use self::{
     source::{Detail, WatchKey},
-    subscribers::{Subscriber, Tagged},
+    subscribers::{Pace, Subscriber, Tagged},
 };
 pub(crate) use self::{subscribers::Member, watcher::Watcher};

@@ -12,13 +12,22 @@ pub struct Subscriber {
     /// Comes back with each event, so that one channel can serve several watches.
     pub tag: u16,
     pub sender: mpsc::Sender<Tagged>,
-    /// True while the subscriber has enough to do, so that the next page of a list can wait.
-    pub busy: Option<watch::Receiver<bool>>,
+    pub pace: Pace,
+}
+
+/// When the next page of a list is read.
+#[derive(Clone)]
+pub enum Pace {
+    AtOnce,
+    /// The signal is true while the subscriber has enough to do.
+    WhileNotBusy(watch::Receiver<bool>),
+    /// After the changes that have come meanwhile, for a subscriber that is already at work on some of the objects.
+    ChangesFirst,
 }
 
 impl From<mpsc::Sender<Tagged>> for Subscriber {
     fn from(sender: mpsc::Sender<Tagged>) -> Self {
-        Self { tag: 0, sender, busy: None }
+        Self { tag: 0, sender, pace: Pace::AtOnce }
     }
 }
 
@@ -45,11 +54,11 @@ impl Subscribers {
         }
     }
 
-    /// The signal that may pause a list. A shared list has none, since one plugin's backlog must not hold up another's.
-    pub fn busy(&self) -> Option<watch::Receiver<bool>> {
+    /// A shared list does not pause, since one plugin's backlog must not hold up another's.
+    pub fn pace(&self) -> Pace {
         match &self.0[..] {
-            [only] => only.subscriber.busy.clone(),
-            _ => None,
+            [only] => only.subscriber.pace.clone(),
+            _ => Pace::AtOnce,
         }
     }
 

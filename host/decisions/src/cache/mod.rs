@@ -81,6 +81,12 @@ impl Cache {
         }
     }
 
+    /// For a child whose owner has gone to another replica.
+    pub fn unfollow(&mut self, name: Name) {
+        self.versions.unfollow(name);
+        self.bodies.remove(name);
+    }
+
     pub fn handle_gone(&mut self, name: Name, last: &Object) {
         self.versions.handle_gone(name, last);
         if !self.versions.is_ahead(name) {

@@ -127,6 +127,10 @@ impl Versions {
         self.watched.remove(&name).is_some()
     }
 
+    pub fn unfollow(&mut self, name: Name) {
+        self.watched.remove(&name);
+    }
+
     pub fn handle_gone(&mut self, name: Name, last: &Object) {
         if let Some(ahead) = self.ahead.get_mut(&name).filter(|ahead| ahead.version.is_none()) {
             ahead.is_unsure = false;

@@ -9,7 +9,7 @@ use wopf_object::{Digest, Object, Uid, Version, guard_is_off};
 
 use self::stamps::{FieldSets, Stamp};
 use crate::{
-    Key, TableId,
+    Key, ShardSet, TableId,
     key::FullName,
     names,
     plan::{HandlerId, HandlerPlan, Plan, covers},
@@ -85,6 +85,7 @@ impl Children {
         is_list_item: bool,
         table: &Table,
         plan: &Plan,
+        followed: ShardSet,
     ) -> Vec<OwnerWake> {
         let kind = &table.plan().kind;
         let ownership = Ownership::of(kind, child);
@@ -100,6 +101,7 @@ impl Children {
             plan.handlers().any(|handler| covers(&handler.kinds, owner) && declares(handler))
         };
         let ownership = ownership.filter(may_own).map(|(_, ownership)| ownership);
+        let ownership = ownership.filter(|ownership| followed.contains(ownership.owner));
         // A late event must not take a child from the owner that has adopted it since.
         let is_late = !is_list_item && self.entry(key).is_some_and(|entry| child.version().is_before(entry.version));
         if self.owners.get(&key) != ownership.as_ref().map(|ownership| &ownership.owner) {
@@ -153,6 +155,16 @@ impl Children {
         self.name_conflicts.retain(|(_, blocked)| *blocked != owner);
         self.echoes.extract_if((owner, Digest::MIN)..=(owner, Digest::MAX), |_, _| true).for_each(drop);
         self.unconfirmed.retain(|(of, _)| *of != owner);
+    }
+
+    /// Forgets the children whose owners are in other shards, and returns them.
+    pub fn keep_shards(&mut self, followed: ShardSet) -> Vec<(TableId, FullName)> {
+        let mut others = Vec::new();
+        for ((_, key), entry) in self.by_owner.extract_if(.., |(owner, _), _| !followed.contains(*owner)) {
+            self.owners.remove(&key);
+            others.push((key.table, entry.name));
+        }
+        others
     }
 
     pub fn is_child(&self, key: Key) -> bool {

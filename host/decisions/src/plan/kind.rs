@@ -114,6 +114,11 @@ impl KindPlan {
         self.is_read || self.is_owned
     }
 
+    /// Whether what a host keeps of its objects depends on the shards that it holds.
+    pub fn follows_shards(&self) -> bool {
+        self.has_run_handlers || self.is_owned
+    }
+
     pub(crate) fn handler(&self, slot: SlotId) -> &HandlerPlan {
         &self.handlers[slot.index()]
     }

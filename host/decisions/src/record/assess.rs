@@ -7,7 +7,7 @@ use wopf_contract::Reason;
 use wopf_object::{Object, guard_is_off};
 
 use super::{
-    Filtering, Phase, RecordUpdate, Slot, changes,
+    Filtering, Hold, Phase, RecordUpdate, Slot, changes,
     data::{ActiveJob, Notice},
     deletion, kopf,
     life::Assessment,
@@ -48,14 +48,20 @@ pub(super) fn assess(update: &mut RecordUpdate, object: &Object) {
         return;
     }
 
-    let state = read_state(update, object);
-    for (slot, _) in update.kind.slots() {
-        if let Some(is_matched) = update.slot(slot).filtering().verdict() {
+    let is_foreign = update.record.hold() == Hold::Foreign;
+    let state = if is_foreign { None } else { read_state(update, object) };
+    for (slot, handler) in update.kind.slots() {
+        if let Some(is_matched) = update.slot(slot).filtering().verdict().filter(|_| update.record.admits(handler)) {
             follow_verdict(update, slot, is_matched, object, state.as_ref());
         }
     }
     if !update.record.slots().iter().any(Slot::is_undecided) {
         update.forget_failures(Retried::When);
+    }
+
+    if is_foreign {
+        update.forget_failures(Retried::Api);
+        return update.record.set_assessment(Assessment::Current);
     }
 
     let mut wanted = deletion::plan_finalizer(update, object, state.as_ref());
@@ -76,6 +82,9 @@ fn may_start(update: &RecordUpdate, handler: &HandlerPlan) -> bool {
 /// Sets each slot's [`Filtering`]. False if that needs a read or the answer of a `when` function first.
 fn run_filters(update: &mut RecordUpdate, object: &Object) -> bool {
     for (slot, handler) in update.kind.slots() {
+        if !update.record.admits(handler) {
+            continue;
+        }
         let Some(is_selected) = update.kind.matches(handler, object) else { return false };
         let could_run = is_selected && may_start(update, handler);
         if could_run && !object.whole && handler.needs_whole() {

@@ -4,7 +4,7 @@ use wopf_contract::{Kind, ObjectRef};
 use wopf_object::{Digest, Object, Version, text};
 
 use super::{
-    life::{Assessment, Known, Life},
+    life::{Assessment, Hold, Known, Life},
     rare::{Rare, Retry},
     slot::Slot,
 };
@@ -12,7 +12,7 @@ use crate::{
     Body, Key,
     deadline::Deadline,
     key::FullName,
-    plan::SlotId,
+    plan::{HandlerPlan, SlotId, Stage},
     queue::{Class, Lane, Place},
     size::in_tree,
     state::Edit,
@@ -26,13 +26,14 @@ const MAX_ERROR: usize = 256;
 pub(crate) struct Record {
     name: FullName,
     life: Life,
+    hold: Hold,
     /// The newest version known, from the watch or from the host's own requests.
     version: Version,
     /// The last version from the watch. Until that has caught up, the record stays, so that older events are ignored.
     watched: Version,
     /// The number of the last list of its table that it was seen in or after.
     list: u32,
-    /// It came with its table's first list.
+    /// It came with its table's first list, or with its shard.
     existed_at_start: bool,
     /// It was deleted with `--cascade=orphan`. The finalizer that shows this is soon removed.
     orphans_children: bool,
@@ -97,6 +98,7 @@ impl Record {
         Self {
             name,
             life: Life::new(Assessment::Current),
+            hold: Hold::Held,
             version: Version::default(),
             watched: Version::default(),
             list: 0,
@@ -173,6 +175,23 @@ impl Record {
 
     pub(super) fn existed_at_start(&self) -> bool {
         self.existed_at_start
+    }
+
+    pub(super) fn set_existed_at_start(&mut self, existed: bool) {
+        self.existed_at_start = existed;
+    }
+
+    pub fn hold(&self) -> Hold {
+        self.hold
+    }
+
+    pub fn set_hold(&mut self, hold: Hold) {
+        self.hold = hold;
+    }
+
+    /// Whether the handler is one that may run here for this object.
+    pub(super) fn admits(&self, handler: &HandlerPlan) -> bool {
+        self.hold != Hold::Foreign || handler.rules.stage != Stage::Run
     }
 
     pub(super) fn orphans_children(&self) -> bool {

@@ -29,6 +29,16 @@ pub(super) enum Assessment {
     Asking(SlotId),
 }
 
+/// Whether the object is this replica's to handle. Without shards, it always is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Hold {
+    Held,
+    /// Its shard is taken away. Runs in progress end and their results are saved, as when the plugin stops.
+    Leaving,
+    /// Only indexes and mappings see it.
+    Foreign,
+}
+
 impl Life {
     pub fn new(assessment: Assessment) -> Self {
         Self::Live(Known { assessment, awaits_finalizer: false })

@@ -11,6 +11,7 @@
 //! - `observe` takes in a new version of the object, or its deletion.
 //! - `assess` decides which handlers match. `when`, `changes` and `deletion` are its parts.
 //! - `transitions` moves slots between their phases, and `periods` says when a timer is due next.
+//! - `moves` gives a record up when its shard goes, and takes one on.
 //! - `requeue` brings the queue in line with what the record needs now, which `next_step` works out.
 //! - `start` makes that step a job, and `finish` takes in the job's result. `outcome` judges a handler's run.
 
@@ -23,6 +24,7 @@ pub(crate) mod invariants;
 mod kopf;
 mod life;
 mod matching;
+pub(crate) mod moves;
 mod next_step;
 pub(crate) mod observe;
 mod outcome;
@@ -41,6 +43,7 @@ pub(crate) mod when;
 
 pub(crate) use self::{
     data::{Health, Record},
+    life::Hold,
     matching::Filtering,
     next_step::RecordView,
     phase::Phase,

@@ -16,9 +16,10 @@ use crate::{
 pub(crate) const MAX_GONE_RECORDS: usize = 100_000;
 
 /// Only an object that a handler may match, or that has the plugin's finalizer, gets a record.
-pub(crate) fn needs_record(plan: &Plan, kind: &KindPlan, object: &Object) -> bool {
-    let has_finalizer = kind.has_run_handlers && object.meta.finalizers.contains(&plan.finalizer);
-    has_finalizer || kind.slots().any(|(_, handler)| kind.matches(handler, object) != Some(false))
+pub(crate) fn needs_record(plan: &Plan, kind: &KindPlan, object: &Object, is_held: bool) -> bool {
+    let has_finalizer = is_held && kind.has_run_handlers && object.meta.finalizers.contains(&plan.finalizer);
+    let mut handlers = kind.slots().map(|(_, handler)| handler).filter(|handler| is_held || handler.is_query());
+    has_finalizer || handlers.any(|handler| kind.matches(handler, object) != Some(false))
 }
 
 /// The watch has reported the object, as an item of the list with this number or as an event since that list began.
@@ -103,7 +104,7 @@ pub(crate) fn gone(update: &mut RecordUpdate, last: Option<(&Object, Body)>, is_
         let by_last =
             last.filter(|_| handler.filter.when().is_none()).and_then(|last| update.kind.matches(handler, last));
         let is_matched = by_last.unwrap_or(update.slot(slot).is_matched());
-        if !is_matched || !handler.rules.runs_when_gone {
+        if !is_matched || !handler.rules.runs_when_gone || !update.record.admits(handler) {
             turn_off(update, slot);
         } else if is_over_limit {
             turn_off(update, slot);

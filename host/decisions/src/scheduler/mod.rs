@@ -13,20 +13,21 @@ use wopf_contract::{CallError, Kind};
 use wopf_object::{Now, Object, Uid, WatchEvent, guard_is_off};
 
 use crate::{
-    Body, Budget, Effect, Handover, Job, Key, Memo, Report, TableId, Ticket, Verdict, backpressure,
+    Body, Budget, Effect, Handover, Job, Key, Memo, Report, ShardSet, TableId, Ticket, Verdict, backpressure,
     cache::{Cache, Name},
     call_scope::{CallScope, interest_in},
     children::{Children, OwnerWake},
     corrections::{AfterRun, Corrections, Remedy},
     dependencies::{Dependencies, Reader},
+    holding::{self, Holding},
     index::{self, Among, Indexes, Scan},
     job::Effects,
     key::{FullName, RelatedChange},
     plan::{HandlerId, HandlerPlan, KindPlan, Plan, Stage, Trigger, covers},
     queue::{Lane, Queue, Turn, Waiting},
     record::{
-        Filtering, MappedWake, Phase, Record, RecordUpdate, RecordView, Records, Slot, assess, finish, invariants,
-        observe, requeue, start, transitions, when,
+        Filtering, Hold, MappedWake, Phase, Record, RecordUpdate, RecordView, Records, Slot, assess, finish,
+        invariants, moves, observe, requeue, start, transitions, when,
     },
     report::{Owners, Standing, Survey, explain, survey},
     stages,
@@ -56,6 +57,7 @@ pub struct Scheduler {
     stage: Stage,
     tables: Tables,
     records: Records,
+    holding: Holding,
     queue: Queue,
     timers: Timers,
     indexes: Indexes,
@@ -98,6 +100,7 @@ impl Scheduler {
             stage: Stage::Startup,
             tables: Tables::new(&plan),
             records: Records::default(),
+            holding: Holding::default(),
             queue: Queue::new(&plan),
             timers: Timers::default(),
             indexes: Indexes::new(budget.clone()),
@@ -121,8 +124,9 @@ impl Scheduler {
 
     /// Makes room for the objects of one watch. `None` past 65,535 watches.
     pub fn add_table(&mut self, kind: &Kind, namespace: Option<&str>) -> Option<(TableId, Arc<KindPlan>)> {
-        let id = self.tables.add(self.plan.for_kind(Some(kind), namespace.is_some()), namespace)?;
-        self.handover.restore(id, self.tables.get(id), &mut self.records);
+        let id =
+            self.tables.add(self.plan.for_kind(Some(kind), namespace.is_some()), namespace, self.holding.held())?;
+        self.handover.restore(id, self.tables.get(id), self.holding.held(), &mut self.records);
         Some((id, self.tables.plan(id).clone()))
     }
 
@@ -164,8 +168,8 @@ impl Scheduler {
     pub fn handle_watch(&mut self, table: TableId, event: &WatchEvent, now: Now) {
         match event {
             WatchEvent::Alive => self.tables.get_mut(table).set_available(),
-            WatchEvent::Unavailable(why) => self.tables.get_mut(table).set_unavailable(why),
-            WatchEvent::ListBegan => self.tables.get_mut(table).begin_list(),
+            WatchEvent::Unavailable(why) => self.tables.get_mut(table).set_unavailable(why, self.holding.held()),
+            WatchEvent::ListBegan => self.tables.get_mut(table).begin_list(self.holding.held()),
             WatchEvent::Listed(object) => self.route_present(table, object, event, now),
             WatchEvent::ListedAt(version) => self.tables.get_mut(table).set_version(*version),
             WatchEvent::ListEnded => self.route_list_end(table, now),
@@ -182,6 +186,9 @@ impl Scheduler {
                 self.route_gone(Key::of(table, object), Some(object), now);
                 self.wake_plugin(table, now);
             }
+        }
+        if matches!(event, WatchEvent::ListEnded | WatchEvent::Unavailable(_)) {
+            self.open_listed_shards(now);
         }
         self.advance_stage(now);
     }
@@ -216,6 +223,97 @@ impl Scheduler {
         let body = Body::charge(&self.budget, object);
         self.update(key, now, |update| observe::seen_by_handler(update, object, body.clone()));
         body
+    }
+}
+
+/// Shards. A scheduler that is never told of any holds all objects.
+impl Scheduler {
+    /// Works on these shards from now on. If it has gained any, it returns true, and the caller must begin a new list of
+    /// each table that [follows shards](KindPlan::follows_shards), and pass on nothing more of the watch before.
+    pub fn hold(&mut self, shards: ShardSet, now: Now) -> bool {
+        let before = self.holding.held();
+        if shards == before {
+            return false;
+        }
+        self.holding.set_held(shards);
+        self.tables.keep_shards(shards);
+        let kept = before.intersection(shards);
+        // No other replica will hear of an object that is gone, so its last handlers run here.
+        let lost = self
+            .records
+            .iter()
+            .filter(|(key, record)| record.hold() == Hold::Held && !record.is_gone() && !holding::is_in(kept, *key));
+        let lost: Vec<_> = lost.map(|(key, _)| key).collect();
+        lost.iter().for_each(|key| self.holding.add_leaving(*key));
+        for key in lost {
+            self.update(key, now, moves::begin_leaving);
+        }
+        self.release_drained_shards();
+        if shards.has(0) && self.records.get(Key::PLUGIN).is_some_and(|record| record.hold() == Hold::Foreign) {
+            self.update(Key::PLUGIN, now, |update| moves::take_on(update, true));
+        }
+        self.open_listed_shards(now);
+        self.advance_stage(now);
+        kept != shards
+    }
+
+    /// The shards that it holds, and those on which it has not finished its work. Another replica may have the others.
+    pub fn shards_in_use(&self) -> ShardSet {
+        self.holding.in_use()
+    }
+
+    fn stage_of(&self, key: Key) -> Stage {
+        if self.holding.is_settled() {
+            return self.stage;
+        }
+        match self.records.get_present(key).map(Record::hold) {
+            Some(Hold::Held) => self.holding.stage_of(key, self.stage),
+            Some(Hold::Leaving) => self.stage.max(Stage::Stopping),
+            Some(Hold::Foreign) | None => self.stage,
+        }
+    }
+
+    fn open_listed_shards(&mut self, now: Now) {
+        let opened = self.holding.open_listed(&self.tables);
+        if opened.is_empty() || self.stage != Stage::Run {
+            return;
+        }
+        for key in self.records.keys().into_iter().filter(|key| holding::is_in(opened, *key)) {
+            self.update(key, now, |update| when::ask_again(update, Filtering::WhenPostponed));
+        }
+    }
+
+    /// The record has no more work in progress.
+    fn finish_leaving(&mut self, key: Key, now: Now) {
+        self.forget_cached_body(key);
+        self.forget_runs(key);
+        self.records.modify(key, |record| record.set_hold(Hold::Foreign));
+        // Its shard may have come back meanwhile.
+        let shards = if key == Key::PLUGIN { self.holding.held() } else { self.tables.get(key.table).shards() };
+        self.update(key, now, |update| {
+            moves::let_go(update);
+            if holding::is_in(shards, key) {
+                moves::take_on(update, true);
+            }
+        });
+        self.end_leaving(key);
+    }
+
+    fn end_leaving(&mut self, key: Key) {
+        if self.holding.remove_leaving(key) {
+            self.release_drained_shards();
+        }
+    }
+
+    fn release_drained_shards(&mut self) {
+        if !self.holding.release_drained() {
+            return;
+        }
+        for (table, name) in self.children.keep_shards(self.holding.in_use()) {
+            if !self.tables.plan(table).is_read {
+                self.cache.unfollow(Name::new(table, &name));
+            }
+        }
     }
 }
 
@@ -281,9 +379,10 @@ impl Scheduler {
         self.records.get_present(key).map(drop).ok_or(Gone)
     }
 
-    /// Whether one of the plugin's objects has this UID.
-    pub fn has_object(&self, uid: Uid) -> bool {
-        self.tables.possible_keys(uid).any(|key| self.records.get_present(key).is_some())
+    /// Whether one of the plugin's objects has this UID. `None` if only another replica can know.
+    pub fn has_object(&self, uid: Uid) -> Option<bool> {
+        let is_here = self.tables.possible_keys(uid).any(|key| self.records.get_present(key).is_some());
+        (is_here || self.holding.held().contains(uid)).then_some(is_here)
     }
 
     pub fn memo(&mut self) -> &mut Memo {
@@ -340,9 +439,10 @@ impl Scheduler {
         }
     }
 
-    /// Each handler's standing with this object, which must be whole.
-    pub fn explain(&self, kind: &Kind, object: &Object, now: Now) -> Vec<Standing> {
-        explain::explain(&self.plan, &self.tables, &self.records, self.stage, kind, object, now)
+    /// Each handler's standing with this object, which must be whole. `None` if its shard is not held here.
+    pub fn explain(&self, kind: &Kind, object: &Object, now: Now) -> Option<Vec<Standing>> {
+        let explain = || explain::explain(&self.plan, &self.tables, &self.records, self.stage, kind, object, now);
+        self.holding.held().contains(object.uid()).then(explain)
     }
 
     /// Reads every record. `instances` has the memory of each object's live daemons.
@@ -376,7 +476,7 @@ impl Scheduler {
         self.cache.check_invariants();
         let (mut places, mut timers) = (0, 0);
         for (key, record) in self.records.iter() {
-            let view = RecordView { key, record, kind: self.tables.plan(key.table), stage: self.stage };
+            let view = RecordView { key, record, kind: self.tables.plan(key.table), stage: self.stage_of(key) };
             places += invariants::check(view, &self.queue);
             for (timer, deadline) in view.timers() {
                 assert!(self.timers.contains(key, timer, deadline), "{key:?} waits for a timer that is not set");
@@ -406,13 +506,14 @@ impl Scheduler {
     ) -> Option<T> {
         let mut wakes = Vec::new();
         let mut dropped = None;
-        let (result, is_removed) = self.records.modify(key, |record| {
+        let stage = self.stage_of(key);
+        let (result, is_removed, hold, has_drained) = self.records.modify(key, |record| {
             let mut update = RecordUpdate {
                 key,
                 record,
                 plan: &self.plan,
                 kind: self.tables.plan(key.table),
-                stage: self.stage,
+                stage,
                 now,
                 queue: &mut self.queue,
                 timers: &mut self.timers,
@@ -428,15 +529,17 @@ impl Scheduler {
             if is_removed {
                 update.clear_timers();
             }
-            (result, is_removed)
+            (result, is_removed, update.record.hold(), moves::has_drained(&update))
         })?;
         if is_removed {
             self.forget_cached_body(key);
             self.records.remove(key);
-            self.dependencies.forget(key);
-            self.children.forget_owner(key.uid);
-            self.corrections.forget(key);
-            self.memo.forget(key);
+            self.forget_runs(key);
+            if hold == Hold::Leaving {
+                self.end_leaving(key);
+            }
+        } else if has_drained {
+            self.finish_leaving(key, now);
         } else if let Some(body) = dropped {
             self.cache_body(key, &body, now);
         }
@@ -446,37 +549,70 @@ impl Scheduler {
         Some(result)
     }
 
+    /// Drops what the object's handlers have left in the other components.
+    fn forget_runs(&mut self, key: Key) {
+        self.dependencies.forget(key);
+        self.corrections.forget(key);
+        if key != Key::PLUGIN {
+            self.children.forget_owner(key.uid);
+            self.memo.forget(key);
+        }
+    }
+
     fn route_present(&mut self, id: TableId, object: &Object, event: &WatchEvent, now: Now) {
         let key = Key::of(id, object);
         let is_list_item = matches!(event, WatchEvent::Listed(_));
         if self.tables.plan(id).is_owned {
-            let wakes = self.children.handle_present(key, object, is_list_item, self.tables.get(id), &self.plan);
+            let (table, followed) = (self.tables.get(id), self.holding.in_use());
+            let wakes = self.children.handle_present(key, object, is_list_item, table, &self.plan, followed);
             self.wake_owners(wakes, id, now);
         }
         if self.tables.plan(id).is_cached() {
             self.cache_present(key, object, now);
         }
         let table = self.tables.get(id);
-        if self.records.get(key).is_none() {
-            if !observe::needs_record(&self.plan, table.plan(), object) {
-                return;
+        let is_held = table.shards().contains(key.uid);
+        let existed_at_start = !table.is_listed_for(key.uid) && !matches!(event, WatchEvent::Added(_));
+        let mut arrives = false;
+        match self.records.get(key) {
+            None if !observe::needs_record(&self.plan, table.plan(), object, is_held) => return,
+            None => {
+                let mut record = Record::new(object, table.plan().slots().len(), existed_at_start);
+                record.set_hold(if is_held { Hold::Held } else { Hold::Foreign });
+                self.records.insert(key, record, table.plan().is_mapped_to());
             }
-            let existed_at_start = !table.is_listed() && !matches!(event, WatchEvent::Added(_));
-            let record = Record::new(object, table.plan().slots().len(), existed_at_start);
-            self.records.insert(key, record, table.plan().is_mapped_to());
+            // Only a restore of etcd brings an object back. It is met anew once its last handlers have run.
+            Some(record) if record.is_gone() && record.hold() == Hold::Held && !is_held => return,
+            Some(record) => arrives = is_held && record.hold() == Hold::Foreign,
         }
         self.cache.make_room(Body::size_of(object));
         let (body, list) = (Body::charge(&self.budget, object), table.list());
-        self.update(key, now, |update| observe::watched(update, object, body, list, is_list_item));
+        if arrives {
+            self.records.modify(key, |record| record.set_hold(Hold::Held));
+        }
+        self.update(key, now, |update| {
+            if arrives {
+                moves::take_on(update, existed_at_start);
+            }
+            observe::watched(update, object, body, list, is_list_item);
+        });
     }
 
     fn route_gone(&mut self, key: Key, last: Option<&Object>, now: Now) {
         if self.records.get_present(key).is_none() || guard_is_off("22") {
             return;
         }
+        if self.records.get(key).is_some_and(|record| record.hold() == Hold::Leaving) {
+            self.records.modify(key, |record| record.set_hold(Hold::Held));
+            self.end_leaving(key);
+        }
         let last = last.map(|last| (last, Body::charge(&self.budget, last)));
         let is_over_limit = self.records.tally().gone >= observe::MAX_GONE_RECORDS;
-        self.update(key, now, |update| observe::gone(update, last, is_over_limit));
+        let stage = self.stage;
+        self.update(key, now, |update| {
+            update.stage = stage;
+            observe::gone(update, last, is_over_limit);
+        });
     }
 
     /// Whatever a complete list did not have is gone.

@@ -32,7 +32,7 @@ pub use self::{
     fields::ManagedFields,
     last_apply::{Evidence, LastApply},
     limiter::WriteLimiter,
-    ownership::{Detachment, Origin, Ownership, detach_patch},
+    ownership::{Detachment, Origin, Ownership, detach_patch, marked_owner},
     precondition::{Precondition, Tied, tie, tie_create},
     retired_versions::without_retired_versions,
     status::{dropped_fields, own_status_patch, status_of, status_patch},

@@ -45,6 +45,14 @@ pub(super) fn place(object: &ObjectRef) -> String {
     format!("{}/{}/{namespace}/{}", object.to_kind().group(), object.kind, object.name)
 }
 
+/// The object whose UID a child's mark has, if it is of one of these kinds.
+pub fn marked_owner<'a>(kind: &Kind, child: &Object, mut kinds: impl Iterator<Item = &'a Kind>) -> Option<ObjectRef> {
+    let Mark { owner, uid, .. } = Mark::on(kind, child)?;
+    let [group, name_of_kind, namespace, name] = owner.split('/').collect::<Vec<_>>()[..] else { return None };
+    let kind = kinds.find(|kind| kind.group() == group && kind.kind == name_of_kind)?;
+    Some(ObjectRef::new(kind, Some(namespace).filter(|namespace| !namespace.is_empty()), name, &uid?))
+}
+
 /// Whether no owner reference can reach from the child to the owner.
 pub(super) fn is_remote(owner: &ObjectRef, child: &ObjectRef) -> bool {
     owner.namespace.is_some() && child.namespace != owner.namespace

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use wopf_contract::{Handler, HandlerType, Outcome};
-use wopf_decisions::{Call, Counts};
+use wopf_decisions::{Call, Counts, ShardSet};
+use wopf_object::Uid;
 
 use crate::{
     handlers::Handlers,
@@ -12,7 +13,12 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct History(BTreeMap<String, Past>);
+pub struct History {
+    /// By UID.
+    objects: BTreeMap<String, Past>,
+    /// An index then sees an object on each of them, beside its other handlers.
+    pub has_replicas: bool,
+}
 
 /// Of one object.
 #[derive(Default)]
@@ -47,15 +53,20 @@ fn holds_finalizer(handler: &Handler) -> bool {
 
 impl History {
     fn of(&mut self, uid: &str) -> &mut Past {
-        self.0.entry(uid.to_owned()).or_default()
+        self.objects.entry(uid.to_owned()).or_default()
     }
 
     pub fn began(&mut self, handlers: &Handlers, handler: &Handler, call: &Call, given: &Value, newest: usize) {
+        if self.has_replicas && handler.r#type == HandlerType::Index {
+            return;
+        }
+        // A shard can go and come back between two steps.
+        let may_resume_again = self.has_replicas;
         let past = self.of(uid(given));
         if handler.id == "reconcile" {
             past.reconciled_at = newest;
         }
-        assert!(handler.id != "resume" || !past.resumed, "it is resumed twice");
+        assert!(handler.id != "resume" || !past.resumed || may_resume_again, "it is resumed twice");
         let is_daemon = |id: &str| matches!(id, "daemon" | "once");
         assert!(is_daemon(&handler.id) || past.running.iter().all(|id| is_daemon(id)), "two runs at once");
         assert!(past.running.insert(handler.id.clone()), "one daemon twice");
@@ -108,11 +119,30 @@ impl History {
     }
 
     pub fn crashed(&mut self) {
-        for past in self.0.values_mut() {
-            past.running.clear();
+        self.lost(ShardSet::WHOLE);
+    }
+
+    /// The calls for these shards were ended by force.
+    pub fn lost(&mut self, shards: ShardSet) {
+        self.handed_over(shards);
+        self.in_shards(shards).for_each(|past| past.running.clear());
+    }
+
+    /// The same for single objects, such as those that are gone, whose last handlers run where they were held.
+    pub fn calls_ended(&mut self, uids: &[String]) {
+        uids.iter().for_each(|uid| self.of(uid).running.clear());
+    }
+
+    /// A write that is in its backoff is not waited for.
+    pub fn handed_over(&mut self, shards: ShardSet) {
+        for past in self.in_shards(shards) {
             past.resumed = false;
             past.forgotten |= past.unsaved;
         }
+    }
+
+    fn in_shards(&mut self, shards: ShardSet) -> impl Iterator<Item = &mut Past> {
+        self.objects.iter_mut().filter(move |(uid, _)| shards.contains(Uid::of(uid))).map(|(_, past)| past)
     }
 
     pub fn check_at_rest(&mut self, handlers: &Handlers, objects: &Objects, counts: Counts) {

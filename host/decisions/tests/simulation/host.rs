@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use wopf_contract::{Again, Due, HandlerType, Millis, ObjectRef, Outcome};
 use wopf_decisions::{
-    Budget, Call, Counts, DaemonId, Effect, Handover, HostPatch, Job, Lane, Report, Scheduler, Task, Written,
+    Budget, Call, Counts, DaemonId, Effect, Handover, HostPatch, Job, Lane, Report, Scheduler, ShardSet, Task, Written,
     plan::Stage,
 };
 use wopf_object::{Object, Version};
@@ -71,14 +71,19 @@ fn applies_to(patch: &HostPatch, object: &Value) -> bool {
 
 impl Host {
     pub fn start(world: &mut World, handover: Handover) -> Self {
+        Self::holding(ShardSet::WHOLE, world, handover)
+    }
+
+    pub fn holding(shards: ShardSet, world: &mut World, handover: Handover) -> Self {
         // With no room, every body is read again. With little, the cache drops bodies all the time.
         let budget = Budget::alone([0, 4096, 1 << 20, 1 << 20][world.rng.usize(..4)]);
         let mut scheduler =
             Scheduler::new(world.handlers.0.clone(), budget.clone(), handover, world.rng.u64(..), world.now);
+        scheduler.hold(shards, world.now);
         let mut watches = Vec::new();
         for name in world.handlers.kinds() {
             let (id, plan) = scheduler.add_table(&kind(name), None).unwrap();
-            watches.push(Watch::new(id, name, plan.watch_whole, &world.objects));
+            watches.push(Watch::new(id, name, &plan, &world.objects));
         }
         scheduler.tables_complete(world.now);
         Self {
@@ -112,6 +117,27 @@ impl Host {
         *self = Self::start(world, std::mem::replace(&mut self.scheduler, blank).into_handover());
     }
 
+    pub fn hold(&mut self, shards: ShardSet, world: &World) {
+        if self.scheduler.hold(shards, world.now) {
+            self.watches.iter_mut().filter(|watch| watch.follows_shards).for_each(|watch| watch.relist(&world.objects));
+        }
+        self.after_input();
+        self.scheduler.check_invariants();
+    }
+
+    pub fn shards_in_use(&self) -> ShardSet {
+        self.scheduler.shards_in_use()
+    }
+
+    /// The objects for which a handler runs or the host writes. An index is no such handler.
+    pub fn busy_with(&self) -> impl Iterator<Item = &ObjectRef> {
+        self.jobs.iter().filter_map(|(job, _)| match &job.task {
+            Task::Handle(call) => call.cause.object.as_ref(),
+            Task::Write(object, _) => Some(object),
+            Task::Fetch(_) | Task::Query(..) => None,
+        })
+    }
+
     pub fn counts(&self) -> Counts {
         self.scheduler.counts()
     }
@@ -122,6 +148,10 @@ impl Host {
             (Counts::default(), 0, 0),
             "something is left"
         );
+    }
+
+    pub fn has_timer_soon(&self, world: &World) -> bool {
+        self.scheduler.poll_timeout(world.now).is_some_and(|millis| millis < YEAR / 2)
     }
 
     /// False if there is no timer, or the next is a year off.

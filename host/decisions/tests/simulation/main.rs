@@ -8,8 +8,10 @@ mod fairness;
 mod handlers;
 mod history;
 mod host;
+mod leases;
 mod objects;
 mod reads;
+mod replicas;
 mod watch;
 mod world;
 
@@ -66,7 +68,16 @@ fn simulate(seed: u64, verbose: bool) {
 
 #[test]
 fn nothing_is_lost_nothing_starves_and_nothing_is_left() {
-    let chosen = env::var("WOPF_SEEDS").unwrap_or("0..1500".to_owned());
+    for_each_seed("0..1500", simulate);
+}
+
+#[test]
+fn with_several_replicas_no_object_has_two_holders_and_nothing_is_lost() {
+    for_each_seed("0..400", replicas::simulate);
+}
+
+fn for_each_seed(default: &str, simulate: fn(u64, bool)) {
+    let chosen = env::var("WOPF_SEEDS").unwrap_or(default.to_owned());
     let Some((first, end)) = chosen.split_once("..") else { return simulate(chosen.parse().unwrap(), true) };
     let (seeds, threads) =
         (first.parse::<u64>().unwrap()..end.parse().unwrap(), thread::available_parallelism().unwrap().get());

@@ -98,7 +98,7 @@ impl Objects {
         let before = self.stored.remove(&key);
         let mut object = before.clone().unwrap_or_else(|| {
             let metadata =
-                json!({"name": name, "namespace": "n", "uid": format!("00000000-0000-0000-0000-{version:012}")});
+                json!({"name": name, "namespace": "n", "uid": format!("{version:08}-0000-0000-0000-000000000000")});
             json!({"apiVersion": "v1", "kind": kind, "metadata": metadata})
         });
         json_patch::merge(&mut object, patch);

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use wopf_decisions::TableId;
+use wopf_decisions::{TableId, plan::KindPlan};
 use wopf_object::{Object, Version, WatchEvent};
 
 use crate::objects::{Objects, kind, kind_of};
@@ -10,6 +10,7 @@ use crate::objects::{Objects, kind, kind_of};
 pub struct Watch {
     pub id: TableId,
     pub kind: String,
+    pub follows_shards: bool,
     whole: bool,
     /// The rest of a list, and how many of the server's events are behind it.
     listing: VecDeque<WatchEvent>,
@@ -17,8 +18,10 @@ pub struct Watch {
 }
 
 impl Watch {
-    pub fn new(id: TableId, kind: &str, whole: bool, objects: &Objects) -> Self {
-        let mut watch = Self { id, kind: kind.to_owned(), whole, listing: VecDeque::new(), position: 0 };
+    pub fn new(id: TableId, kind: &str, plan: &KindPlan, objects: &Objects) -> Self {
+        let (whole, follows_shards) = (plan.watch_whole, plan.follows_shards());
+        let mut watch =
+            Self { id, kind: kind.to_owned(), follows_shards, whole, listing: VecDeque::new(), position: 0 };
         watch.relist(objects);
         watch
     }

@@ -119,16 +119,30 @@ async fn complete_apply(
     Ok(undo_kubectl(caller, child, &live, options).await?.unwrap_or(live))
 }
 
+/// Whether the object's mark names another owner that still exists. That one may be in another replica's shard.
+async fn has_other_owner(caller: &Caller, child: &Child, existing: &Object) -> HostResult<bool> {
+    let kinds = caller.plugin.plan.manifest.handlers.iter().flat_map(|handler| &handler.kinds);
+    match wopf_decisions::writes::marked_owner(&child.reference.to_kind(), existing, kinds) {
+        Some(other) if other.uid != caller.subject()?.reference.uid => {
+            Ok(caller.plugin.api.read(&caller.tab, &other, false).await?.is_some())
+        }
+        _ => Ok(false),
+    }
+}
+
 /// Reads what has the child's name now, and fails unless that may be written.
 async fn examine(caller: &Caller, child: &Child, options: &ApplyOptions) -> HostResult<Expected> {
     let Some(existing) = exchange::inspect(caller, &child.reference, false).await? else {
         return Ok(Expected::default());
     };
     let (owner, adopt) = (&caller.subject()?.reference, options.adopt);
+    let is_retained_elsewhere = caller.plugin.is_spread() && has_other_owner(caller, child, &existing).await?;
     let check = {
         let (child, existing, owner) = (child.reference.clone(), existing.clone(), owner.clone());
         caller.ask(move |scheduler, key, now| {
-            let taking = Taking::of(&child, &existing, &owner, adopt, |uid| scheduler.has_object(uid));
+            let taking = Taking::of(&child, &existing, &owner, adopt, |uid| {
+                scheduler.has_object(uid).unwrap_or(is_retained_elsewhere)
+            });
             taking.inspect_err(|_| scheduler.scope(key, now).note_name_conflict(&child.to_kind(), &existing))
         })
     };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use wopf_contract::{Expect, MemoScope};
+use wopf_contract::{CallError, Expect, MemoScope};
 use wopf_decisions::{Key, MemoOwner};
 use wopf_sandbox::HostResult;
 
@@ -23,6 +23,12 @@ pub async fn set(
     expiry: Option<Duration>,
 ) -> HostResult<bool> {
     let owner = memo_owner(caller, scope)?;
+    if scope == MemoScope::Plugin && !matches!(expect, Expect::Anything) && caller.plugin.is_spread() {
+        return Err(CallError::bad_call(
+            "with several shards, each replica has a plugin memo of its own, so a compare-and-swap in it would exclude \
+             nobody; update an object on the API server instead, or run the operator with one shard",
+        ));
+    }
     let value = value.map(|value| (value, expiry.map(Into::into)));
     caller.ask(move |scheduler, _, now| scheduler.memo().set(owner, name, &expect, value, now)).await?
 }

@@ -14,7 +14,7 @@ use std::{
 use tokio::{sync::watch, task::JoinSet};
 use wopf_cluster::Cluster;
 use wopf_decisions::{
-    Key, Lane,
+    Key, Lane, ShardCount,
     plan::{HandlerId, Plan},
     writes::StatusDefaults,
 };
@@ -45,10 +45,13 @@ pub struct Deployment {
     pub secret_config: Vec<String>,
     /// Where its failed calls are kept.
     pub recordings: Option<Arc<Recordings>>,
+    /// Without shards, it runs on the leader. The fence of `cluster` must be the one that goes with this.
+    pub shards: Option<ShardCount>,
 }
 
 pub struct Plugin {
     pub plan: Arc<Plan>,
+    pub shards: Option<ShardCount>,
     pub(crate) module: Arc<Module>,
     pub(crate) config: Arc<str>,
     pub(crate) settings: Settings,
@@ -76,7 +79,8 @@ pub struct Plugin {
 impl Plugin {
     pub(crate) fn new(loaded: Loaded, deployment: Deployment, bank: &Bank, findings: Option<Arc<Findings>>) -> Self {
         let Loaded { module, plan, config } = loaded;
-        let Deployment { cluster, settings, namespaces, allowed_hosts, tokens, secret_config, recordings } = deployment;
+        let Deployment { cluster, settings, namespaces, allowed_hosts, tokens, secret_config, recordings, shards } =
+            deployment;
         if plan.kopf.is_some() && plan.manifest.takes_over.is_empty() {
             tracing::warn!(
                 plugin = plan.name,
@@ -110,6 +114,7 @@ impl Plugin {
             secret_config: secret_config.into(),
             recordings,
             findings,
+            shards,
             plan,
             module,
             config,
@@ -130,6 +135,7 @@ impl Plugin {
         let api = Api::new(self.api.cluster.clone(), account.clone(), events.clone(), stats.clone(), health.clone());
         Self {
             plan: self.plan.clone(),
+            shards: self.shards,
             module: self.module.clone(),
             config: self.config.clone(),
             settings: self.settings,
@@ -159,6 +165,11 @@ impl Plugin {
 
     pub fn name(&self) -> &str {
         &self.plan.name
+    }
+
+    /// Whether other replicas may run its handlers at the same time.
+    pub(crate) fn is_spread(&self) -> bool {
+        self.shards.is_some_and(|count| count != ShardCount::ONE)
     }
 
     /// Waits until the account has room for another job.

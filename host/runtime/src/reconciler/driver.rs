@@ -8,7 +8,7 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout},
 };
 use wopf_cluster::Tagged;
-use wopf_decisions::{Body, DaemonId, Effect, Handover, Job, Lane, Scheduler, TableId, Task, plan::Stage};
+use wopf_decisions::{Body, DaemonId, Effect, Handover, Job, Lane, Scheduler, ShardSet, TableId, Task, plan::Stage};
 use wopf_object::{WatchEvent, lock};
 
 use super::{
@@ -17,7 +17,7 @@ use super::{
     permit_wait::PermitWait,
     watches::Watches,
 };
-use crate::{Plugin, Readiness, account::Permit, call::Signal, clock, plugin::Ask};
+use crate::{Grant, Plugin, Readiness, account::Permit, call::Signal, clock, plugin::Ask};
 
 /// tokio's timers do not reach as far as the scheduler's.
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
@@ -36,20 +36,42 @@ pub struct Driver {
 
     // The inputs.
     events: mpsc::Receiver<Tagged>,
+    /// Those of the watches that were renewed when the last shards came.
+    renewed_events: Option<mpsc::Receiver<Tagged>>,
+    grant: Option<Grant>,
     asks: mpsc::UnboundedReceiver<Ask>,
     jobs: JoinSet<Finished>,
     stopping: watch::Receiver<bool>,
 }
 
 impl Driver {
-    pub fn new(plugin: Arc<Plugin>, handover: Handover, stopping: watch::Receiver<bool>) -> Self {
+    pub fn new(
+        plugin: Arc<Plugin>,
+        handover: Handover,
+        mut grant: Option<Grant>,
+        stopping: watch::Receiver<bool>,
+    ) -> Self {
         plugin.health.reset();
         plugin.stats.reset_gauges();
         let budget = plugin.account.budget.clone();
         let mut scheduler = Scheduler::new(plugin.plan.clone(), budget, handover, fastrand::u64(..), clock::now());
+        if let Some(grant) = &mut grant {
+            scheduler.hold(grant.take().unwrap_or_default(), clock::now());
+        }
         let (watches, events) = Watches::new(plugin.clone(), &mut scheduler);
         let asks = plugin.scheduler.connect();
-        Self { plugin, scheduler, watches, daemons: BTreeMap::new(), events, asks, jobs: JoinSet::new(), stopping }
+        Self {
+            plugin,
+            scheduler,
+            watches,
+            daemons: BTreeMap::new(),
+            events,
+            renewed_events: None,
+            grant,
+            asks,
+            jobs: JoinSet::new(),
+            stopping,
+        }
     }
 
     /// Returns when the plugin has stopped.
@@ -67,6 +89,7 @@ impl Driver {
 
         drop(self.asks);
         self.jobs.shutdown().await;
+        drop(self.grant);
         discovery.shutdown().await;
         _ = timeout(FLUSH_EVENTS, self.plugin.events.flush()).await;
         self.scheduler.into_handover()
@@ -82,7 +105,18 @@ impl Driver {
             let timer = timer.map(|millis| Duration::from_millis(millis).min(LONGEST_SLEEP));
             let is_running = stop_deadline.is_none();
             tokio::select! {
-                Some((table, event)) = self.events.recv(), if is_running => self.handle_watch(TableId(table), &event),
+                Some((table, event)) = self.events.recv(), if is_running => {
+                    if !self.watches.is_renewed(TableId(table)) {
+                        self.handle_watch(TableId(table), &event);
+                    }
+                }
+                Some((table, event)) = async { self.renewed_events.as_mut()?.recv().await }, if is_running => {
+                    self.handle_watch(TableId(table), &event);
+                }
+                Some(shards) = async { Some(self.grant.as_mut()?.changed().await) } => match shards {
+                    Some(shards) => self.hold(shards, is_running),
+                    None => return tracing::warn!(plugin = self.plugin.name(), "its hold has lapsed, so its calls are ended"),
+                },
                 Some(Ok(finished)) = self.jobs.join_next() => self.handle_result(finished),
                 () = async { sleep(timer.unwrap_or_default()).await }, if timer.is_some() => {
                     self.scheduler.handle_timeout(clock::now());
@@ -120,6 +154,14 @@ impl Driver {
         self.watches.note(table, event);
     }
 
+    fn hold(&mut self, shards: ShardSet, is_running: bool) {
+        // A plugin that is stopping takes on no more.
+        let shards = if is_running { shards } else { shards.intersection(self.scheduler.shards_in_use()) };
+        if self.scheduler.hold(shards, clock::now()) && is_running {
+            self.renewed_events = Some(self.watches.renew(&mut self.scheduler));
+        }
+    }
+
     /// Answers those that wait now.
     fn answer_asks(&mut self) {
         for _ in 0..self.asks.len() {
@@ -130,6 +172,10 @@ impl Driver {
     }
 
     fn start_job(&mut self, lane: Lane, permit: Permit) {
+        // After a freeze, the clock shows the lapse before the grant does.
+        if let Some(grant) = self.grant.as_mut().filter(|_| self.plugin.api.cluster.may_write().is_err()) {
+            return grant.lapse();
+        }
         let Some(job) = self.scheduler.poll_job(lane, clock::now()) else { return };
         self.plugin.stats.queue_wait.observe(f64::from(job.ticket.waited) / 1000.0);
         if let Task::Handle(call) | Task::Query(_, call) = &job.task {
@@ -192,6 +238,9 @@ impl Driver {
     fn publish(&self) {
         let (stats, counts) = (&self.plugin.stats, self.scheduler.counts());
         *lock(&stats.counts) = counts;
+        if let Some(grant) = &self.grant {
+            grant.report(self.scheduler.shards_in_use());
+        }
         self.watches.set_busy(self.scheduler.should_pause_list());
         if stats.ready.get() == 0 && self.scheduler.stage() <= Stage::Run {
             let readiness = self.watches.readiness(&self.scheduler);

@@ -1,4 +1,4 @@
-//! Handles a plugin's objects. It exists only while this replica is the active one.
+//! Handles a plugin's objects. It exists only while this replica is the active one, or holds some of its shards.
 //!
 //! One task, the `driver`, owns the scheduler and never waits on anything but its inputs. Each job that the scheduler
 //! hands out is a task of its own, which reaches the scheduler by messages.
@@ -19,7 +19,7 @@ use wopf_object::lock;
 
 pub use self::announce::RUNS;
 use self::driver::Driver;
-use crate::{Plugin, registry::Registry};
+use crate::{Grant, Plugin, registry::Registry};
 
 /// The handle of a running reconciler. Dropping it asks the reconciler to stop.
 pub struct Reconciler {
@@ -29,9 +29,14 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub(crate) fn start(plugin: Arc<Plugin>, handover: Handover, registry: &Arc<Registry>) -> Self {
+    pub(crate) fn start(
+        plugin: Arc<Plugin>,
+        handover: Handover,
+        grant: Option<Grant>,
+        registry: &Arc<Registry>,
+    ) -> Self {
         let (stop, stopping) = watch::channel(false);
-        let driver = Driver::new(plugin.clone(), handover, stopping);
+        let driver = Driver::new(plugin.clone(), handover, grant, stopping);
         let registration = registry.register(&plugin);
         let account = plugin.account.clone();
         let driver = tokio::spawn(async move {

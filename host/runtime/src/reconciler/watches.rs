@@ -6,7 +6,7 @@ use std::{
 };
 
 use tokio::sync::{mpsc, watch};
-use wopf_cluster::{Detail, Subscriber, Subscription, Tagged, WatchKey};
+use wopf_cluster::{Detail, Pace, Subscriber, Subscription, Tagged, WatchKey};
 use wopf_contract::Kind;
 use wopf_decisions::{
     Scheduler, TableId,
@@ -30,6 +30,8 @@ const NO_ROOM: &str = "the host has no room for another watch; raise its memory 
 pub struct Watches {
     plugin: Arc<Plugin>,
     sender: mpsc::Sender<Tagged>,
+    /// For the tables that follow shards, once more shards have come. What the earlier watches still send cannot reach it.
+    renewed_sender: Option<mpsc::Sender<Tagged>>,
     busy: watch::Sender<bool>,
     /// One for each kind and namespace. A kind that the cluster no longer has keeps them, in case it comes back.
     tables: BTreeMap<TableId, WatchedTable>,
@@ -72,6 +74,7 @@ impl Watches {
         let mut watches = Self {
             plugin,
             sender,
+            renewed_sender: None,
             busy: watch::Sender::new(false),
             tables: BTreeMap::new(),
             line: VecDeque::new(),
@@ -110,6 +113,29 @@ impl Watches {
     /// What was on its way to a retired table must not fill it again.
     pub fn is_retired(&self, id: TableId) -> bool {
         self.tables.get(&id).is_none_or(WatchedTable::is_retired)
+    }
+
+    /// Has the objects of new shards listed. Returns the receiver that takes the place of any earlier one from here.
+    pub fn renew(&mut self, scheduler: &mut Scheduler) -> mpsc::Receiver<Tagged> {
+        let (sender, receiver) = mpsc::channel(IN_TRANSIT);
+        self.renewed_sender = Some(sender);
+        self.reported = 0;
+        for id in self.tables.keys().copied().filter(|id| self.is_renewed(*id)).collect::<Vec<_>>() {
+            let Some(table) = self.tables.get_mut(&id) else { continue };
+            match std::mem::replace(&mut table.watch, Watch::InLine) {
+                Watch::Open { _charge: charge, .. } => self.open(id, charge),
+                Watch::InLine => {}
+                Watch::Retired => {
+                    table.watch = Watch::Retired;
+                    scheduler.empty_table(id, false, clock::now());
+                }
+            }
+        }
+        receiver
+    }
+
+    pub fn is_renewed(&self, id: TableId) -> bool {
+        self.renewed_sender.is_some() && self.tables.get(&id).is_some_and(|table| table.plan.follows_shards())
     }
 
     pub fn len(&self) -> usize {
@@ -160,8 +186,12 @@ impl Watches {
 
     fn open(&mut self, id: TableId, charge: Piece) {
         let Some(table) = self.tables.get_mut(&id) else { return };
-        let busy = table.plan.list_may_pause.then(|| self.busy.subscribe());
-        let subscriber = Subscriber { tag: id.0, sender: self.sender.clone(), busy };
+        let (sender, pace) = match self.renewed_sender.as_ref().filter(|_| table.plan.follows_shards()) {
+            Some(sender) => (sender, Pace::ChangesFirst),
+            None if table.plan.list_may_pause => (&self.sender, Pace::WhileNotBusy(self.busy.subscribe())),
+            None => (&self.sender, Pace::AtOnce),
+        };
+        let subscriber = Subscriber { tag: id.0, sender: sender.clone(), pace };
         let subscription = self.plugin.api.cluster.watch(table.key.clone(), subscriber);
         table.watch = Watch::Open { _subscription: subscription, _charge: charge };
         self.opening.insert(id);

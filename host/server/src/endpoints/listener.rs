@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use hyper::{server::conn::http1, service::service_fn};
+use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::{net::TcpListener, sync::Semaphore};
 
@@ -52,6 +52,15 @@ impl Listener {
         self.address
     }
 
+    /// Where other replicas reach it. In a Pod that listens on all addresses, the Deployment supplies `POD_IP`.
+    pub(crate) fn address_for_peers(&self) -> Option<String> {
+        let ip = match self.address.ip() {
+            ip if ip.is_unspecified() => std::env::var("POD_IP").ok()?.parse().ok()?,
+            ip => ip,
+        };
+        Some(SocketAddr::new(ip, self.address.port()).to_string())
+    }
+
     /// `waiting` says what the host waits for, and nothing when it is ready.
     pub(crate) async fn serve(self, replica: Replica, waiting: impl Fn() -> Vec<String> + Send + Sync + 'static) {
         let Self { socket, debug_from_anywhere, allocator, .. } = self;
@@ -66,8 +75,8 @@ impl Listener {
             };
             let routes = routes.clone();
             let service = service_fn(move |request| {
-                let (routes, uri) = (routes.clone(), request.uri().clone());
-                async move { Ok::<_, Infallible>(routes.answer(&uri, peer).await) }
+                let (routes, (head, _)) = (routes.clone(), Request::<Incoming>::into_parts(request));
+                async move { Ok::<_, Infallible>(routes.answer(&head, peer).await) }
             });
             let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
             tokio::spawn(async move { drop((tokio::time::timeout(TIMEOUT, connection).await, permit)) });

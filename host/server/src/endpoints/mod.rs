@@ -2,6 +2,7 @@
 
 mod debug;
 mod listener;
+mod peers;
 mod process;
 mod reply;
 mod routes;

@@ -2,10 +2,10 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 
-use hyper::{StatusCode, Uri};
+use hyper::{StatusCode, http::request::Parts};
 
 use super::{
-    Allocator, debug,
+    Allocator, debug, peers,
     process::Process,
     reply::{Reply, ok, plain},
 };
@@ -22,7 +22,8 @@ pub struct Routes {
 }
 
 impl Routes {
-    pub async fn answer(&self, uri: &Uri, peer: SocketAddr) -> Reply {
+    pub async fn answer(&self, head: &Parts, peer: SocketAddr) -> Reply {
+        let (uri, sharding) = (&head.uri, self.replica.sharding.as_deref());
         // Not all of 127.0.0.0/8: a service mesh passes outside traffic on from 127.0.0.6.
         let is_local = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()].contains(&peer.ip().to_canonical());
         let unless_any = |problems: Vec<String>| match problems.is_empty() {
@@ -48,7 +49,11 @@ impl Routes {
                     plain(StatusCode::FORBIDDEN, "recordings are served on loopback only; use kubectl port-forward")
                 }
             },
-            _ if is_local || self.debug_from_anywhere => debug::answer(runtime, self.allocator, uri).await,
+            _ if peers::is_from_peer(sharding, head) => debug::answer(runtime, self.allocator, uri).await,
+            path if is_local || self.debug_from_anywhere => match path.strip_prefix("/debug/replicas") {
+                Some(rest) => peers::answer(sharding, rest, uri.query()).await,
+                None => debug::answer(runtime, self.allocator, uri).await,
+            },
             _ => plain(StatusCode::FORBIDDEN, "/debug answers on loopback only; use kubectl port-forward"),
         }
     }

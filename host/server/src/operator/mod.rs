@@ -8,6 +8,7 @@ mod controller;
 mod first_loads;
 mod prepare;
 mod resource;
+mod spread;
 mod status;
 mod task;
 

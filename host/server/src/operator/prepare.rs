@@ -53,6 +53,11 @@ pub struct Prepared {
 }
 
 impl Prepared {
+    /// Enough of the fingerprint for replicas to tell whether they run the same.
+    pub fn short_fingerprint(&self) -> &str {
+        &self.fingerprint[self.fingerprint.len().saturating_sub(8)..]
+    }
+
     /// What another host needs to prepare it again.
     pub fn record(&self) -> Option<LastGood> {
         let spec = json!(*self.spec).to_string();
@@ -140,6 +145,7 @@ impl Preparer {
         let settings = spec.limits.over(self.replica.settings).map_err(refusal("InvalidSpec"))?;
         let allowed_hosts = spec.checked_hosts().map_err(refusal("InvalidSpec"))?;
         let kopf = spec.kopf_prefix().map_err(refusal("InvalidSpec"))?;
+        let shards = spec.shard_count().map_err(refusal("InvalidSpec"))?;
         let module = spec.module.parse().map_err(refusal("InvalidSpec"))?;
         let user = self.check_account(&spec.service_account_name).await?;
         let Config { whole: config, secret_values } = self.config(&spec).await.map_err(refusal("InvalidConfig"))?;
@@ -160,6 +166,7 @@ impl Preparer {
             spec.token_audiences,
             spec.take_over_kopf,
             spec.record_failures,
+            spec.shards,
         ]);
         let fingerprint = registry::digest_of(shaping.to_string().as_bytes());
         if let Some(current) = current.filter(|current| current.fingerprint == fingerprint) {
@@ -172,10 +179,10 @@ impl Preparer {
             let why = "it has webhooks, and the host has no --webhook-service; apply the present deploy/ folder";
             return Err(refusal("WebhooksDisabled")(why));
         }
-        let cluster = self.replica.cluster.impersonating(&user);
+        let cluster = self.replica.cluster_for(shards).impersonating(&user);
         loaded.check_kinds(&cluster).await.map_err(refusal("WatchRefused"))?;
         let tokens = TokenGrant {
-            minter: self.replica.cluster.clone(),
+            minter: self.replica.cluster_for(shards).clone(),
             namespace: self.namespace.clone(),
             account: spec.service_account_name.clone(),
             audiences: spec.token_audiences.clone(),
@@ -192,6 +199,7 @@ impl Preparer {
             tokens,
             secret_config: secret_values,
             recordings,
+            shards,
         };
         let plugin = self.replica.runtime.deploy(loaded.without_crds().taking_over_kopf(kopf), deployment);
         Ok(Prepared { plugin, digest, generation, fingerprint, spec })

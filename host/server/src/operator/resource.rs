@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use wopf_contract::{Kind, duration};
 use wopf_object::Object;
-use wopf_runtime::{KopfPrefix, Settings};
+use wopf_runtime::{KopfPrefix, Settings, ShardCount};
 
 use crate::parse_instance_limit;
 
@@ -57,6 +57,10 @@ pub struct Spec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(min = 0, max = 100))]
     pub record_failures: Option<i32>,
+    /// Divides its objects into so many shards, which the replicas share. Without it, it runs on the leader.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = 256))]
+    pub shards: Option<i64>,
     /// Stops the plugin. Its finalizers and state stay.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
@@ -66,6 +70,10 @@ pub struct Spec {
 impl Spec {
     pub fn checked_hosts(&self) -> Result<Vec<wopf_runtime::AllowedHost>, String> {
         self.allowed_hosts.iter().map(AllowedHost::checked).collect()
+    }
+
+    pub fn shard_count(&self) -> Result<Option<ShardCount>, String> {
+        self.shards.map(ShardCount::try_from).transpose().map_err(|why| format!("spec.shards: {why}"))
     }
 
     pub fn kopf_prefix(&self) -> Result<Option<KopfPrefix>, String> {
@@ -203,6 +211,8 @@ pub struct Status {
     /// Live instances.
     pub instances: i64,
     pub timers: i64,
+    /// With spec.shards, the replicas that hold some. The counts above are their sums.
+    pub replicas: Option<Vec<Holder>>,
     /// The last version that became ready. A host that starts runs it if the present spec cannot run.
     pub last_good: Option<LastGood>,
 }
@@ -212,6 +222,14 @@ impl Status {
     pub fn of(operator: &Object) -> Self {
         operator.field(&["status"]).and_then(|status| serde_json::from_str(status).ok()).unwrap_or_default()
     }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Holder {
+    /// The name of its Pod, and a random suffix.
+    pub name: String,
+    pub shards: i64,
+    pub objects: i64,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -13,21 +13,23 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 use wopf_cluster::Role;
-use wopf_contract::Event;
+use wopf_contract::{Condition, Event};
 use wopf_object::{Object, guard_is_off, lock};
-use wopf_runtime::{Health, Readiness};
+use wopf_runtime::{Health, Readiness, Seat, Spread, Tally, Trouble};
 use wopf_webhooks::Scope;
 
 use super::{
     first_loads::FirstLoad,
     prepare::{MODULE_UNAVAILABLE, Prepared, Preparer, Refusal, SERVER_UNAVAILABLE, refusal, spec_of},
     resource::Status,
-    status,
+    spread, status,
 };
-use crate::{Replica, supervisor::Supervisor};
+use crate::{Replica, replica::RUNNING, supervisor::Supervisor};
 
 /// For the counts in the status, and for a file:// module that was replaced.
 const PERIOD: Duration = Duration::from_secs(30);
+/// The same after shards have moved, when their objects have usually been listed.
+const AFTER_MOVE: Duration = Duration::from_secs(3);
 /// The backoff after a refusal.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(120);
@@ -100,6 +102,8 @@ struct Task {
     /// The counts for the status, which are taken only now and then.
     counts: Status,
     next_count: Instant,
+    /// The number of shards at the last count.
+    counted_shards: usize,
 }
 
 /// Ends when the operator is retired or the sender is dropped, once its plugin has stopped.
@@ -122,6 +126,7 @@ pub async fn run(
         task.serve_webhooks();
         task.switch(&current_role).await;
         task.count_if_due();
+        task.tell_other_replicas();
         let mut wake = task.next_wake();
         let webhook_problem = task.webhook_problem();
         if matches!(current_role, Role::Active(_)) {
@@ -141,6 +146,7 @@ pub async fn run(
                 task.replica.webhooks.as_ref()?.problem_changed(&task.operator.meta.name, webhook_problem.as_ref()).await;
                 Some(())
             } => {}
+            () = task.supervisor.changed() => {}
             outcome = task.preparation.outcome() => task.take_outcome(outcome).await,
             () = sleep_until(wake) => {}
         }
@@ -171,7 +177,7 @@ impl Task {
         first_load: Option<Arc<FirstLoad>>,
     ) -> Self {
         Self {
-            supervisor: Supervisor::new(replica.runtime.clone()),
+            supervisor: Supervisor::new(&replica),
             replica,
             preparer,
             operator,
@@ -186,6 +192,7 @@ impl Task {
             health: None,
             counts: Status::default(),
             next_count: Instant::now(),
+            counted_shards: 0,
         }
     }
 
@@ -358,10 +365,12 @@ impl Task {
     }
 
     fn count_if_due(&mut self) {
-        if self.next_count > Instant::now() {
+        let shards = self.supervisor.seat().map_or(0, Seat::held);
+        let has_moved = std::mem::replace(&mut self.counted_shards, shards) != shards;
+        if self.next_count > Instant::now() && !has_moved {
             return;
         }
-        self.next_count = Instant::now() + PERIOD;
+        self.next_count = Instant::now() + if has_moved { AFTER_MOVE } else { PERIOD };
         self.counts = Status::default();
         if let Some(running) = self.supervisor.reconciler() {
             let counts = running.counts();
@@ -370,6 +379,41 @@ impl Task {
             self.counts.timers = counts.timers as i64;
             self.counts.instances = running.live_instances() as i64;
         }
+    }
+
+    fn tell_other_replicas(&self) {
+        let Some(seat) = self.supervisor.seat() else { return };
+        let running = self.wanted.as_ref().filter(|wanted| wanted.plugin.shards.is_some()).zip(self.health.as_ref());
+        seat.set_tally(running.map(|(version, health)| {
+            let ready = status::ready(self.refusal.as_ref(), Some(&health.borrow()), None);
+            let Status { objects, failing, timers, instances, .. } = self.counts;
+            Tally {
+                version: version.short_fingerprint().to_owned(),
+                counts: [objects, failing, timers, instances].map(|count| count as usize),
+                trouble: (ready.reason != RUNNING).then(|| Trouble::new(&ready.reason, &ready.message)),
+            }
+        }));
+    }
+
+    /// `None` unless the wanted version has shards.
+    fn spread(&self) -> Option<Result<Option<Spread>, String>> {
+        self.wanted.as_ref()?.plugin.shards?;
+        self.supervisor.seat().map(Seat::spread)
+    }
+
+    fn ready(&self, webhook_problem: Option<&str>) -> Condition {
+        let mut health = self.health.as_ref().map(|health| health.borrow().clone());
+        if let Some((spread, version)) = self.spread().zip(self.wanted.as_ref()) {
+            if self.refusal.is_none() && webhook_problem.is_none() {
+                return spread::ready(&spread, version.short_fingerprint());
+            }
+            // It runs, although perhaps not here.
+            health.get_or_insert_default();
+        }
+        if let Some(why) = self.supervisor.held_up_by() {
+            health.insert(Health::default()).readiness = Readiness::Waiting(why.to_owned());
+        }
+        status::ready(self.refusal.as_ref(), health.as_ref(), webhook_problem)
     }
 
     fn next_wake(&self) -> Instant {
@@ -385,6 +429,11 @@ impl Task {
         if matches!(self.preparation, Preparation::Running { last_delay: None, .. }) && !self.is_suspended() {
             return true;
         }
+        let (ready, spread) = (self.ready(webhook_problem), self.spread().and_then(Result::ok).flatten());
+        // The leader may hold no shard, and so never see the version become ready itself.
+        if spread.is_some() && ready.reason == RUNNING {
+            self.last_good = self.wanted.clone();
+        }
         let version = self.wanted.as_ref();
         let status = Status {
             digest: version.map(|version| version.digest.clone()),
@@ -394,10 +443,8 @@ impl Task {
                 Some(good) => good.record(),
                 None => Status::of(&self.operator).last_good.filter(|_| !self.is_suspended()),
             },
-            ..self.counts.clone()
+            ..spread.as_ref().map_or_else(|| self.counts.clone(), spread::counts)
         };
-        let health = self.health.as_ref().map(|health| health.borrow().clone());
-        let ready = status::ready(self.refusal.as_ref(), health.as_ref(), webhook_problem);
         lock(&self.replica.operator_reasons).insert(self.operator.meta.name.clone(), ready.reason.clone());
         let written = status::write(&self.replica.cluster, &self.operator, status, ready).await;
         if let Err(error) = &written {

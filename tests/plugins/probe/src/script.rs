@@ -26,6 +26,10 @@ pub enum Action {
     Repeat(u32, Vec<Action>),
     Step(String, Vec<Action>),
     Sleep(u64),
+    /// Waits in a handler that is no daemon, as a slow request does.
+    Nap(u64),
+    /// Writes `spec.size` into the status.
+    CopySize,
     WaitForChange(Option<u64>),
     Latest,
     Status(Value),
@@ -112,6 +116,8 @@ fn perform(action: &Action, object: &Value, cx: &Context) -> Result<ControlFlow<
             say(cx.step(name, || perform_all(script, object, cx).map(|_| json!([name, cx.attempt()])))?)
         }
         Action::Sleep(time) => cx.sleep(millis(time))?,
+        Action::Nap(time) => std::thread::sleep(millis(time)),
+        Action::CopySize => cx.patch_status(&json!({"size": object["spec"]["size"]}))?,
         Action::WaitForChange(None) => cx.wait_for_change().map(|()| say(true))?,
         Action::WaitForChange(Some(time)) => say(cx.wait_for_change_within(millis(time))?),
         Action::Latest => say(&cx.latest::<Value>()?["spec"]),

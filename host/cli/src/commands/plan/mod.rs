@@ -155,6 +155,7 @@ impl Arguments {
             },
             secret_config,
             recordings: None,
+            shards: spec.shard_count().map_err(anyhow::Error::msg)?,
         };
         Ok((loaded.taking_over_kopf(spec.kopf_prefix().map_err(anyhow::Error::msg)?), deployment, deployed))
     }
