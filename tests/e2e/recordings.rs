@@ -118,7 +118,7 @@ fn by_default_a_recording_holds_nothing_secret() {
     let (scene, recordings, web) = (Scene::default(), Recordings::default(), Server::web());
     let _page = web.always("", Fault::Answer(200, PASSWORD.to_owned()));
     let encoded = BASE64_STANDARD.encode(PASSWORD);
-    let script = json!([{"get": web.url("/")}, "latest", {"api": ["merge", SECRET, "a", {}]}, "failWithContent"]);
+    let script = json!([{"get": web.url("/")}, "latest", {"api": ["merge", SECRET, "a", labelled(json!({PASSWORD: "x"}))]}, "failWithContent"]);
     let launch = scene.wopf().probe_with(json!({"enable": ["renamed"], "scripts": {"renamed": script}}));
     let _host = recordings.made_by(launch.allow("probe", &web)).start();
     let copy = json!({"kubectl.kubernetes.io/last-applied-configuration": json!({"stringData": {"key": PASSWORD}}).to_string()});
@@ -129,6 +129,18 @@ fn by_default_a_recording_holds_nothing_secret() {
     assert!([PASSWORD, &encoded, &as_numbers].iter().all(|form| !content.contains(form)), "{content}");
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
     assert_contains(&replay("probe", &file, &[]).1, "The recording has no Secrets' values");
+}
+
+#[test]
+fn the_same_build_that_no_longer_fails_is_no_success() {
+    let (scene, recordings) = (Scene::default(), Recordings::default());
+    let _host = recordings.made_by(scene.wopf().probe(&["reconcile"])).start();
+    scene.create(THING, "a", scripted("reconcile", json!([{"failUntilAttempt": 2}])));
+    let (recorded, changed) =
+        (fs::read_to_string(recordings.await_of("reconcile")).unwrap(), recordings.path().join("changed.json"));
+    fs::write(&changed, recorded.replace(r#"\"attempt\":1"#, r#"\"attempt\":2"#)).unwrap();
+    let (code, printed) = replay("probe", &changed, &[]);
+    assert!(code == 4 && printed.contains("although it is the same build"), "{printed}");
 }
 
 #[test]

@@ -94,3 +94,36 @@ fn a_server_that_cannot_be_reached_is_an_error_and_no_empty_plan() {
     let (mut command, _directory) = launch.plan_command();
     assert_eq!(command.output().unwrap().status.code(), Some(1));
 }
+
+#[test]
+fn a_namespace_that_does_not_exist_is_an_error() {
+    let (_alone, scene) = (alone(), Scene::default());
+    let (mut command, _directory) = scene.sibling("mistyped").wopf().probe(&["reconcile"]).plan_command();
+    refused(&mut command, &["there is no namespace"]);
+}
+
+#[test]
+fn a_secrets_value_is_hidden_as_a_name_and_as_a_key_and_an_object_that_wakes_a_handler_is_counted() {
+    let (_alone, scene) = (alone(), Scene::default());
+    scene.create(SECRET, "s", json!({"stringData": {"key": "hunter2"}}));
+    let map = json!({"metadata": {"name": "of-hunter2"}, "data": {"hunter2": "x"}});
+    let script = json!([{"api": ["get", SECRET, "s", null]}, {"api": ["create", CONFIG_MAP, "", map]}]);
+    let secrets = json!({"kind": {"apiVersion": "v1", "kind": "Secret"}, "verbs": ["get"]});
+    scene.create(THING, "a", json!({}));
+    let config = json!({"enable": ["requests", "slim"], "scripts": {"requests": script}, "permissions": [secrets]});
+    let planned = plan(&scene.wopf().probe_with(config));
+    assert_eq!((changes(&planned), &planned["laterRuns"]), (vec!["create ConfigMap [redacted]".to_owned()], &json!(1)));
+    assert!(!planned.to_string().contains("hunter2"), "{planned}");
+}
+
+#[test]
+fn creating_an_object_again_while_a_finalizer_holds_it_cannot_be_followed() {
+    let (_alone, scene) = (alone(), Scene::default());
+    scene.create(CONFIG_MAP, "held", json!({"metadata": {"finalizers": ["example.com/other"]}}));
+    let script = json!([{"api": ["delete", CONFIG_MAP, "held", null]}, {"api": ["create", CONFIG_MAP, "", {"metadata": {"name": "held"}}]}]);
+    scene.create(THING, "a", scripted("requests", script));
+    assert_contains(
+        &plan(&scene.wopf().probe(&["requests"]))["incomplete"],
+        "waits for the finalizer example.com/other",
+    );
+}

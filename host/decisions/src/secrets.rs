@@ -93,6 +93,10 @@ impl Secrets {
         self.add(text.trim());
         self.add(&text.escape_debug().to_string());
         self.add(&quoted[1..quoted.len() - 1]);
+        // As Python's repr has it, between either kind of quotes.
+        let in_python = quoted[1..quoted.len() - 1].replace("\\\"", "\"");
+        self.add(&in_python.replace('\'', "\\'"));
+        self.add(&in_python);
         self.add(&quoted_by_go(bytes));
         if !bytes.is_empty() {
             self.add(&BASE64_STANDARD.encode(bytes));
@@ -125,7 +129,7 @@ impl Secrets {
         // Only the message itself is searched. Values that match the marker would otherwise multiply it.
         let head = shorten(&message, MAX_MESSAGE);
         let reach = &message[..message.ceil_char_boundary(head.len() + PREFIX)];
-        self.replace(&head, reach)
+        self.without_values(&head, reach)
     }
 
     /// The same for a text of any length. `None` if it quotes no value.
@@ -133,7 +137,7 @@ impl Secrets {
         if self.overflowed || text.len().saturating_mul(self.spellings.len()) > MAX_SEARCH {
             return Some(HIDDEN.to_owned());
         }
-        self.spellings.keys().any(|start| text.contains(&**start)).then(|| self.replace(text, text))
+        self.spellings.keys().any(|start| text.contains(&**start)).then(|| self.without_values(text, text))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -141,7 +145,7 @@ impl Secrets {
     }
 
     /// Returns `head` without the values that are found in `reach`, which begins with it.
-    fn replace(&self, head: &str, reach: &str) -> String {
+    fn without_values(&self, head: &str, reach: &str) -> String {
         let mut hidden = vec![false; head.len()];
         for (start, length) in &self.spellings {
             for (position, _) in reach.match_indices(&**start) {
@@ -244,6 +248,8 @@ mod tests {
             (json!({"stringData": {"pin": 73914682}}), "7.3914682"),
             (json!({"stringData": {"nested": {"key": "a\"b\nc"}}}), r#"a\"b\nc"#),
             (secret(&["\u{feff}pass\u{a0}wörd\x01"]), r"\ufeffpass\u00a0wörd\x01"),
+            (secret(&[r#"a"b\c'd"#]), r#"a"b\\c\'d"#),
+            (secret(&[r#"a"b\c"#]), r#"a"b\\c"#),
             (json!({"data": {"key": "not base64!"}}), "not base64!"),
             (json!([{"op": "add", "path": "/stringData/key", "value": "hunter2"}]), "aHVudGVyMg=="),
         ] {

@@ -27,7 +27,7 @@ pub fn objects(path: &Path) -> Result<Vec<(String, Value)>> {
 
 /// A file of text, as any system may have saved it.
 pub fn text(path: &Path, limit: u64) -> Result<String> {
-    yaml::text(&read(path, limit)?).map(Into::into).map_err(|error| anyhow!("{}: {error}", path.display()))
+    yaml::text(&read(path, limit)?).map_err(|error| anyhow!("{}: {error}", path.display()))
 }
 
 /// Without a file, the config is empty.

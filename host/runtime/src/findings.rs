@@ -80,7 +80,12 @@ impl Findings {
                 _ = self.so_far().secret_texts.insert(Digest::of([text]))
             }
             Value::Array(items) => items.iter().for_each(|item| self.note_secrets_in(item, secrets)),
-            Value::Object(members) => members.values().for_each(|member| self.note_secrets_in(member, secrets)),
+            Value::Object(members) => {
+                for (key, member) in members {
+                    self.note_secrets_in(&key.as_str().into(), secrets);
+                    self.note_secrets_in(member, secrets);
+                }
+            }
             _ => {}
         }
     }

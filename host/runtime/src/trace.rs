@@ -79,7 +79,7 @@ impl Trace {
         self.context.span().set_status(Status::error(message.to_owned()));
     }
 
-    pub fn begin_call(&self, call: &HostCall) -> Option<Child> {
+    pub fn begin_call(&self, call: &HostCall, hide_secrets: impl Fn(String) -> String) -> Option<Child> {
         let name = transcript::name_of(call)?;
         if matches!(call, HostCall::Sleep(_) | HostCall::WaitForChange(_)) {
             self.children.store(0, Relaxed);
@@ -88,7 +88,9 @@ impl Trace {
         if child.span.is_recording() && !matches!(call, HostCall::UpdateStatus(_) | HostCall::ReportStatus(_)) {
             let items = transcript::items_of(call);
             let subject = items.first().map(|arguments| transcript::subject_of(name, arguments)).unwrap_or_default();
-            child.span.set_attributes((!subject.is_empty()).then(|| KeyValue::new("wopf.subject", subject)));
+            child
+                .span
+                .set_attributes((!subject.is_empty()).then(|| KeyValue::new("wopf.subject", hide_secrets(subject))));
             child.span.set_attributes((items.len() > 1).then(|| KeyValue::new("wopf.items", items.len() as i64)));
         }
         Some(child)

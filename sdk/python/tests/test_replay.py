@@ -28,6 +28,25 @@ def test_the_same_request_gets_the_recorded_refusal(plugin):
     assert "spec.replicas: Invalid value: -1" in str(Replay(RECORDING).run_again().error)
 
 
+def test_a_refusal_stands_while_the_refused_value_is_still_sent(plugin):
+    load(plugin, 'spec["replicas"], "paused": True')
+    assert "Invalid value: -1" in str(Replay(RECORDING).run_again().error)
+
+
+def test_a_secret_that_the_test_gives_takes_the_place_of_the_masked_one(plugin, tmp_path):
+    plugin("""
+        @wopf.reconcile("examples.wopf.dev/v1/WebApp", reads=["v1/Secret"])
+        def reconcile(spec, cx):
+            raise wopf.PermanentError(cx.require("v1/Secret", spec["settings"])["data"]["COLOR"])
+    """)
+    (tmp_path / "secret.json").write_text(RECORDING.read_text().replace("ConfigMap", "Secret"))
+    replay = Replay(tmp_path / "secret.json")
+    replay.given(
+        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "shop-settings"}, "data": {"COLOR": "cmVk"}}
+    )
+    assert str(replay.run_again().error) == "cmVk"
+
+
 def test_a_mended_handler_succeeds(plugin):
     load(plugin, 'max(spec["replicas"], 0)')
     replay = Replay(RECORDING)

@@ -52,7 +52,13 @@ impl Replay {
     #[track_caller]
     pub fn run(&self) -> Run {
         let Self { host, recording } = self;
-        host.world(|world| world.tape = Some(Tape::new(recording, false)));
+        host.world(|world| {
+            let mut answered = recording.clone();
+            answered.forget_reads_of_secrets(|name| {
+                world.objects.iter().any(|given| given["kind"] == "Secret" && given.name() == name)
+            });
+            world.tape = Some(Tape::new(&answered, false));
+        });
         let input = recording.input.as_deref().map(|input| input.parse().unwrap());
         let cause = serde_json::from_str(&recording.cause).unwrap();
         let mut run = host.run_as_recorded(&recording.handler, recording.function.as_deref(), cause, input);

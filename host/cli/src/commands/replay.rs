@@ -1,11 +1,18 @@
 //! Runs a recorded call again, and shows what it does.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::PathBuf,
+    process::ExitCode,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use wopf_contract::{
     Cause,
-    recording::{Recording, Reply},
+    recording::{REDACTED, Recording, Reply},
     shorten,
 };
 use wopf_loader::{Loader, files};
@@ -14,6 +21,8 @@ use wopf_runtime::{Basis, Ending, Settings, Step};
 use super::output::print_lines;
 use crate::remote::MAX_ANSWER;
 
+/// As for a plan that is incomplete.
+const CANNOT_TELL: u8 = 4;
 const SHOWN: usize = 200;
 
 #[derive(clap::Args)]
@@ -49,7 +58,12 @@ impl Arguments {
             .with_context(|| format!("{} is damaged in its config", self.recording.display()))?;
         let loaded = described.configure(&recording.plugin, &config, &settings).await;
         let loaded = loaded.with_context(|| {
-            format!("cannot load {} with the recorded config; give another with --config", self.file.display())
+            let cause = if recording.config.contains(REDACTED) { ", whose secret values were left out" } else { "" };
+            format!(
+                "cannot load {} with the recorded config of {}{cause}; give another with --config",
+                self.file.display(),
+                recording.plugin
+            )
         })?;
         let handler = &recording.handler;
         ensure!(
@@ -60,16 +74,34 @@ impl Arguments {
 
         print_lines(&introduction(&recording, recording.module == loaded.module.digest))?;
         let (recorded, shown) = (recording.failure.clone(), if self.verbose { usize::MAX } else { SHOWN });
-        let show = move |step: Step| _ = print_lines(&lines_of(step, shown));
+        let is_unchanged = recording.module == loaded.module.digest && self.config.is_none();
+        let has_assumed = Arc::new(AtomicBool::new(false));
+        let note_assumed = has_assumed.clone();
+        let show = move |step: Step| {
+            note_assumed.fetch_or(matches!(step, Step::Call { basis: Basis::Assumed, .. }), Relaxed);
+            _ = print_lines(&lines_of(step, shown));
+        };
         let ending = wopf_runtime::replay(&loaded.module, loaded.plan.clone(), recording, show).await;
         let verdict = match &ending {
+            Ending::Succeeded | Ending::Waits if is_unchanged => {
+                "It does not fail here, although it is the same build. The cause is among what the recording lacks."
+                    .to_owned()
+            }
+            Ending::Succeeded if has_assumed.load(Relaxed) => {
+                "It succeeds now, if the calls that were assumed do. `wopf plan` asks the server about those."
+                    .to_owned()
+            }
             Ending::Succeeded => "It succeeds now.".to_owned(),
             Ending::Waits => "It succeeds now as far as the recording goes, and then waits.".to_owned(),
             Ending::Failed(message) if *message == recorded => format!("It fails as recorded: {message}"),
             Ending::Failed(message) => format!("It fails in another way: {message}"),
         };
         print_lines(&[String::new(), verdict])?;
-        Ok(ExitCode::from(u8::from(matches!(ending, Ending::Failed(_)))))
+        Ok(ExitCode::from(match ending {
+            Ending::Failed(_) => 1,
+            Ending::Succeeded | Ending::Waits if is_unchanged => CANNOT_TELL,
+            Ending::Succeeded | Ending::Waits => 0,
+        }))
     }
 }
 

@@ -35,6 +35,12 @@ impl Write<'_> {
             return Err(CallError::new(CallError::ALREADY_EXISTS, message));
         }
         let earlier = earlier.unwrap_or_default();
+        if let Some(finalizer) = earlier.before.as_ref().and_then(|before| before["metadata"]["finalizers"][0].as_str())
+        {
+            let why =
+                format!("it creates a {} again, whose deletion waits for the finalizer {finalizer}", self.name.kind);
+            return Err(not_rehearsed(why));
+        }
         let created = self.judge_new(body, earlier.before.is_some()).await?;
         self.name.name = created["metadata"]["name"].as_str().unwrap_or_default().to_owned();
         self.store(earlier, created)

@@ -89,7 +89,12 @@ impl Host for Session {
 
 impl Capabilities {
     fn answer_in_span(&mut self, call: HostCall) -> Answer<'_> {
-        match self.caller.trace.as_ref().and_then(|trace| trace.begin_call(&call)) {
+        match self
+            .caller
+            .trace
+            .as_ref()
+            .and_then(|trace| trace.begin_call(&call, |subject| self.caller.hide_secrets(subject)))
+        {
             Some(span) => span.around_call(|| self.answer(call)),
             None => self.answer(call),
         }

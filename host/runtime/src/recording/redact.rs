@@ -6,6 +6,9 @@ use wopf_contract::recording::{
 };
 use wopf_decisions::Secrets;
 
+/// The fields whose keys a handler chooses. Other keys stay, or a password such as `name` would break up every object.
+const MAPS: [&str; 5] = ["data", "binaryData", "stringData", "labels", "annotations"];
+
 pub struct Redactor {
     pub secrets: Secrets,
     /// The plugin's indexes may hold what other calls have read from Secrets.
@@ -22,9 +25,27 @@ impl Redactor {
             edit(text, |document| mask_secrets_in(document, &mut |secret| self.secrets.note(&secret.to_string())));
         }
         for text in texts_of(recording) {
-            if !edit(text, |document| for_strings(document, &mut |text| self.hide(text))) {
+            if !edit(text, |document| self.hide_in(document)) {
                 self.hide(text);
             }
+        }
+    }
+
+    fn hide_in(&self, document: &mut Value) {
+        match document {
+            Value::String(text) => self.hide(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.hide_in(item)),
+            Value::Object(members) => {
+                for (name, member) in members {
+                    if let Some(map) = member.as_object_mut().filter(|_| MAPS.contains(&name.as_str())) {
+                        let hidden =
+                            |(key, value): (String, Value)| (self.secrets.hide_in_whole(&key).unwrap_or(key), value);
+                        *map = std::mem::take(map).into_iter().map(hidden).collect();
+                    }
+                    self.hide_in(member);
+                }
+            }
+            _ => {}
         }
     }
 

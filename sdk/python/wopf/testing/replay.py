@@ -14,7 +14,7 @@ from ..objects import Object
 from .fake import FakeHost
 from .host import Run, TestHost
 from .recorded import RecordedHost, peers_of
-from .tape import Tape, read_recording
+from .tape import Tape, read_recording, without_reads_of
 from .world import key_of
 
 
@@ -41,7 +41,8 @@ class Replay(TestHost):
 
     def run_again(self) -> Run:
         """Runs the handler. A daemon that gets through the whole recording and waits again has succeeded."""
-        recording, tape = self._recording, Tape(self._recording)
+        secrets = {given.name for given in self._world.objects.values() if given["kind"] == "Secret"}
+        recording, tape = self._recording, Tape(without_reads_of(secrets, self._recording))
         entry = self._entry_of(recording["handler"])
         fake = FakeHost(self._world, self._manifest, entry, self._input, json.loads(recording["cause"]))
         host = cast(Host, RecordedHost(fake, tape))

@@ -46,7 +46,7 @@ def reason_of(reply: Any) -> str | None:
 
 @dataclass
 class _Entry:
-    whole: object
+    whole: Any
     subject: object
     reply: Any
     is_used: bool = False
@@ -67,7 +67,8 @@ class Tape:
         similar = (
             entry
             for entry in self._entries
-            if entry.subject == subject and reason_of(entry.reply) not in _OF_THE_CONTENT
+            if entry.subject == subject
+            and (reason_of(entry.reply) not in _OF_THE_CONTENT or _refuses_a_value(entry, whole))
         )
         unused = (entry for entries in (same, similar) for entry in entries if not entry.is_used)
         found = next(unused, same[-1] if same and call not in WAITS else None)
@@ -93,6 +94,36 @@ class Tape:
             elif _is_secret(values[0]):
                 _mask_secret(values[0])
         return (call, _without_defaults(values)), (call, _without_defaults(_subject(call, values)))
+
+
+def _refuses_a_value(entry: _Entry, other: Any) -> bool:
+    """Whether the server has refused a single value, which the other call sends too."""
+    status = json.loads(entry.reply["error"]["status"] or "{}")
+    for cause in status.get("details", {}).get("causes", []):
+        path = re.findall(r"[^.\[\]]+", cause.get("field", ""))
+        refused, sent = (_at(arguments[int(call == "request")], path) for call, arguments in (entry.whole, other))
+        if isinstance(refused, str | int | float) and refused == sent:
+            return True
+    return False
+
+
+def _at(value: Any, path: list[str]) -> Any:
+    for step in path:
+        members = {str(n): item for n, item in enumerate(value)} if isinstance(value, list) else value
+        value = members.get(step) if isinstance(members, dict) else None
+    return value
+
+
+def without_reads_of(secrets: set[str], recording: Json) -> Json:
+    """For the Secrets that a test supplies itself, if their values were left out."""
+
+    def reads_one(call: Json) -> bool:
+        read = _parse(call["arguments"][0]) if call["call"] in ("read-cached", "request") else {}
+        return read.get("verb", "get") == "get" and _is_secret(read.get("kind")) and read.get("name") in secrets
+
+    return recording | {
+        "calls": [call for call in recording["calls"] if recording["hasSecrets"] or not reads_one(call)]
+    }
 
 
 def _subject(call: str, values: list[Any]) -> object:

@@ -175,6 +175,17 @@ impl Reply {
 }
 
 impl Recording {
+    /// Forgets the reads of the Secrets that a test supplies itself, if their values were left out.
+    pub fn forget_reads_of_secrets(&mut self, is_given: impl Fn(&str) -> bool) {
+        let reads_given = |exchange: &Exchange| {
+            let read: serde_json::Value =
+                exchange.arguments.first().and_then(|read| read.parse().ok()).unwrap_or_default();
+            let is_read = exchange.call == "read-cached" || (exchange.call == "request" && read["verb"] == "get");
+            is_read && super::masks::is_about_secret(&read) && read["name"].as_str().is_some_and(&is_given)
+        };
+        self.calls.retain(|exchange| self.has_secrets || !reads_given(exchange));
+    }
+
     /// The error completes a sentence that begins with the file's name.
     pub fn parse(text: &str) -> Result<Self, String> {
         #[derive(Deserialize)]

@@ -58,7 +58,7 @@ impl Tape {
         let is_similar = |entry: &Entry| {
             let judges_content =
                 matches!(&entry.reply, Reply::Error { reason, .. } if OF_THE_CONTENT.contains(&reason.as_str()));
-            entry.asked.subject == asked.subject && !judges_content
+            entry.asked.subject == asked.subject && (!judges_content || entry.refuses_a_value_of(&asked))
         };
         let unused =
             |fits: &dyn Fn(&Entry) -> bool| self.entries.iter().position(|entry| !entry.is_used && fits(entry));
@@ -78,7 +78,25 @@ impl Tape {
     }
 }
 
+impl Entry {
+    /// Whether the server has refused a single value, which the other call sends too.
+    fn refuses_a_value_of(&self, other: &Asked) -> bool {
+        let Reply::Error { status: Some(status), .. } = &self.reply else { return false };
+        let status: Value = status.parse().unwrap_or_default();
+        let fields =
+            status["details"]["causes"].as_array().into_iter().flatten().filter_map(|cause| cause["field"].as_str());
+        fields.map(|field| format!("/{}", field.replace(['.', '['], "/").replace(']', ""))).any(|pointer| {
+            let [refused, sent] = [&self.asked, other].map(|asked| asked.body().pointer(&pointer));
+            refused.is_some_and(|value| !value.is_object() && !value.is_array()) && refused == sent
+        })
+    }
+}
+
 impl Asked {
+    fn body(&self) -> &Value {
+        &self.whole[1][usize::from(self.whole[0] == "request")]
+    }
+
     fn new(call: &str, arguments: &[impl AsRef<str>], has_secrets: bool) -> Self {
         let parse = |text: &str| text.parse().unwrap_or_else(|_| Value::from(text));
         let mut all: Vec<Value> = arguments.iter().map(|argument| parse(argument.as_ref())).collect();
@@ -143,6 +161,20 @@ mod tests {
         let answers = ["b", "a", "a", "a", "c"]
             .map(|key| json!(tape.answer("store-get", &[key]).map(|(_, reply)| reply))["text"].take());
         assert_eq!(json!(answers), json!(["2", "1", "3", "3", null]));
+    }
+
+    #[test]
+    fn a_refusal_stands_while_the_refused_value_is_still_sent() {
+        let child = |port: i8, image: &str| {
+            json!({"kind": "Pod", "spec": {"image": image, "ports": [{"port": port}]}}).to_string()
+        };
+        let status = json!({"details": {"causes": [{"field": "spec.ports[0].port"}]}}).to_string();
+        let refusal =
+            Reply::Error { reason: CallError::INVALID.to_owned(), message: String::new(), status: Some(status) };
+        for (port, is_refused) in [(-1, true), (1, false)] {
+            let mut tape = tape(&[("ensure-owned", &child(-1, "old"), refusal.clone())]);
+            assert_eq!(tape.answer("ensure-owned", &[child(port, "new")]).is_some(), is_refused);
+        }
     }
 
     #[test]

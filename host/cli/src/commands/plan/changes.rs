@@ -64,6 +64,8 @@ impl Planned {
             });
         }
         let is_of_secret = is_secret(&object.to_kind());
+        let mut secret_names = Vec::new();
+        [&before, &after].into_iter().flatten().for_each(|version| find_secrets(version, found, &mut secret_names));
         for field in &mut fields {
             // An annotation of a Secret may hold a copy of it.
             let is_value = is_of_secret
@@ -71,8 +73,12 @@ impl Planned {
             if is_value || [&field.old, &field.new].into_iter().flatten().any(|value| quotes_secret(value, found)) {
                 [&mut field.old, &mut field.new].into_iter().flatten().for_each(|value| *value = REDACTED.into());
             }
+            for name in &secret_names {
+                field.path = field.path.replace(name, REDACTED);
+            }
         }
         let ObjectRef { api_version, kind, namespace, name, .. } = object;
+        let name = if found.is_secret(&name) { REDACTED.to_owned() } else { name };
         (action != Action::Update || !fields.is_empty()).then_some(Self {
             action,
             api_version,
@@ -110,11 +116,21 @@ fn compared(mut object: Value, action: Action) -> Value {
 }
 
 fn quotes_secret(value: &Value, found: &Found) -> bool {
+    let mut quoting = Vec::new();
+    find_secrets(value, found, &mut quoting);
+    !quoting.is_empty()
+}
+
+/// Collects the texts and the keys that quote a Secret.
+fn find_secrets<'a>(value: &'a Value, found: &Found, quoting: &mut Vec<&'a str>) {
     match value {
-        Value::String(text) => found.is_secret(text),
-        Value::Array(items) => items.iter().any(|item| quotes_secret(item, found)),
-        Value::Object(members) => members.values().any(|member| quotes_secret(member, found)),
-        _ => false,
+        Value::String(text) if found.is_secret(text) => quoting.push(text),
+        Value::Array(items) => items.iter().for_each(|item| find_secrets(item, found, quoting)),
+        Value::Object(members) => {
+            quoting.extend(members.keys().map(String::as_str).filter(|key| found.is_secret(key)));
+            members.values().for_each(|member| find_secrets(member, found, quoting));
+        }
+        _ => {}
     }
 }
 

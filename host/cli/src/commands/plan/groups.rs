@@ -40,8 +40,8 @@ pub struct Group {
 
 #[derive(Default)]
 pub struct Variants {
-    /// The lines of each, with the number of its objects.
-    pub first: Vec<(Vec<String>, usize)>,
+    /// The lines of each, with the number of its objects and the name of the first.
+    pub first: Vec<(Vec<String>, usize, String)>,
     pub has_more: bool,
 }
 
@@ -74,9 +74,9 @@ impl Groups {
         for (variants, field) in group.fields.iter_mut().zip(&planned.fields).filter(|(variants, _)| !variants.has_more)
         {
             let lines = lines_of(field);
-            match variants.first.iter().position(|(known, _)| *known == lines) {
+            match variants.first.iter().position(|(known, ..)| *known == lines) {
                 Some(position) => variants.first[position].1 += 1,
-                None if variants.first.len() < MAX_VARIANTS => variants.first.push((lines, 1)),
+                None if variants.first.len() < MAX_VARIANTS => variants.first.push((lines, 1, planned.full_name())),
                 None => variants.has_more = true,
             }
         }

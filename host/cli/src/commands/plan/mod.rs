@@ -16,10 +16,11 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::ColorChoice;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use wopf_cluster::Cluster;
+use wopf_contract::{CallError, Kind, Request, Verb};
 use wopf_loader::{Loader, files};
 use wopf_runtime::{AllowedHost, Deployment, Findings, KopfPrefix, Loaded, Runtime, TokenGrant};
 use wopf_server::operator::{Spec, TakeOverKopf, config_of};
@@ -65,7 +66,7 @@ pub struct Arguments {
 /// `wopf run` has the plugin's name before it, and people copy their flags from there.
 fn allowed_host(text: &str) -> Result<AllowedHost, String> {
     let named = text.split_once('=').filter(|(name, _)| !name.contains(','));
-    named.map_or(text, |(_, host)| host).parse().map_err(|error| format!("{error}"))
+    named.map_or(text, |(_, host)| host).parse::<AllowedHost>().map_err(|error| error.to_string())
 }
 
 impl Arguments {
@@ -92,6 +93,7 @@ impl Arguments {
             differences,
         };
         report.doubt_dropped_fields();
+        report.count_woken_runs();
         let is_coloured = match self.color {
             ColorChoice::Auto => stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none(),
             choice => choice == ColorChoice::Always,
@@ -107,7 +109,13 @@ impl Arguments {
         let name = name.unwrap_or_else(|| described.name.clone());
         let config_file: Option<PathBuf> = self.config.as_deref().map(|config| split_name(config).1);
         // A server that cannot be reached is an error, and no incomplete plan.
-        cluster.resolve(&wopf_contract::Kind::new("v1", "Namespace")).await?;
+        let namespaces = Kind::new("v1", "Namespace");
+        cluster.resolve(&namespaces).await?;
+        for namespace in &self.namespace {
+            let found =
+                cluster.request(&Request::new(Verb::Get, namespaces.clone(), None, Some(namespace)), None).await;
+            ensure!(!found.is_err_and(|error| error.is(CallError::NOT_FOUND)), "there is no namespace {namespace}");
+        }
 
         let deployed = match &self.deployed {
             Some(namespace) => Some(Deployed::read(cluster, namespace, &name).await?),

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde::Serialize;
 use wopf_cluster::Ledger;
-use wopf_decisions::plan::Plan;
+use wopf_contract::Kind;
+use wopf_decisions::plan::{Plan, covers};
 use wopf_runtime::{Finding, Found, Topic};
 
 use super::{
@@ -79,6 +80,16 @@ impl Report<'_> {
 
     pub fn changes_crds(&self) -> bool {
         self.crds.changes().flatten().any(|(_, change)| change.before.is_some())
+    }
+
+    /// The pass does not show a handler the objects that another has made or deleted.
+    pub fn count_woken_runs(&mut self) {
+        let is_handled = |kind: Kind| self.plan.manifest.handlers.iter().any(|handler| covers(&handler.kinds, &kind));
+        let changes = self.objects.changes().flatten();
+        let woken = changes.filter(|(object, change)| {
+            change.before.is_some() != change.after.is_some() && is_handled(object.to_kind())
+        });
+        self.found.unfinished += woken.count();
     }
 
     /// The server has judged by the CRDs that it has, so it may have dropped fields that the new ones keep.

@@ -83,11 +83,11 @@ impl Page {
         }
         for variants in &group.fields {
             let is_uniform = variants.first.len() == 1;
-            for (lines, count) in variants.first.iter().take(if variants.has_more { 1 } else { usize::MAX }) {
+            for (lines, count, example) in variants.first.iter().take(if variants.has_more { 1 } else { usize::MAX }) {
                 let note = match variants.has_more {
                     true => "  (differs by object)".to_owned(),
                     false if is_uniform => String::new(),
-                    false => format!("  ({count} of {})", group.count),
+                    false => format!("  ({count} of {}, such as {example})", group.count),
                 };
                 for (position, line) in lines.iter().enumerate() {
                     let style = [('+', ADDED), ('-', REMOVED)]
@@ -156,6 +156,7 @@ impl Page {
         let (name, runs) = (&report.plan.name, counted(report.found.runs, "run"));
         let replaced = if replace > 0 { format!(", {replace} to replace") } else { String::new() };
         let sum = match report.verdict(totals) {
+            Verdict::Unchanged if report.found.unfinished > 0 => "nothing would change at first".to_owned(),
             Verdict::Unchanged => "nothing would change".to_owned(),
             _ => format!("{create} to create, {update} to update{replaced}, {delete} to delete"),
         };
@@ -167,7 +168,7 @@ impl Page {
             (report.count(Topic::Failure), "call", "would fail"),
             (report.count(Topic::Refusal), "stored object", "would be refused"),
             (report.differences.rights.added.len(), "right", "must be granted first"),
-            (report.count(Topic::Incomplete), "call", "could not be followed, so the plan is incomplete"),
+            (report.count(Topic::Incomplete), "step", "could not be followed, so the plan is incomplete"),
         ] {
             if count > 0 {
                 self.line(REMOVED, &format!("! {} {what}.", counted(count, noun)));
