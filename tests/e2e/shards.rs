@@ -121,7 +121,7 @@ fn indexes_are_whole_on_each_replica_and_the_plugins_own_handlers_run_on_one() {
     let config = json!({"enable": ["by_key", "reconcile", "whole", "startup", "cleanup"]});
     let launch = replica(&scene, 2, config);
     let hosts = [launch.start(), launch.start()];
-    await_holdings(&hosts.each_ref(), &[1, 1], 24);
+    await_holdings(&hosts.each_ref(), &[1, 1], 12);
     hosts.iter().for_each(Host::settle);
     let whole_runs = || hosts.each_ref().map(|host| host.runs("whole").len());
     let before = whole_runs();
@@ -136,9 +136,10 @@ fn indexes_are_whole_on_each_replica_and_the_plugins_own_handlers_run_on_one() {
         assert_contains(&said[1]["error"], "each replica has a plugin memo of its own");
     }
     scene.create(CONFIG_MAP, "more", json!({}));
-    let after = eventually("the plugin's own handler", || Some(whole_runs()).filter(|after| *after != before));
+    eventually("the plugin's own handler", || (whole_runs() != before).then_some(()));
+    hosts.iter().for_each(Host::settle);
+    assert!((0..2).any(|other| whole_runs()[other] == before[other]));
     hosts.iter().for_each(Host::terminate);
-    assert!((0..2).any(|other| whole_runs()[other] == before[other] && after[other] == before[other]));
     assert!(
         hosts
             .iter()
@@ -223,6 +224,48 @@ fn assert_no_overlap(hosts: &[Host]) {
         assert!(if starts { running.insert(object) } else { running.remove(&object) }, "{line}");
     }
     assert!(lines.len() >= 7 * 12, "{}", lines.len());
+}
+
+#[test]
+fn a_replica_that_cannot_load_the_present_version_leaves_its_shards_to_the_others_although_it_leads() {
+    let scene = Scene::default();
+    create_things(&scene, 8);
+    let mut installation = install(&scene, "probe", "probe", json!({"enable": ["reconcile"]}));
+    installation.change("probe", json!({"shards": 4}));
+    installation.hides_modules = true;
+    let leader = installation.serve();
+    installation.await_reason("probe", "ModuleUnavailable");
+    installation.hides_modules = false;
+    let other = installation.serve();
+    await_holdings(&[&leader, &other], &[0, 4], 8);
+    eventually("the status to have the other replica", || {
+        let message = installation.await_reason("probe", "ModuleUnavailable");
+        (message.contains("other replicas hold its shards")
+            && installation.system.get(OPERATOR, "probe")["status"]["objects"] == 8)
+            .then_some(())
+    });
+    assert_contains(
+        &printed(wopf().args(["explain", "thing/t0", "-n", &scene.namespace, "--address", &leader.address])),
+        "last run: done",
+    );
+}
+
+#[test]
+fn a_replica_that_has_only_the_last_good_version_takes_no_shards_from_those_with_a_later_one() {
+    let scene = Scene::default();
+    create_things(&scene, 8);
+    let mut installation = install(&scene, "probe", "probe", json!({"enable": ["reconcile"]}));
+    installation.change("probe", json!({"shards": 4}));
+    let leader = installation.serve();
+    installation.await_reason("probe", "Running");
+    installation.hides_modules = true;
+    let behind = installation.serve();
+    await_holdings(&[&leader, &behind], &[2, 2], 8);
+    installation.change("probe", json!({"config": {"enable": ["second_reconcile"]}}));
+    leader.await_runs("second_reconcile", 8);
+    await_holdings(&[&leader, &behind], &[0, 4], 8);
+    installation.await_reason("probe", "Running");
+    behind.await_log("ModuleUnavailable");
 }
 
 #[test]

@@ -97,6 +97,10 @@ impl Hosting {
                 self.take_over_kopf.iter().filter(|(of, _)| *of == name).map(|(_, prefix)| prefix.clone());
             let kopf = prefixes.next();
             ensure!(prefixes.next().is_none(), "--take-over-kopf is given twice for {name}");
+            ensure!(
+                self.shards.iter().filter(|(of, _)| *of == name).count() <= 1,
+                "--shards is given twice for {name}"
+            );
             plugins.push(loader.configure_file(plugin, file, &name, config, &settings).await?.taking_over_kopf(kopf));
         }
         let names: Vec<_> = plugins.iter().map(|plugin| plugin.plan.name.as_str()).collect();

@@ -75,7 +75,7 @@ impl Group {
 
     /// The fence opens again, so no call of an earlier member may be left.
     pub fn join(self: &Arc<Self>, note: String) -> std::io::Result<Member> {
-        let host = std::env::var("HOSTNAME").unwrap_or_default().to_lowercase();
+        let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "wopf".to_owned()).to_lowercase();
         let host: String = host.chars().take_while(|c| c.is_ascii_alphanumeric() || *c == '-').take(50).collect();
         let name = format!("{host}-{:08x}", fastrand::u32(..)).trim_start_matches('-').to_owned();
         let ((announce, standing), (note, notes)) = (watch::channel(Standing::Joining(None)), watch::channel(note));

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep_until};
 use wopf_cluster::Role;
-use wopf_runtime::{Handover, Plugin, Reconciler, Runtime, Seat, Sharding, Wish};
+use wopf_runtime::{Handover, Plugin, Reconciler, Runtime, Seat, ShardCount, Sharding, Wish};
 
 use crate::Replica;
 
@@ -16,6 +16,10 @@ pub struct Supervisor {
     sharding: Option<Arc<Sharding>>,
     /// From the first time that the plugin has had shards.
     seat: Option<Seat>,
+    /// With the plugin's name. While no version loads here, the other replicas may still run it.
+    pub shards_of_spec: Option<(String, ShardCount)>,
+    /// Other replicas run a later version than this one can load, and so should have its shards.
+    pub is_behind: bool,
     current: Option<Current>,
     /// When to look for the roster again, and why the plugin waits for that.
     held_up: Option<(Instant, String)>,
@@ -38,7 +42,7 @@ enum Term {
 impl Supervisor {
     pub fn new(replica: &Replica) -> Self {
         let (runtime, sharding) = (replica.runtime.clone(), replica.sharding.clone());
-        Self { runtime, sharding, seat: None, current: None, held_up: None }
+        Self { runtime, sharding, seat: None, shards_of_spec: None, is_behind: false, current: None, held_up: None }
     }
 
     pub fn reconciler(&self) -> Option<&Reconciler> {
@@ -93,14 +97,18 @@ impl Supervisor {
         if self.runs_as_leader() {
             self.stop_reconciler().await;
         }
-        let seat = self.take_seat(plugin)?;
-        seat.set_wish(plugin.shards.map(Wish::Sharded));
+        let takes_shards = !self.is_behind;
+        let seat = self.take_seat(plugin.name())?;
+        seat.set_wish(plugin.shards.map(Wish::Sharded), takes_shards);
         seat.term().map(Term::AsMember)
     }
 
     async fn term_as_leader(&mut self, plugin: Option<&Arc<Plugin>>, role: &Role) -> Option<Term> {
-        if let Some(seat) = &self.seat {
-            seat.set_wish(plugin.map(|_| Wish::OnLeader));
+        if let (None, Some((name, count))) = (plugin, self.shards_of_spec.clone()) {
+            self.stop_reconciler().await;
+            self.take_seat(&name)?.set_wish(Some(Wish::Sharded(count)), false);
+        } else if let Some(seat) = &self.seat {
+            seat.set_wish(plugin.map(|_| Wish::OnLeader), false);
         }
         let (Some(plugin), Role::Active(term)) = (plugin, role) else { return None };
         let term = Term::AsLeader(*term);
@@ -110,7 +118,7 @@ impl Supervisor {
         let why = match sharding.has_roster(plugin.name()).await {
             Ok(false) => return Some(term),
             Ok(true) => {
-                self.take_seat(plugin)?.set_wish(Some(Wish::OnLeader));
+                self.take_seat(plugin.name())?.set_wish(Some(Wish::OnLeader), false);
                 "waiting for the replicas to give up its shards".to_owned()
             }
             Err(error) => format!("cannot tell whether other replicas hold its shards: {error}"),
@@ -123,9 +131,9 @@ impl Supervisor {
         self.current.as_ref().is_some_and(|current| matches!(current.term, Term::AsLeader(_)))
     }
 
-    fn take_seat(&mut self, plugin: &Plugin) -> Option<&mut Seat> {
+    fn take_seat(&mut self, plugin: &str) -> Option<&mut Seat> {
         let sharding = self.sharding.as_ref()?;
-        Some(self.seat.get_or_insert_with(|| sharding.seat(plugin.name())))
+        Some(self.seat.get_or_insert_with(|| sharding.seat(plugin)))
     }
 
     /// Returns when [`Supervisor::follow`] may have something to do, although the plugin and the role are the same.

@@ -83,7 +83,7 @@ fn usage() -> ExitCode {
   databases
   plan
   overhead [--runs N] [--against EARLIER_WOPF]
-  shards [throughput|memory|scale-down|chaos]... [--minutes N]
+  shards [throughput|memory|operators|scale-down|chaos]... [--minutes N]
   overload
   neighbours [1Gi|256Mi [PART OF A MISDEED'S NAME]...]
   chaos [MINUTES]

@@ -53,6 +53,8 @@ pub struct Installation {
     pub user: Value,
     /// A cache of the hosts' own, in place of the one that all tests share.
     pub cache: Option<PathBuf>,
+    /// The next hosts get an empty `--module-dir`.
+    pub hides_modules: bool,
     directory: TempDir,
 }
 
@@ -68,8 +70,9 @@ impl Installation {
         printed(kubectl().args(["wait", "--for=condition=Established", "crd/wasmoperators.wopf.dev"]));
         let directory = scratch();
         let user = json!({"tokenFile": directory.path().join("token")});
-        let installation = Self { system, arguments: Vec::new(), user, cache: None, directory };
+        let installation = Self { system, arguments: Vec::new(), user, cache: None, hides_modules: false, directory };
         fs::create_dir(installation.modules()).unwrap();
+        fs::create_dir(installation.file("empty")).unwrap();
         installation.renew_token();
         fs::write(installation.file("ca.crt"), &plane().client.ca).unwrap();
         installation
@@ -123,7 +126,8 @@ impl Installation {
         let (directory, mut command) = (scratch(), guarded_wopf());
         fs::write(directory.path().join("kubeconfig"), kubeconfig.to_string()).unwrap();
         command.env("KUBECONFIG", directory.path().join("kubeconfig"));
-        command.args(["serve", "--listen=127.0.0.1:0", "--log-format=json", "--module-dir"]).arg(self.modules());
+        command.args(["serve", "--listen=127.0.0.1:0", "--log-format=json", "--module-dir"]);
+        command.arg(if self.hides_modules { self.file("empty") } else { self.modules() });
         command.args(&self.arguments).envs(self.cache.iter().map(|folder| ("WOPF_CACHE_DIR", folder)));
         Host::spawn(command, directory)
     }

@@ -12,7 +12,7 @@ use crate::{ShardCount, ShardSet};
 /// How the operator's version on this replica is meant to run. Only the leader's wish counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wish {
-    /// No reconciler without shards runs here any more, and this replica takes shards.
+    /// No reconciler without shards runs here any more.
     Sharded(ShardCount),
     OnLeader,
 }
@@ -20,8 +20,10 @@ pub enum Wish {
 /// What this replica has to say of one operator.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Seat {
-    /// `None` if it has no version to run.
+    /// `None` if the operator is not to run.
     pub wish: Option<Wish>,
+    /// It has a version with shards to run. A leader that has none still arranges them for the others.
+    pub takes_shards: bool,
     /// The shards that it was last granted, and those on which it still has work in progress.
     pub in_use: ShardSet,
 }
@@ -186,7 +188,7 @@ impl Coordinator {
         let mut roster = seen.roster.clone();
         let is_dead = |member: &&str| self.former.as_deref() == Some(member) || self.members.is_dead(member, now);
         seen.roster.members().filter(|member| *member != me).filter(is_dead).for_each(|member| roster.remove(member));
-        if matches!(seat.wish, Some(Wish::Sharded(_))) {
+        if seat.takes_shards {
             roster.holders.entry(me.to_owned()).or_default();
             roster.leaving.remove(me);
         } else if roster.holders.contains_key(me) {

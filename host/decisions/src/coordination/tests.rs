@@ -32,7 +32,11 @@ impl Group {
                     let wish = is_willing.then(|| Wish::Sharded((*count).try_into().unwrap()));
                     (
                         operator.to_string(),
-                        Seat { wish, in_use: grants.get(&operator.to_string()).copied().unwrap_or_default() },
+                        Seat {
+                            wish,
+                            takes_shards: *is_willing,
+                            in_use: grants.get(&operator.to_string()).copied().unwrap_or_default(),
+                        },
                     )
                 });
                 let decision = coordinator.decide(name, name == "a", &seats.collect(), 0).unwrap();

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use wopf_object::{Digest, Uid};
 
-use super::{Health, Record};
+use super::{Health, Hold, Record};
 use crate::{Key, TableId, size::in_tree, tables::Tables};
 
 #[derive(Debug, Default)]
@@ -20,6 +20,7 @@ pub(crate) struct Records {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Tally {
     pub gone: usize,
+    pub foreign: usize,
     /// With the stuck ones.
     pub failing: usize,
     pub stuck: usize,
@@ -30,6 +31,7 @@ impl Tally {
     pub fn of(record: &Record) -> Self {
         Self {
             gone: record.is_gone().into(),
+            foreign: (record.hold() == Hold::Foreign).into(),
             failing: (record.health() != Health::Well).into(),
             stuck: (record.health() == Health::Stuck).into(),
         }
@@ -37,6 +39,7 @@ impl Tally {
 
     fn replace(&mut self, before: Self, after: Self) {
         self.gone = self.gone + after.gone - before.gone;
+        self.foreign = self.foreign + after.foreign - before.foreign;
         self.failing = self.failing + after.failing - before.failing;
         self.stuck = self.stuck + after.stuck - before.stuck;
     }
@@ -47,6 +50,7 @@ impl Records {
         if is_mapped_to {
             self.by_name.insert((record.name().digest(), key));
         }
+        self.tally.replace(Tally::default(), Tally::of(&record));
         self.by_key.insert(key, Box::new(record));
     }
 
@@ -106,9 +110,10 @@ impl Records {
         keys
     }
 
-    /// Without the record of the plugin as a whole.
+    /// Without the record of the plugin as a whole, and those of other replicas' objects, which only indexes and mappings see.
     pub fn objects(&self) -> usize {
-        self.by_key.len() - 1
+        let holds_plugin = self.get(Key::PLUGIN).is_some_and(|record| record.hold() != Hold::Foreign);
+        self.by_key.len() - self.tally.foreign - usize::from(holds_plugin)
     }
 
     pub fn tally(&self) -> Tally {

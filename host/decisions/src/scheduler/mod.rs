@@ -441,8 +441,15 @@ impl Scheduler {
 
     /// Each handler's standing with this object, which must be whole. `None` if its shard is not held here.
     pub fn explain(&self, kind: &Kind, object: &Object, now: Now) -> Option<Vec<Standing>> {
-        let explain = || explain::explain(&self.plan, &self.tables, &self.records, self.stage, kind, object, now);
-        self.holding.held().contains(object.uid()).then(explain)
+        if !self.holding.in_use().contains(object.uid()) {
+            return None;
+        }
+        let mut standings = explain::explain(&self.plan, &self.tables, &self.records, self.stage, kind, object, now);
+        if !self.holding.held().contains(object.uid()) {
+            let moved = "on another replica, once all calls for its shard have ended here";
+            standings.iter_mut().filter(|one| one.mismatch.is_none()).for_each(|one| one.next = Some(moved.to_owned()));
+        }
+        Some(standings)
     }
 
     /// Reads every record. `instances` has the memory of each object's live daemons.

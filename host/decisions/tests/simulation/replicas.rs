@@ -158,7 +158,8 @@ impl Cluster {
         }
 
         let in_use = if replica.runs_as_leader { ShardSet::NONE } else { replica.granted.union(replica.in_use()) };
-        let seats = BTreeMap::from([(OPERATOR.to_owned(), Seat { wish: replica.wish, in_use })]);
+        let takes_shards = matches!(replica.wish, Some(Wish::Sharded(_))) && !world.one_in(30);
+        let seats = BTreeMap::from([(OPERATOR.to_owned(), Seat { wish: replica.wish, takes_shards, in_use })]);
         let decision = replica.coordinator.decide(&replica.name, is_leader, &seats, now).unwrap();
         let granted = decision.grants.get(OPERATOR).copied().unwrap_or_default();
         let has_changed = std::mem::replace(&mut replica.granted, granted) != granted || replica.wish != wish_before;

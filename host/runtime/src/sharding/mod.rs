@@ -88,7 +88,10 @@ impl Sharding {
             let Some(spread) = state.spread else { continue };
             let gauge = |name, help, value| HostGauge { name, help, labels: vec![("plugin", operator.clone())], value };
             gauges.push(gauge("wopf_shards_held", "Shards that this replica holds.", state.granted.len()));
-            gauges.push(gauge("wopf_shards_unheld", "Shards that no living replica holds.", spread.unheld));
+            // Only the leader knows whether the operator is to have shards at all.
+            if self.shared.as_leader.may_write().is_ok() {
+                gauges.push(gauge("wopf_shards_unheld", "Shards that no living replica holds.", spread.unheld));
+            }
         }
         gauges
     }

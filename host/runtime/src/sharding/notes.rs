@@ -1,6 +1,6 @@
 //! What the members tell each other through their Leases.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use wopf_decisions::{ShardCount, coordination::Roster};
@@ -73,17 +73,20 @@ pub struct Spread {
     pub unheld: usize,
     /// By member: how many shards it holds, and what it has said of them, if anything yet.
     pub holders: BTreeMap<String, (usize, Option<Tally>)>,
+    /// The versions that members which take shards have loaded from their latest spec, and have no trouble with.
+    pub sound_versions: BTreeSet<String>,
 }
 
 impl Spread {
     /// Until the roster has the wanted count, none of those shards is held.
     pub(super) fn of(wanted: ShardCount, roster: Option<&Roster>, tally_of: impl Fn(&str) -> Option<Tally>) -> Self {
         let Some(roster) = roster.filter(|roster| roster.is_open) else {
-            return Self { unheld: wanted.get().into(), holders: BTreeMap::new() };
+            return Self { unheld: wanted.get().into(), holders: BTreeMap::new(), sound_versions: BTreeSet::new() };
         };
         let held =
             roster.members().map(|member| (member, roster.shards_of(member).len())).filter(|(_, held)| *held > 0);
         let holders = held.map(|(member, held)| (member.to_owned(), (held, tally_of(member)))).collect();
-        Self { unheld: roster.free().len(), holders }
+        let sound = roster.members().filter_map(tally_of).filter(|tally| tally.trouble.is_none());
+        Self { unheld: roster.free().len(), holders, sound_versions: sound.map(|tally| tally.version).collect() }
     }
 }

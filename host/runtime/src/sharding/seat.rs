@@ -18,6 +18,7 @@ use super::notes::{Spread, Tally};
 pub(super) struct State {
     // The supervisor sets these.
     pub wish: Option<Wish>,
+    pub takes_shards: bool,
     pub tally: Option<Tally>,
     // The reconciler sets this.
     pub in_use: ShardSet,
@@ -86,8 +87,8 @@ pub struct Seat {
 }
 
 impl Seat {
-    pub fn set_wish(&self, wish: Option<Wish>) {
-        self.cell.tell_steward(|state| state.wish = wish);
+    pub fn set_wish(&self, wish: Option<Wish>, takes_shards: bool) {
+        self.cell.tell_steward(|state| (state.wish, state.takes_shards) = (wish, takes_shards));
     }
 
     pub fn set_tally(&self, tally: Option<Tally>) {
@@ -122,7 +123,8 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.cell.tell_steward(|state| (state.wish, state.tally, state.granted) = (None, None, ShardSet::NONE));
+        self.set_wish(None, false);
+        self.cell.tell_steward(|state| (state.tally, state.granted) = (None, ShardSet::NONE));
     }
 }
 

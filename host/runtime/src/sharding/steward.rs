@@ -185,14 +185,25 @@ impl Steward {
 
     fn decide(&mut self) {
         let Some(me) = self.living_name().map(str::to_owned) else { return };
-        let seat = |state: State| coordination::Seat { wish: state.wish, in_use: state.granted.union(state.in_use) };
+        let seat = |state: State| coordination::Seat {
+            wish: state.wish,
+            takes_shards: state.takes_shards,
+            in_use: state.granted.union(state.in_use),
+        };
         let seats = self.shared.seats.states().into_iter().map(|(operator, state)| (operator, seat(state))).collect();
         let is_leader = self.shared.as_leader.may_write().is_ok();
         let Some(decision) = self.coordinator.decide(&me, is_leader, &seats, clock::now().monotonic) else { return };
         self.shared.seats.change_all(|operator, state| {
             let granted = decision.grants.get(operator).copied().unwrap_or_default();
             if std::mem::replace(&mut state.granted, granted) != granted {
-                tracing::info!(plugin = operator, shards = ?granted, "its shards on this replica have changed");
+                let [shards, leaving] =
+                    [granted, state.in_use.without(granted)].map(|set| set.iter().collect::<Vec<_>>());
+                tracing::info!(
+                    plugin = operator,
+                    ?shards,
+                    ?leaving,
+                    "its shards have changed; any that leave wait for their calls"
+                );
                 // The shards that no reconciler uses can be freed in the next round.
                 self.shared.seats.changed.notify_one();
             }

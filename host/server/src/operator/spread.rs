@@ -9,7 +9,7 @@ use crate::replica::RUNNING;
 /// `spread` is an error if this replica cannot use the Leases. `version` is the one that all should run.
 pub fn ready(spread: &Result<Option<Spread>, String>, version: &str) -> Condition {
     let not_ready = |reason: &str, message: String| Condition::new("Ready", false, reason, message);
-    let Spread { unheld, holders } = match spread {
+    let Spread { unheld, holders, .. } = match spread {
         Ok(Some(spread)) => spread,
         Ok(None) => return not_ready("Starting", "waiting for the Leases of its shards".to_owned()),
         Err(why) => {

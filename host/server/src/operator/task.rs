@@ -353,6 +353,10 @@ impl Task {
         if let Some(webhooks) = self.replica.webhooks.as_ref().filter(|_| converts && self.health.is_none()) {
             webhooks.published().await;
         }
+        let spec = spec_of(&self.operator).ok().filter(|spec| !spec.suspend);
+        let shards = spec.and_then(|spec| spec.shard_count().ok()?);
+        self.supervisor.shards_of_spec = shards.map(|count| (self.operator.meta.name.clone(), count));
+        self.supervisor.is_behind = self.is_behind();
         if !self.supervisor.follow(self.wanted.as_ref().map(|wanted| &wanted.plugin), role).await {
             return;
         }
@@ -362,6 +366,11 @@ impl Task {
             let event = Event::normal("Started", format!("started the module {}", started.digest));
             self.announce(event).await;
         }
+    }
+
+    fn is_behind(&self) -> bool {
+        let (Some(own), Some(Ok(Some(spread)))) = (&self.wanted, self.spread()) else { return false };
+        self.refusal.is_some() && spread.sound_versions.iter().any(|version| version != own.short_fingerprint())
     }
 
     fn count_if_due(&mut self) {
@@ -383,9 +392,14 @@ impl Task {
 
     fn tell_other_replicas(&self) {
         let Some(seat) = self.supervisor.seat() else { return };
-        let running = self.wanted.as_ref().filter(|wanted| wanted.plugin.shards.is_some()).zip(self.health.as_ref());
-        seat.set_tally(running.map(|(version, health)| {
-            let ready = status::ready(self.refusal.as_ref(), Some(&health.borrow()), None);
+        seat.set_tally(self.wanted.as_ref().filter(|wanted| wanted.plugin.shards.is_some()).map(|version| {
+            let mut idle = Health::default();
+            // Until it holds a shard, nothing is known against it.
+            if seat.held() == 0 {
+                idle.readiness = Readiness::Ready;
+            }
+            let health = self.health.as_ref().map_or(idle, |health| health.borrow().clone());
+            let ready = status::ready(self.refusal.as_ref(), Some(&health), None);
             let Status { objects, failing, timers, instances, .. } = self.counts;
             Tally {
                 version: version.short_fingerprint().to_owned(),
@@ -395,14 +409,23 @@ impl Task {
         }));
     }
 
-    /// `None` unless the wanted version has shards.
+    /// `None` unless the wanted version has shards, or there is none and the spec has.
     fn spread(&self) -> Option<Result<Option<Spread>, String>> {
-        self.wanted.as_ref()?.plugin.shards?;
+        let of_spec = self.supervisor.shards_of_spec.as_ref().map(|(_, count)| *count);
+        self.wanted.as_ref().map_or(of_spec, |wanted| wanted.plugin.shards)?;
         self.supervisor.seat().map(Seat::spread)
     }
 
     fn ready(&self, webhook_problem: Option<&str>) -> Condition {
         let mut health = self.health.as_ref().map(|health| health.borrow().clone());
+        let others_run_it =
+            self.spread().and_then(Result::ok).flatten().is_some_and(|spread| !spread.holders.is_empty());
+        if let Some(Refusal { reason, message }) =
+            self.refusal.as_ref().filter(|_| self.is_behind() || (self.wanted.is_none() && others_run_it))
+        {
+            let message = format!("on the leader: {message}; other replicas hold its shards");
+            return status::ready(Some(&Refusal { reason, message }), None, None);
+        }
         if let Some((spread, version)) = self.spread().zip(self.wanted.as_ref()) {
             if self.refusal.is_none() && webhook_problem.is_none() {
                 return spread::ready(&spread, version.short_fingerprint());
@@ -435,9 +458,11 @@ impl Task {
             self.last_good = self.wanted.clone();
         }
         let version = self.wanted.as_ref();
+        let has_holders = spread.as_ref().is_some_and(|spread| !spread.holders.is_empty());
+        let of_others = if has_holders { Status::of(&self.operator) } else { Status::default() };
         let status = Status {
-            digest: version.map(|version| version.digest.clone()),
-            running_generation: version.and_then(|version| version.generation),
+            digest: version.map(|version| version.digest.clone()).or(of_others.digest),
+            running_generation: version.and_then(|version| version.generation).or(of_others.running_generation),
             version: version.map(|version| format!("{:.64}", version.plugin.plan.manifest.version)),
             last_good: match &self.last_good {
                 Some(good) => good.record(),
@@ -465,11 +490,13 @@ impl Task {
         }
     }
 
-    /// Only the active replica speaks of an operator.
+    /// Only the active replica speaks of an operator, but one that should hold shards logs why it cannot.
     async fn announce(&mut self, event: Event) {
         let is_active = matches!(*self.replica.role.borrow(), Role::Active(_));
         if is_active {
             status::announce(&self.replica.cluster, &self.operator, event).await;
+        } else if event.warning && self.supervisor.shards_of_spec.is_some() {
+            tracing::warn!(plugin = self.operator.meta.name, reason = event.reason, "{}", event.message);
         }
     }
 }

@@ -17,11 +17,13 @@ const REPLICAS: usize = 5;
 const PATIENCE: Duration = Duration::from_secs(300);
 
 pub fn run(arguments: &[String]) -> bool {
-    let options = Options::parse(arguments, &["throughput", "memory", "scale-down", "chaos"], &["minutes"]);
+    let options =
+        Options::parse(arguments, &["throughput", "memory", "operators", "scale-down", "chaos"], &["minutes"]);
     plane_without_controllers();
     (!options.has_part("throughput") || throughput())
         & (!options.has_part("scale-down") || scale_down())
         & (!options.has_part("memory") || memory())
+        & (!options.has_part("operators") || operators())
         & (!options.has_part("chaos") || chaos::run(Duration::from_secs(60 * options.number("minutes", 10) as u64)))
 }
 
@@ -109,6 +111,63 @@ fn memory() -> bool {
         await_balance(&hosts)
     );
     check(records <= 1.1 * records_of_one / REPLICAS as f64, figures)
+}
+
+/// Many operators with one shard each, at rest.
+fn operators() -> bool {
+    const OPERATORS: usize = 500;
+    const REST: Duration = Duration::from_secs(20);
+    let scene = Scene::default();
+    let add = |launch: Launch, n: usize| {
+        launch
+            .plugin_as(&format!("p{n}"), "probe", json!({"enable": ["reconcile"]}))
+            .arguments(&[&format!("--shards=p{n}=1")])
+    };
+    let launch = (0..OPERATORS).fold(scene.wopf().arguments(&[&format!("--lease={}/all", scene.namespace)]), add);
+    let hosts: Vec<_> = (0..REPLICAS).map(|_| launch.start()).collect();
+    eventually_within(PATIENCE, "each replica to run a fifth of them", || {
+        thread::sleep(Duration::from_secs(1));
+        hosts.iter().all(|host| gauge(host, "wopf_ready") as usize == OPERATORS / REPLICAS).then_some(())
+    });
+    thread::sleep(Duration::from_secs(10));
+    let cpu = || -> f64 {
+        let stat = |host: &Host| std::fs::read_to_string(format!("/proc/{}/stat", host.id())).unwrap();
+        let ticks = |stat: String| {
+            stat.rsplit_once(") ")
+                .unwrap()
+                .1
+                .split(' ')
+                .skip(11)
+                .take(2)
+                .map(|ticks| ticks.parse::<f64>().unwrap())
+                .sum::<f64>()
+        };
+        hosts.iter().map(stat).map(ticks).sum()
+    };
+    let (writes_before, cpu_before) = (lease_writes(), cpu());
+    thread::sleep(REST);
+    let (writes, percent) = (
+        (lease_writes() - writes_before) / REST.as_secs_f64(),
+        (cpu() - cpu_before) / REST.as_secs_f64() / REPLICAS as f64,
+    );
+    let resident = hosts.iter().map(|host| host.metric("process_resident_memory_bytes")).max().unwrap() as f64 / MIB;
+    let figures = format!(
+        "{OPERATORS} operators on five replicas: {writes:.1} writes to Leases a second; each replica takes {percent:.1}% of a core, \
+         and at most {resident:.0} MiB"
+    );
+    // Each replica and the leader renew every 2 s, and the API server its own Lease every 10 s.
+    check(writes <= (REPLICAS + 2) as f64 / 2.0, figures)
+}
+
+/// By the API server's own count.
+fn lease_writes() -> f64 {
+    let metrics = text(&plane().client.send("GET", "/metrics", None).unwrap().1);
+    let requests =
+        metrics.lines().filter(|line| line.starts_with("apiserver_request_total") && line.contains("\"leases\""));
+    let writes = requests.filter(|line| {
+        ["PATCH", "PUT", "POST", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+    });
+    writes.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 /// Edits an object every 20 ms, while the replicas are stopped one after another.
