@@ -36,7 +36,7 @@ fn pages() -> Vec<PathBuf> {
 #[test]
 fn every_page_with_an_example_is_compiled() {
     for page in pages() {
-        if fs::read_to_string(&page).unwrap().contains("```rust") {
+        if fs::read_to_string(&page).unwrap().contains("```rust\n") {
             let include = format!("examples_of!({:?})", page.file_stem().unwrap());
             let is_extracted = page == repository().join("README.md") || page.starts_with(repository().join("docs"));
             let is_included = include_str!("examples.rs").contains(&include);

@@ -73,6 +73,12 @@ impl Holding {
         self.leaving.entry(shard_of(self.in_use, key)).or_default().insert(key);
     }
 
+    /// Returns the records whose shards have come back before they were given up. They are leaving no more.
+    pub fn take_returned(&mut self) -> Vec<Key> {
+        let returned = self.in_use.intersection(self.held);
+        self.leaving.extract_if(.., |shard, _| returned.has(*shard)).flat_map(|(_, keys)| keys).collect()
+    }
+
     /// Returns whether it was the last of its shard.
     pub fn remove_leaving(&mut self, key: Key) -> bool {
         let shard = shard_of(self.in_use, key);

@@ -3,7 +3,7 @@
 //! Each gets an equal part, and some one *extra*. The extras stay where they are unless that leaves one replica with two more
 //! shards in all than another. So nothing moves that need not, and operators with one shard are spread too.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use super::roster::Roster;
 
@@ -32,10 +32,26 @@ pub(super) fn quotas<'a>(rosters: impl Iterator<Item = &'a Roster>) -> Vec<Quota
         }
     }
     // Each move makes the loads more even, so this ends.
-    while divisions.iter_mut().map(|division| division.move_one(&mut loads)).filter(|has_moved| *has_moved).count() > 0
-    {
+    while let Some((position, giver, taker)) = next_move(&divisions, &loads) {
+        divisions[position].set_extra(giver, false, &mut loads);
+        divisions[position].set_extra(taker, true, &mut loads);
     }
     divisions.iter().map(|division| division.quotas().collect()).collect()
+}
+
+/// The busiest replica gives up its first extra that it can. So it chooses the same ones however far the others have come.
+fn next_move<'a>(divisions: &[Division<'a>], loads: &Quotas<'a>) -> Option<(usize, &'a str, &'a str)> {
+    let least = *loads.values().min()?;
+    let mut givers: Vec<_> = loads.iter().filter(|(_, load)| **load > least + 1).collect();
+    givers.sort_by_key(|(_, load)| Reverse(**load));
+    givers.into_iter().find_map(|(giver, load)| {
+        let mut with_extra =
+            divisions.iter().enumerate().filter(|(_, division)| division.has_extra.get(giver) == Some(&true));
+        with_extra.find_map(|(position, division)| {
+            let taker = division.least_loaded_without_extra(loads).filter(|taker| *load > loads[taker] + 1)?;
+            Some((position, *giver, taker))
+        })
+    })
 }
 
 impl<'a> Division<'a> {
@@ -57,26 +73,14 @@ impl<'a> Division<'a> {
         self.has_extra.iter().map(|(member, has_extra)| (*member, self.part + usize::from(*has_extra)))
     }
 
-    fn members(&self, with_extra: bool) -> impl Iterator<Item = &'a str> {
-        self.has_extra.iter().filter(move |(_, has_extra)| **has_extra == with_extra).map(|(member, _)| *member)
-    }
-
     fn least_loaded_without_extra(&self, loads: &Quotas) -> Option<&'a str> {
-        self.members(false).min_by_key(|member| loads[member])
+        let without = self.has_extra.iter().filter(|(_, has_extra)| !**has_extra).map(|(member, _)| *member);
+        without.min_by_key(|member| loads[member])
     }
 
     fn set_extra(&mut self, member: &'a str, has_extra: bool, loads: &mut Quotas<'a>) {
         self.has_extra.insert(member, has_extra);
         let load = loads.entry(member).or_default();
         *load = if has_extra { *load + 1 } else { *load - 1 };
-    }
-
-    fn move_one(&mut self, loads: &mut Quotas<'a>) -> bool {
-        let giver = self.members(true).max_by_key(|member| loads[member]);
-        let pair = giver.zip(self.least_loaded_without_extra(loads));
-        let Some((giver, taker)) = pair.filter(|(giver, taker)| loads[giver] > loads[taker] + 1) else { return false };
-        self.set_extra(giver, false, loads);
-        self.set_extra(taker, true, loads);
-        true
     }
 }

@@ -14,6 +14,13 @@ pub(crate) fn begin_leaving(update: &mut RecordUpdate) {
     stop_plugin(update, true);
 }
 
+/// Its shard has come back before it was given up. An assessment starts its daemons again.
+pub(crate) fn stay(update: &mut RecordUpdate) {
+    if update.key != Key::PLUGIN {
+        update.record.mark_stale();
+    }
+}
+
 /// A write that is in its backoff is not waited for, as when the plugin stops.
 pub(crate) fn has_drained(update: &RecordUpdate) -> bool {
     let record = &*update.record;

@@ -237,12 +237,17 @@ impl Scheduler {
         }
         self.holding.set_held(shards);
         self.tables.keep_shards(shards);
+        for key in self.holding.take_returned() {
+            self.records.modify(key, |record| record.set_hold(Hold::Held));
+            self.update(key, now, moves::stay);
+        }
         let kept = before.intersection(shards);
+        let stays = self.holding.in_use().intersection(shards);
         // No other replica will hear of an object that is gone, so its last handlers run here.
         let lost = self
             .records
             .iter()
-            .filter(|(key, record)| record.hold() == Hold::Held && !record.is_gone() && !holding::is_in(kept, *key));
+            .filter(|(key, record)| record.hold() == Hold::Held && !record.is_gone() && !holding::is_in(stays, *key));
         let lost: Vec<_> = lost.map(|(key, _)| key).collect();
         lost.iter().for_each(|key| self.holding.add_leaving(*key));
         for key in lost {
@@ -288,14 +293,7 @@ impl Scheduler {
         self.forget_cached_body(key);
         self.forget_runs(key);
         self.records.modify(key, |record| record.set_hold(Hold::Foreign));
-        // Its shard may have come back meanwhile.
-        let shards = if key == Key::PLUGIN { self.holding.held() } else { self.tables.get(key.table).shards() };
-        self.update(key, now, |update| {
-            moves::let_go(update);
-            if holding::is_in(shards, key) {
-                moves::take_on(update, true);
-            }
-        });
+        self.update(key, now, moves::let_go);
         self.end_leaving(key);
     }
 

@@ -162,6 +162,8 @@ impl Cluster {
         let seats = BTreeMap::from([(OPERATOR.to_owned(), Seat { wish: replica.wish, takes_shards, in_use })]);
         let decision = replica.coordinator.decide(&replica.name, is_leader, &seats, now).unwrap();
         let granted = decision.grants.get(OPERATOR).copied().unwrap_or_default();
+        // Of a shard that comes back, the records that had no work left are gone already.
+        world.history.handed_over(granted.without(replica.granted).intersection(replica.in_use()));
         let has_changed = std::mem::replace(&mut replica.granted, granted) != granted || replica.wish != wish_before;
         if has_changed || !decision.writes.is_empty() {
             world.trace(|| {

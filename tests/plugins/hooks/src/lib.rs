@@ -49,6 +49,9 @@ fn check(object: &Object, admission: &Admission<Object>, cx: &Context) -> Result
 #[wopf::mutate]
 fn complete(thing: &mut Thing) {
     for part in &mut thing.spec.parts {
+        if part.name == "trap" {
+            std::process::abort();
+        }
         part.size.get_or_insert(1);
     }
     thing.spec.parts.insert(0, Part { name: "added".to_owned(), size: None });
