@@ -23,8 +23,7 @@ fn a_conversion_fails_again_as_recorded() {
     let (mut site, recordings) = (Site::with_cron_jobs(), Recordings::default());
     site.installation.change("cronjob", json!({"recordFailures": 1}));
     let replica = site.start_alone(&["--record-secrets"]);
-    let object =
-        json!({"apiVersion": "examples.wopf.dev/v1", "kind": "CronJob", "metadata": {"name": "a"}, "spec": {}});
+    let object = json!({"apiVersion": "examples.wopf.dev/v1", "kind": "CronJob", "metadata": {"name": "a"}, "spec": {"schedule": 5}});
     let request = json!({"uid": "u", "desiredAPIVersion": "examples.wopf.dev/v2", "objects": [object]});
     let review =
         json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "ConversionReview", "request": request}).to_string();
