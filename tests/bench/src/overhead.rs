@@ -27,7 +27,16 @@ pub fn run(arguments: &[String]) -> bool {
     let earlier = options.text("against").map(PathBuf::from);
     let mut variants = vec![Variant::Off, Variant::Recording, Variant::Traces];
     variants.extend(earlier.as_ref().map(|_| Variant::Earlier));
-    let rounds: Vec<_> = (0..options.number("runs", 5)).map(|_| round(&variants, earlier.as_ref())).collect();
+    // The order of the starts might favour one of them, so it turns.
+    let in_turn = |turn: usize| {
+        let (mut order, turn) = (variants.clone(), turn % variants.len());
+        order.rotate_left(turn);
+        let mut cpu = round(&order, earlier.as_ref());
+        cpu.rotate_right(turn);
+        eprintln!("{cpu:.3?} ms");
+        cpu
+    };
+    let rounds: Vec<_> = (0..options.number("runs", 4)).map(in_turn).collect();
     let compare = |what: &str, [one, other]: [Variant; 2], most: f64| {
         let mut ratios: Vec<_> = rounds.iter().map(|cpu| cpu[one as usize] / cpu[other as usize]).collect();
         ratios.sort_by(f64::total_cmp);
@@ -77,6 +86,5 @@ fn round(variants: &[Variant], earlier: Option<&PathBuf>) -> Vec<f64> {
     }
     let exported: usize = collector.requests("POST").iter().map(|request| request.body.len()).sum();
     assert!(exported > WORKFLOWS * 100, "the collector got only {exported} bytes");
-    eprintln!("{cpu:.3?} ms, and {exported} bytes of traces");
     cpu
 }
