@@ -17,21 +17,13 @@ fn create_things(scene: &Scene, count: usize) {
     in_parallel(count, |n| drop(scene.create(THING, &format!("t{n}"), sized(1))));
 }
 
-/// Zero while the replica has no such series.
-fn gauge(host: &Host, name: &str) -> usize {
-    let metrics = host.get("/metrics").1;
-    let line = metrics.lines().find(|line| line.starts_with(&format!("{name}{{")));
-    line.and_then(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).unwrap_or_default() as usize
-}
-
 /// Waits until the replicas hold these numbers of shards, in any order, and have taken their objects in.
 #[track_caller]
-fn await_holdings(hosts: &[&Host], expected: &[usize], objects: usize) {
+fn await_holdings(hosts: &[&Host], expected: &[u64], objects: u64) {
     eventually(&format!("the replicas to hold {expected:?}"), || {
-        let mut held: Vec<_> = hosts.iter().map(|host| gauge(host, "wopf_shards_held")).collect();
+        let mut held: Vec<_> = hosts.iter().map(|host| host.gauge("wopf_shards_held")).collect();
         held.sort();
-        (held == expected && hosts.iter().map(|host| gauge(host, "wopf_objects")).sum::<usize>() == objects)
-            .then_some(())
+        (held == expected && hosts.iter().map(|host| host.gauge("wopf_objects")).sum::<u64>() == objects).then_some(())
     });
 }
 
@@ -80,15 +72,15 @@ fn a_handover_waits_for_a_call_in_flight_and_the_other_shards_go_on() {
     let a = launch.start();
     gate.await_hits(16);
     let b = launch.start();
-    eventually("one shard to be taken away", || (gauge(&a, "wopf_shards_held") == 1).then_some(()));
+    eventually("one shard to be taken away", || (a.gauge("wopf_shards_held") == 1).then_some(()));
     let free = scripted("reconcile", json!([]));
     eventually("a new object to be handled", || {
         scene.create(THING, &random_text(8).to_lowercase(), free.clone());
         (a.runs("reconcile").len() > 16).then_some(())
     });
-    assert!(b.all_runs().is_empty() && gauge(&b, "wopf_shards_held") == 0);
+    assert!(b.all_runs().is_empty() && b.gauge("wopf_shards_held") == 0);
     drop(gate);
-    await_holdings(&[&a, &b], &[1, 1], scene.names(THING).len());
+    await_holdings(&[&a, &b], &[1, 1], scene.names(THING).len() as u64);
     assert_eq!(a.metric("wopf_handler_runs_total outcome=done"), a.runs("reconcile").len() as u64);
 }
 
@@ -177,7 +169,7 @@ fn a_wasm_operator_is_turned_on_resized_and_turned_off_and_no_object_has_two_dae
     let await_daemons = || {
         installation.await_reason("probe", "Running");
         eventually("every daemon", || {
-            (hosts.iter().map(|host| gauge(host, "wopf_instances")).sum::<usize>() == 12).then_some(())
+            (hosts.iter().map(|host| host.gauge("wopf_instances")).sum::<u64>() == 12).then_some(())
         });
     };
     await_daemons();
@@ -285,7 +277,7 @@ fn a_host_without_the_rights_says_so_and_recovers_when_it_has_them() {
     eventually("the cause", || {
         installation.await_reason("probe", "ShardsUnheld").contains("apply the present deploy/").then_some(())
     });
-    assert_eq!(gauge(&host, "wopf_shards_unheld"), 2);
+    assert_eq!(host.gauge("wopf_shards_unheld"), 2);
     installation.system.patch(role, "wopf", json!({"rules": rules}));
     installation.await_reason("probe", "Running");
     installation.system.delete(OPERATOR, "probe");

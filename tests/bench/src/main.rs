@@ -21,7 +21,7 @@ mod webhooks;
 
 use std::process::{Command, ExitCode};
 
-use wopf_test_kit::{prebuilt_wopf, target_directory};
+use wopf_test_kit::{plane, prebuilt_wopf, target_directory, text};
 
 const MIB: f64 = 1048576.0;
 
@@ -62,6 +62,15 @@ fn child() -> Command {
     let mut command = Command::new(target_directory().join("release/wopf-bench"));
     command.stderr(std::process::Stdio::inherit());
     command
+}
+
+/// By the API server's own count.
+fn requests_served(resource: &str, verbs: &[&str]) -> f64 {
+    let metrics = text(&plane().client.send("GET", "/metrics", None).unwrap().1);
+    let has = |line: &str, value: &str| line.contains(&format!("\"{value}\""));
+    let requests = metrics.lines().filter(|line| line.starts_with("apiserver_request_total") && has(line, resource));
+    let chosen = requests.filter(|line| verbs.iter().any(|verb| has(line, verb)));
+    chosen.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 fn check(holds: bool, figure: String) -> bool {

@@ -87,11 +87,8 @@ impl Operator {
         field(&file, name) * 1024.0 / MIB
     }
 
-    /// Seconds, with those of threads and children that have ended. It is counted in hundredths.
     pub fn cpu(&self) -> f64 {
-        let stat = fs::read_to_string(self.file("stat")).unwrap();
-        let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
-        times.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+        cpu_seconds(self.id())
     }
 
     /// The exact seconds of the threads that it has now, and how often the one that ticks epochs has woken.
@@ -118,6 +115,13 @@ impl Drop for Operator {
             }
         }
     }
+}
+
+/// With those of threads and children that have ended. It is counted in hundredths.
+pub fn cpu_seconds(process: u32) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).unwrap();
+    let times = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
+    times.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
 }
 
 fn field(file: &Path, name: &str) -> f64 {

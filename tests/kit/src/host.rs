@@ -224,6 +224,11 @@ impl Host {
         sum(&self.get("/metrics").1, query)
     }
 
+    /// Like [`Host::metric`], and zero while there is no such series, as on a replica that holds no shard.
+    pub fn gauge(&self, query: &str) -> u64 {
+        series(&self.get("/metrics").1, query).iter().map(|(_, value)| value).sum()
+    }
+
     #[track_caller]
     pub fn await_metric(&self, query: &str, value: u64) {
         self.until(&format!("{query} to be {value}"), || (self.metric(query) == value).then_some(()));

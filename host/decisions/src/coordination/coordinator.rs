@@ -133,6 +133,11 @@ impl Coordinator {
         Some(roster)
     }
 
+    /// Whether it has seen a whole list of the Leases.
+    pub fn is_listed(&self) -> bool {
+        self.is_listed
+    }
+
     pub fn names(&self, member: &str) -> bool {
         self.rosters.values().any(|seen| seen.roster.holders.contains_key(member))
     }

@@ -32,7 +32,7 @@ pub struct Sharding {
 impl Sharding {
     /// `as_leader` writes only while this replica leads. `address` is where the others reach its endpoints.
     pub fn new(group: Group, as_leader: Cluster, address: Option<String>) -> Result<Self, CallError> {
-        let token = wopf_sandbox::system::random(24)?.iter().map(|byte| format!("{byte:02x}")).collect();
+        let token = hex::encode(wopf_sandbox::system::random(24)?);
         let shared = Shared {
             as_member: group.fenced(),
             group: Arc::new(group),

@@ -48,7 +48,6 @@ pub(super) struct Steward {
     coordinator: Coordinator,
     /// `None` before the Leases have been listed, and between a lapse and the end of its last call.
     member: Option<Member>,
-    is_listed: bool,
     notes: BTreeMap<String, Note>,
     writes: JoinSet<Result<(), CallError>>,
     /// By Lease: the version that the last write was based on, and when it was sent.
@@ -64,7 +63,6 @@ impl Steward {
             shared,
             coordinator: Coordinator::default(),
             member: None,
-            is_listed: false,
             notes: BTreeMap::new(),
             writes: JoinSet::new(),
             sent: BTreeMap::new(),
@@ -121,10 +119,7 @@ impl Steward {
                 self.coordinator.begin_list();
                 self.notes.clear();
             }
-            WatchEvent::ListEnded => {
-                self.coordinator.end_list(now);
-                self.is_listed = true;
-            }
+            WatchEvent::ListEnded => self.coordinator.end_list(now),
             WatchEvent::Listed(lease) | WatchEvent::Added(lease) | WatchEvent::Changed(lease) => {
                 let version = &lease.meta.resource_version;
                 match leases::classify(&self.shared.group, lease) {
@@ -172,7 +167,7 @@ impl Steward {
                 member.leave().await;
             }
         }
-        if self.member.is_none() && self.is_listed {
+        if self.member.is_none() && self.coordinator.is_listed() {
             match self.shared.group.join(Note { peer: self.shared.own.clone(), ..Note::default() }.into_text()) {
                 Ok(member) => {
                     tracing::info!(member = member.name, "joining the replicas that hold shards");

@@ -416,12 +416,11 @@ impl Task {
         self.supervisor.seat().map(Seat::spread)
     }
 
-    fn ready(&self, webhook_problem: Option<&str>) -> Condition {
+    /// `has_holders` says that some replica holds shards of it.
+    fn ready(&self, has_holders: bool, webhook_problem: Option<&str>) -> Condition {
         let mut health = self.health.as_ref().map(|health| health.borrow().clone());
-        let others_run_it =
-            self.spread().and_then(Result::ok).flatten().is_some_and(|spread| !spread.holders.is_empty());
         if let Some(Refusal { reason, message }) =
-            self.refusal.as_ref().filter(|_| self.is_behind() || (self.wanted.is_none() && others_run_it))
+            self.refusal.as_ref().filter(|_| self.is_behind() || (self.wanted.is_none() && has_holders))
         {
             let message = format!("on the leader: {message}; other replicas hold its shards");
             return status::ready(Some(&Refusal { reason, message }), None, None);
@@ -452,13 +451,14 @@ impl Task {
         if matches!(self.preparation, Preparation::Running { last_delay: None, .. }) && !self.is_suspended() {
             return true;
         }
-        let (ready, spread) = (self.ready(webhook_problem), self.spread().and_then(Result::ok).flatten());
+        let spread = self.spread().and_then(Result::ok).flatten();
+        let has_holders = spread.as_ref().is_some_and(|spread| !spread.holders.is_empty());
+        let ready = self.ready(has_holders, webhook_problem);
         // The leader may hold no shard, and so never see the version become ready itself.
         if spread.is_some() && ready.reason == RUNNING {
             self.last_good = self.wanted.clone();
         }
         let version = self.wanted.as_ref();
-        let has_holders = spread.as_ref().is_some_and(|spread| !spread.holders.is_empty());
         let of_others = if has_holders { Status::of(&self.operator) } else { Status::default() };
         let status = Status {
             digest: version.map(|version| version.digest.clone()).or(of_others.digest),

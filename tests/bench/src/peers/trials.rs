@@ -11,7 +11,7 @@ use std::{
 use wopf_test_kit::*;
 
 use super::operators::{program, start};
-use crate::{MIB, operator::Operator};
+use crate::{MIB, operator::Operator, requests_served};
 
 const QUIET: Duration = Duration::from_secs(15);
 
@@ -23,13 +23,8 @@ fn create(scene: &Scene, count: usize, steps: &Value) {
     in_parallel(count, |n| drop(scene.create(WORKFLOW, &format!("w{n}"), workflow(steps.clone()))));
 }
 
-/// By the API server's own count.
 fn writes() -> f64 {
-    let metrics = text(&plane().client.send("GET", "/metrics", None).unwrap().1);
-    let requests =
-        metrics.lines().filter(|line| line.starts_with("apiserver_request_total") && line.contains("\"workflows\""));
-    let writes = requests.filter(|line| ["\"PATCH\"", "\"PUT\"", "\"APPLY\""].iter().any(|verb| line.contains(verb)));
-    writes.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    requests_served("workflows", &["PATCH", "PUT", "APPLY"])
 }
 
 /// Returns the time of the last write, to the second, once there were so many and no more have come for `quiet`.

@@ -10,7 +10,7 @@ use std::{
 
 use wopf_test_kit::*;
 
-use crate::{MIB, check, options::Options};
+use crate::{MIB, check, operator::cpu_seconds, options::Options, requests_served};
 
 const SHARDS: u64 = 60;
 const REPLICAS: usize = 5;
@@ -32,16 +32,10 @@ fn replica(scene: &Scene, config: Value) -> Launch {
     scene.wopf().probe_with(config).arguments(&[&flags[0], &flags[1]])
 }
 
-/// Zero while the replica has no such series.
-fn gauge(host: &Host, name: &str) -> u64 {
-    let has_series = host.get("/metrics").1.contains(&format!("\n{name}"));
-    if has_series { host.metric(name) } else { 0 }
-}
-
 /// Returns the holdings once all shards are held, and no two replicas differ by more than one.
 fn await_balance(hosts: &[Host]) -> Vec<u64> {
     eventually_within(PATIENCE, "the shards to be balanced", || {
-        let mut held: Vec<_> = hosts.iter().map(|host| gauge(host, "wopf_shards_held")).collect();
+        let mut held: Vec<_> = hosts.iter().map(|host| host.gauge("wopf_shards_held")).collect();
         held.sort();
         (held.iter().sum::<u64>() == SHARDS && held[held.len() - 1] - held[0] <= 1).then_some(held)
     })
@@ -94,7 +88,7 @@ fn memory() -> bool {
     let sample = |hosts: &[Host]| {
         await_balance(hosts);
         eventually_within(PATIENCE, "each object to have one record", || {
-            (hosts.iter().map(|host| gauge(host, "wopf_objects")).sum::<u64>() == OBJECTS as u64).then_some(())
+            (hosts.iter().map(|host| host.gauge("wopf_objects")).sum::<u64>() == OBJECTS as u64).then_some(())
         });
         thread::sleep(Duration::from_secs(15));
         let records = |host: &Host| host.memory()["plugins"][0]["bytes"]["records"].as_f64().unwrap() / MIB;
@@ -127,23 +121,10 @@ fn operators() -> bool {
     let hosts: Vec<_> = (0..REPLICAS).map(|_| launch.start()).collect();
     eventually_within(PATIENCE, "each replica to run a fifth of them", || {
         thread::sleep(Duration::from_secs(1));
-        hosts.iter().all(|host| gauge(host, "wopf_ready") as usize == OPERATORS / REPLICAS).then_some(())
+        hosts.iter().all(|host| host.gauge("wopf_ready") as usize == OPERATORS / REPLICAS).then_some(())
     });
     thread::sleep(Duration::from_secs(10));
-    let cpu = || -> f64 {
-        let stat = |host: &Host| std::fs::read_to_string(format!("/proc/{}/stat", host.id())).unwrap();
-        let ticks = |stat: String| {
-            stat.rsplit_once(") ")
-                .unwrap()
-                .1
-                .split(' ')
-                .skip(11)
-                .take(2)
-                .map(|ticks| ticks.parse::<f64>().unwrap())
-                .sum::<f64>()
-        };
-        hosts.iter().map(stat).map(ticks).sum()
-    };
+    let cpu = || hosts.iter().map(|host| 100.0 * cpu_seconds(host.id())).sum::<f64>();
     let (writes_before, cpu_before) = (lease_writes(), cpu());
     thread::sleep(REST);
     let (writes, percent) = (
@@ -159,15 +140,8 @@ fn operators() -> bool {
     check(writes <= (REPLICAS + 2) as f64 / 2.0, figures)
 }
 
-/// By the API server's own count.
 fn lease_writes() -> f64 {
-    let metrics = text(&plane().client.send("GET", "/metrics", None).unwrap().1);
-    let requests =
-        metrics.lines().filter(|line| line.starts_with("apiserver_request_total") && line.contains("\"leases\""));
-    let writes = requests.filter(|line| {
-        ["PATCH", "PUT", "POST", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
-    });
-    writes.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    requests_served("leases", &["PATCH", "PUT", "POST", "DELETE"])
 }
 
 /// Edits an object every 20 ms, while the replicas are stopped one after another.
