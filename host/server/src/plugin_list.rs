@@ -10,7 +10,10 @@ use wopf_object::text;
 use wopf_runtime::{AllowedHost, Deployment, Loaded, Plugin, Readiness, Recordings, ShardCount, TokenGrant};
 use wopf_webhooks::Scope;
 
-use crate::{RecordingPlace, Replica, Source, supervisor::Supervisor};
+use crate::{
+    RecordingPlace, Replica, Source,
+    supervisor::{Supervisor, Wanted},
+};
 
 /// For each plugin.
 const MAX_RECORDINGS: usize = 200;
@@ -138,10 +141,11 @@ impl Source for PluginList {
             }
             let role = self.replica.role.borrow_and_update().clone();
             let plugins = self.deployed.borrow().clone();
-            let wanted = |name: &str| plugins.iter().find(|plugin| plugin.name() == name);
+            let version = |name: &str| plugins.iter().find(|plugin| plugin.name() == name);
+            let wanted = |name: &str| version(name).map_or(Wanted::Nothing, Wanted::Version);
             join_all(self.supervisors.iter_mut().map(|(name, supervisor)| supervisor.follow(wanted(name), &role)))
                 .await;
-            self.supervisors.retain(|name, _| wanted(name).is_some());
+            self.supervisors.retain(|name, _| version(name).is_some());
             let follow_shards = self.supervisors.iter_mut().map(async |(name, supervisor)| {
                 loop {
                     supervisor.changed().await;

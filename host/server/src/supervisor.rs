@@ -11,15 +11,34 @@ use crate::Replica;
 /// How often the leader looks whether the last shard has been given up, after sharding was turned off.
 const ROSTER_PERIOD: Duration = Duration::from_millis(500);
 
+/// What this replica should run of a plugin.
+#[derive(Clone, Copy)]
+pub enum Wanted<'a> {
+    Nothing,
+    Version(&'a Arc<Plugin>),
+    /// Other replicas run a later version than this one can load, and so should have its shards.
+    Outdated(&'a Arc<Plugin>),
+    /// No version loads here, but the other replicas may still run it.
+    OnlyElsewhere {
+        plugin: &'a str,
+        shards: ShardCount,
+    },
+}
+
+impl<'a> Wanted<'a> {
+    fn version(self) -> Option<&'a Arc<Plugin>> {
+        match self {
+            Self::Version(plugin) | Self::Outdated(plugin) => Some(plugin),
+            Self::Nothing | Self::OnlyElsewhere { .. } => None,
+        }
+    }
+}
+
 pub struct Supervisor {
     runtime: Arc<Runtime>,
     sharding: Option<Arc<Sharding>>,
     /// From the first time that the plugin has had shards.
     seat: Option<Seat>,
-    /// With the plugin's name. While no version loads here, the other replicas may still run it.
-    pub shards_of_spec: Option<(String, ShardCount)>,
-    /// Other replicas run a later version than this one can load, and so should have its shards.
-    pub is_behind: bool,
     current: Option<Current>,
     /// When to look for the roster again, and why the plugin waits for that.
     held_up: Option<(Instant, String)>,
@@ -42,7 +61,7 @@ enum Term {
 impl Supervisor {
     pub fn new(replica: &Replica) -> Self {
         let (runtime, sharding) = (replica.runtime.clone(), replica.sharding.clone());
-        Self { runtime, sharding, seat: None, shards_of_spec: None, is_behind: false, current: None, held_up: None }
+        Self { runtime, sharding, seat: None, current: None, held_up: None }
     }
 
     pub fn reconciler(&self) -> Option<&Reconciler> {
@@ -60,14 +79,19 @@ impl Supervisor {
 
     /// Brings what runs in line with what is wanted, and says whether that changed anything. Two versions never run
     /// at once. It may be cancelled, and the next call goes on where it was.
-    pub async fn follow(&mut self, plugin: Option<&Arc<Plugin>>, role: &Role) -> bool {
+    pub async fn follow(&mut self, wanted: Wanted<'_>, role: &Role) -> bool {
         let had_reconciler = self.current.is_some();
         self.held_up = None;
-        let term = match plugin {
-            Some(plugin) if plugin.shards.is_some() => self.term_as_member(plugin).await,
-            _ => self.term_as_leader(plugin, role).await,
+        let term = match wanted {
+            Wanted::Version(plugin) if plugin.shards.is_some() => self.term_as_member(plugin, true).await,
+            Wanted::Outdated(plugin) if plugin.shards.is_some() => self.term_as_member(plugin, false).await,
+            Wanted::OnlyElsewhere { plugin, shards } => {
+                self.leave_to_others(plugin, shards).await;
+                None
+            }
+            _ => self.term_as_leader(wanted.version(), role).await,
         };
-        let wanted = plugin.zip(term);
+        let wanted = wanted.version().zip(term);
         let is_as_wanted = match (&self.current, wanted) {
             (Some(current), Some((plugin, term))) => {
                 Arc::ptr_eq(current.reconciler.plugin(), plugin) && current.term == term && !current.is_stopping
@@ -93,21 +117,24 @@ impl Supervisor {
         true
     }
 
-    async fn term_as_member(&mut self, plugin: &Plugin) -> Option<Term> {
+    async fn term_as_member(&mut self, plugin: &Plugin, takes_shards: bool) -> Option<Term> {
         if self.runs_as_leader() {
             self.stop_reconciler().await;
         }
-        let takes_shards = !self.is_behind;
         let seat = self.take_seat(plugin.name())?;
         seat.set_wish(plugin.shards.map(Wish::Sharded), takes_shards);
         seat.term().map(Term::AsMember)
     }
 
+    async fn leave_to_others(&mut self, plugin: &str, shards: ShardCount) {
+        self.stop_reconciler().await;
+        if let Some(seat) = self.take_seat(plugin) {
+            seat.set_wish(Some(Wish::Sharded(shards)), false);
+        }
+    }
+
     async fn term_as_leader(&mut self, plugin: Option<&Arc<Plugin>>, role: &Role) -> Option<Term> {
-        if let (None, Some((name, count))) = (plugin, self.shards_of_spec.clone()) {
-            self.stop_reconciler().await;
-            self.take_seat(&name)?.set_wish(Some(Wish::Sharded(count)), false);
-        } else if let Some(seat) = &self.seat {
+        if let Some(seat) = &self.seat {
             seat.set_wish(plugin.map(|_| Wish::OnLeader), false);
         }
         let (Some(plugin), Role::Active(term)) = (plugin, role) else { return None };

@@ -1,7 +1,7 @@
 //! `wopf serve`: the controller of WasmOperators.
 //!
-//! The `controller` watches them, and gives each a `task`. The task has `prepare` load what the spec asks for, runs that
-//! through a supervisor, and reports in the `status`.
+//! The `controller` watches them, and gives each a `task`. Its `versions` have `prepare` load what the spec asks for,
+//! and choose what to run. The task runs that through a supervisor, and reports in the `status`.
 
 mod config;
 mod controller;
@@ -11,6 +11,7 @@ mod resource;
 mod spread;
 mod status;
 mod task;
+mod versions;
 
 pub use self::{
     config::{Config, config_of},
