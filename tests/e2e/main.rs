@@ -68,11 +68,6 @@ mod writes;
 
 use wopf_test_kit::*;
 
-/// A Thing for which the probe's `handler` plays this script.
-fn scripted(handler: &str, script: Value) -> Value {
-    json!({"metadata": {"annotations": {format!("probe/{handler}"): script.to_string()}}})
-}
-
 fn sized(size: u64) -> Value {
     json!({"spec": {"size": size}})
 }

@@ -13,10 +13,6 @@ fn replica(scene: &Scene, shards: usize, config: Value) -> Launch {
     scene.wopf().probe_with(config).arguments(&[&flags[0], &flags[1]])
 }
 
-fn create_things(scene: &Scene, count: usize) {
-    in_parallel(count, |n| drop(scene.create(THING, &format!("t{n}"), sized(1))));
-}
-
 /// Waits until the replicas hold these numbers of shards, in any order, and have taken their objects in.
 #[track_caller]
 fn await_holdings(hosts: &[&Host], expected: &[u64], objects: u64) {
@@ -37,7 +33,7 @@ fn runs(hosts: &[&Host], handler: &str) -> BTreeMap<String, usize> {
 #[test]
 fn objects_follow_their_shards_and_keep_their_finalizers_and_state() {
     let (scene, proxy) = (Scene::default(), Server::proxy());
-    create_things(&scene, 30);
+    scene.create_things(30);
     let launch = replica(&scene, 6, json!({"enable": ["create", "update", "delete", "once"]})).through(&proxy);
     let a = launch.start();
     a.await_runs("create", 30);
@@ -66,7 +62,7 @@ fn objects_follow_their_shards_and_keep_their_finalizers_and_state() {
 #[test]
 fn a_handover_waits_for_a_call_in_flight_and_the_other_shards_go_on() {
     let (scene, web) = (Scene::default(), Server::web());
-    create_things(&scene, 16);
+    scene.create_things(16);
     let config = json!({"enable": ["reconcile"], "scripts": {"reconcile": [{"get": web.url("/gate")}]}});
     let (gate, launch) = (web.always("/gate", Fault::Hold), replica(&scene, 2, config).allow("probe", &web));
     let a = launch.start();
@@ -162,21 +158,24 @@ fn children_are_neither_made_twice_nor_written_again_by_their_new_holder() {
 #[test]
 fn a_wasm_operator_is_turned_on_resized_and_turned_off_and_no_object_has_two_daemons() {
     let scene = Scene::default();
-    create_things(&scene, 12);
+    scene.create_things(12);
     let config = json!({"enable": ["daemon"], "scripts": {"daemon": [{"try": {"sleep": 3_600_000}}]}});
     let installation = install(&scene, "probe", "probe", config);
     let hosts = [installation.serve(), installation.serve()];
-    let await_daemons = || {
+    // An instance is counted before its daemon has logged its start.
+    let await_daemons = |starts_of_each: usize| {
         installation.await_reason("probe", "Running");
         eventually("every daemon", || {
-            (hosts.iter().map(|host| host.gauge("wopf_instances")).sum::<u64>() == 12).then_some(())
+            let starts = runs(&hosts.each_ref(), "daemon");
+            let have_started = starts.values().filter(|starts| **starts >= starts_of_each).count() == 12;
+            (have_started && hosts.iter().map(|host| host.gauge("wopf_instances")).sum::<u64>() == 12).then_some(())
         });
     };
-    await_daemons();
-    for (shards, holdings) in [(4, [2, 2]), (7, [3, 4])] {
+    await_daemons(1);
+    for (shards, holdings, starts_of_each) in [(4, [2, 2], 2), (7, [3, 4], 3)] {
         installation.change("probe", json!({"shards": shards}));
         await_holdings(&hosts.each_ref(), &holdings, 12);
-        await_daemons();
+        await_daemons(starts_of_each);
     }
     eventually("the status to have both replicas", || {
         let status = installation.system.get(OPERATOR, "probe")["status"].take();
@@ -198,7 +197,7 @@ fn a_wasm_operator_is_turned_on_resized_and_turned_off_and_no_object_has_two_dae
 
     installation.change("probe", json!({"shards": null}));
     installation.system.await_gone(LEASE, "wopf.shards.probe");
-    await_daemons();
+    await_daemons(4);
     assert!(installation.system.get(OPERATOR, "probe")["status"]["replicas"].is_null());
     assert_no_overlap(&hosts);
 }
@@ -221,7 +220,7 @@ fn assert_no_overlap(hosts: &[Host]) {
 #[test]
 fn a_replica_that_cannot_load_the_present_version_leaves_its_shards_to_the_others_although_it_leads() {
     let scene = Scene::default();
-    create_things(&scene, 8);
+    scene.create_things(8);
     let mut installation = install(&scene, "probe", "probe", json!({"enable": ["reconcile"]}));
     installation.change("probe", json!({"shards": 4}));
     installation.hides_modules = true;
@@ -245,7 +244,7 @@ fn a_replica_that_cannot_load_the_present_version_leaves_its_shards_to_the_other
 #[test]
 fn a_replica_that_has_only_the_last_good_version_takes_no_shards_from_those_with_a_later_one() {
     let scene = Scene::default();
-    create_things(&scene, 8);
+    scene.create_things(8);
     let mut installation = install(&scene, "probe", "probe", json!({"enable": ["reconcile"]}));
     installation.change("probe", json!({"shards": 4}));
     let leader = installation.serve();

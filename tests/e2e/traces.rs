@@ -88,3 +88,17 @@ fn without_the_variables_or_with_wrong_ones_there_are_no_traces() {
     host.await_log("traces are off: wopf sends http/protobuf");
     assert!(web.await_requests("GET", 2).iter().all(|request| !request.headers.contains_key("traceparent")));
 }
+
+#[test]
+fn a_secrets_value_reaches_no_span() {
+    let (scene, collector) = (Scene::default(), Server::web());
+    scene.create(SECRET, "s", json!({"stringData": {"password": "first-hunter2"}}));
+    let kinds = json!({"kinds": [{"apiVersion": "v1", "kind": "Secret"}]});
+    let script = json!([{"apply": child("first-hunter2", "1")}, "failWithContent"]);
+    let config = json!({"enable": ["reconcile"], "set": {"reconcile": kinds}, "scripts": {"reconcile": script}});
+    let _host = traced(scene.wopf().probe_with(config), &collector).start();
+
+    let shown = format!("{:?}", await_spans(&collector, "probe/reconcile"));
+    assert_contains(&shown, "ConfigMap [redacted]");
+    assert!(!shown.contains("hunter2") && !shown.contains("aHVudGVyMg"), "{shown}");
+}

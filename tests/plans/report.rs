@@ -2,10 +2,6 @@
 
 use crate::*;
 
-fn scripted(handler: &str, script: Value) -> Value {
-    json!({"metadata": {"annotations": {format!("probe/{handler}"): script.to_string()}}})
-}
-
 #[test]
 fn objects_that_change_alike_are_grouped_and_restarts_and_failures_are_called_out() {
     let (_alone, scene) = (alone(), Scene::for_plugin("webapp"));

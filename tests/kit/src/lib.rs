@@ -67,6 +67,11 @@ pub fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
+/// A Thing for which the probe's `handler` plays this script.
+pub fn scripted(handler: &str, script: Value) -> Value {
+    json!({"metadata": {"annotations": {format!("probe/{handler}"): script.to_string()}}})
+}
+
 #[track_caller]
 pub fn assert_contains(haystack: &(impl ToString + ?Sized), needle: &str) {
     let haystack = haystack.to_string();

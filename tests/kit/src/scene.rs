@@ -8,7 +8,7 @@ use std::{
 use serde_json::{Value, json};
 use wopf_control_plane::{ControlPlane, Programs, Search};
 
-use crate::{Launch, NAMESPACE, THING, eventually, plugin, printed, text, wopf};
+use crate::{Launch, NAMESPACE, THING, eventually, in_parallel, plugin, printed, text, wopf};
 
 const CRD: &str = "apiextensions.k8s.io/v1/CustomResourceDefinition";
 
@@ -143,6 +143,11 @@ impl Scene {
     #[track_caller]
     pub fn create(&self, kind: &str, name: &str, object: Value) -> Value {
         self.send("POST", &self.path(kind), Some(("application/json", named(kind, name, object))))
+    }
+
+    /// Things of size 1, named `t0`, `t1` and so on.
+    pub fn create_things(&self, count: usize) {
+        in_parallel(count, |n| drop(self.create(THING, &format!("t{n}"), json!({"spec": {"size": 1}}))));
     }
 
     /// Creates an object as this field manager.

@@ -10,7 +10,7 @@ use std::{
 use rustix::process::Signal;
 use wopf_test_kit::*;
 
-use super::{PATIENCE, REPLICAS, await_balance, create_things, replica, start};
+use super::{PATIENCE, REPLICAS, await_balance, replica, start};
 use crate::check;
 
 const OBJECTS: usize = 200;
@@ -30,7 +30,7 @@ struct Fate {
 
 pub fn run(time: Duration) -> bool {
     let scene = Scene::default();
-    create_things(&scene, OBJECTS);
+    scene.create_things(OBJECTS);
     let script = json!([{"nap": 300}, "copySize", "latest"]);
     let launch = replica(&scene, json!({"enable": ["reconcile", "delete"], "scripts": {"reconcile": script}}));
     let mut hosts = start(&launch, REPLICAS);

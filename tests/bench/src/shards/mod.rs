@@ -47,14 +47,10 @@ fn start(launch: &Launch, replicas: usize) -> Vec<Host> {
     hosts
 }
 
-fn create_things(scene: &Scene, count: usize) {
-    in_parallel(count, |n| drop(scene.create(THING, &format!("t{n}"), json!({"spec": {"size": 1}}))));
-}
-
 /// The runs a second of a handler that always asks to run again, so that every replica has a backlog.
 fn rate(script: &Value, replicas: usize) -> f64 {
     let scene = Scene::default();
-    create_things(&scene, 2000);
+    scene.create_things(2000);
     let launch = replica(&scene, json!({"enable": ["reconcile"], "scripts": {"reconcile": script}}));
     let hosts = start(&launch.clone().arguments(&["--log-level=info"]), replicas);
     thread::sleep(Duration::from_secs(4));
@@ -83,7 +79,7 @@ fn throughput() -> bool {
 fn memory() -> bool {
     const OBJECTS: usize = 20_000;
     let scene = Scene::default();
-    create_things(&scene, OBJECTS);
+    scene.create_things(OBJECTS);
     let launch = replica(&scene, json!({"enable": ["delayed"]}));
     let sample = |hosts: &[Host]| {
         await_balance(hosts);
@@ -148,7 +144,7 @@ fn lease_writes() -> f64 {
 fn scale_down() -> bool {
     const OBJECTS: usize = 2000;
     let scene = Scene::default();
-    create_things(&scene, OBJECTS);
+    scene.create_things(OBJECTS);
     let hosts =
         start(&replica(&scene, json!({"enable": ["reconcile"], "scripts": {"reconcile": [{"nap": 10}]}})), REPLICAS);
     hosts.iter().for_each(Host::settle);
