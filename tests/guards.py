@@ -63,6 +63,8 @@ GUARDS = {
     "36b": "a_call_that_never_returns",
     "37": "a_child_is_refused_across_namespaces",
     "38": "a_plugin_without_rights",
+    "39": "a_handover_waits_for_a_call",
+    "40": "a_replica_that_has_only_the_last_good",
 }
 
 

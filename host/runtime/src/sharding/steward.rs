@@ -17,7 +17,7 @@ use wopf_decisions::{
     ShardSet,
     coordination::{self, Coordinator, Wish, Write},
 };
-use wopf_object::{WatchEvent, lock};
+use wopf_object::{WatchEvent, guard_is_off, lock};
 
 use super::{
     leases::{self, Lease},
@@ -183,7 +183,7 @@ impl Steward {
         let seat = |state: State| coordination::Seat {
             wish: state.wish,
             takes_shards: state.takes_shards,
-            in_use: state.granted.union(state.in_use),
+            in_use: if guard_is_off("39") { state.granted } else { state.granted.union(state.in_use) },
         };
         let seats = self.shared.seats.states().into_iter().map(|(operator, state)| (operator, seat(state))).collect();
         let is_leader = self.shared.as_leader.may_write().is_ok();
