@@ -19,7 +19,7 @@ impl TableId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub(crate) table: TableId,
-    pub(crate) uid: Uid,
+    pub uid: Uid,
 }
 
 impl Key {

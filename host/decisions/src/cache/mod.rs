@@ -13,7 +13,10 @@ use std::sync::Arc;
 use wopf_object::{Now, Object, Uid, Version};
 
 pub use self::versions::ReadTicket;
-use self::{bodies::Bodies, versions::Versions};
+use self::{
+    bodies::Bodies,
+    versions::{Deletion, Versions},
+};
 pub(crate) use self::{bodies::Interest, name::Name, versions::Current};
 use crate::{Body, Budget, TableId, tables::Table};
 
@@ -154,12 +157,12 @@ impl Cache {
                 self.versions.note_written(name, object, table);
                 // The write that removes the last finalizer is answered with an object that is gone.
                 if object.is_deleting() && object.meta.finalizers.is_empty() {
-                    self.versions.note_deleted(name, object.uid(), table);
+                    self.versions.note_deleted(name, object.uid(), Deletion::Ended, table);
                 } else if let Some(interest) = interest.filter(|_| *is_servable) {
                     self.keep_if_current(name, object, interest, table, now);
                 }
             }
-            Written::Deleted(uid) => self.versions.note_deleted(name, *uid, table),
+            Written::Deleted(uid) => self.versions.note_deleted(name, *uid, Deletion::Begun, table),
             Written::Unknown => self.versions.note_unknown_result(name, table),
         }
     }

@@ -56,12 +56,19 @@ struct Watched {
 struct Ahead {
     version: Option<Version>,
     /// The reply to a delete has no version, so it is the watch's report of this object's end that is awaited.
-    deleted: Option<Uid>,
+    deleted: Option<(Uid, Deletion)>,
     /// No event can settle it, and the next live read does.
     is_unsure: bool,
     noted: ReadTicket,
     /// The number of the table's last list at that time.
     list: u32,
+}
+
+/// How far an object's deletion is known to have come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Deletion {
+    Begun,
+    Ended,
 }
 
 impl Ahead {
@@ -112,7 +119,7 @@ impl Versions {
 impl Versions {
     /// Returns whether this version is news.
     pub fn handle_present(&mut self, name: Name, object: &Object, table: &Table) -> bool {
-        self.catch_up(name, object, object.is_deleting());
+        self.catch_up(name, object, object.is_deleting().then_some(Deletion::Begun));
         if self.watched.len() >= MAX_WATCHED && !self.is_followed(name) {
             self.overflowed.insert(name.table, table.list());
             return true;
@@ -123,7 +130,7 @@ impl Versions {
 
     /// Returns whether it was followed until now.
     pub fn handle_unfollowed(&mut self, name: Name, object: &Object) -> bool {
-        self.catch_up(name, object, object.is_deleting());
+        self.catch_up(name, object, object.is_deleting().then_some(Deletion::Begun));
         self.watched.remove(&name).is_some()
     }
 
@@ -135,7 +142,7 @@ impl Versions {
         if let Some(ahead) = self.ahead.get_mut(&name).filter(|ahead| ahead.version.is_none()) {
             ahead.is_unsure = false;
         }
-        self.catch_up(name, last, true);
+        self.catch_up(name, last, Some(Deletion::Ended));
         self.watched.remove(&name);
         if self.recently_deleted.len() == RECENT_DELETIONS {
             self.recently_deleted.pop_front();
@@ -161,10 +168,10 @@ impl Versions {
         missing
     }
 
-    fn catch_up(&mut self, name: Name, object: &Object, is_deleted: bool) {
+    fn catch_up(&mut self, name: Name, object: &Object, reported: Option<Deletion>) {
         let Some(ahead) = self.ahead.get_mut(&name) else { return };
         ahead.version.take_if(|version| !object.version().is_before(*version));
-        ahead.deleted.take_if(|uid| is_deleted && *uid == object.uid());
+        ahead.deleted.take_if(|(uid, known)| *uid == object.uid() && reported >= Some(*known));
         if ahead.is_settled() {
             self.ahead.remove(&name);
         }
@@ -181,7 +188,7 @@ impl Versions {
     pub fn note_written(&mut self, name: Name, object: &Object, table: &Table) {
         if let Some(ahead) = self.ahead.get_mut(&name) {
             ahead.is_unsure = false;
-            ahead.deleted.take_if(|uid| *uid != object.uid());
+            ahead.deleted.take_if(|(uid, _)| *uid != object.uid());
             if ahead.is_settled() {
                 self.ahead.remove(&name);
             }
@@ -197,9 +204,10 @@ impl Versions {
         }
     }
 
-    pub fn note_deleted(&mut self, name: Name, uid: Uid, table: &Table) {
+    pub fn note_deleted(&mut self, name: Name, uid: Uid, deletion: Deletion, table: &Table) {
         if !self.recently_deleted.contains(&uid) {
-            self.note(name, table).deleted = Some(uid);
+            let deleted = &mut self.note(name, table).deleted;
+            *deleted = deleted.filter(|known| *known == (uid, Deletion::Ended)).or(Some((uid, deletion)));
         }
     }
 
@@ -217,7 +225,7 @@ impl Versions {
                 self.ahead.remove(&name);
                 self.note_version(name, version, table);
             }
-            (None, Some(uid)) => _ = self.note(name, table).deleted.get_or_insert(uid),
+            (None, Some(uid)) => _ = self.note(name, table).deleted.get_or_insert((uid, Deletion::Ended)),
             (None, None) => {
                 if self.ahead.get(&name).is_some_and(|ahead| ahead.version.is_none() && ahead.deleted.is_none()) {
                     self.ahead.remove(&name);

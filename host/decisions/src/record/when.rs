@@ -14,12 +14,14 @@ pub(super) fn answered(
     answer: Result<bool, String>,
 ) -> Verdict {
     if version == update.record.version() {
+        // If its shard went and came back meanwhile, an assessment has postponed the question that is answered here.
+        let is_awaited = update.record.is_stale() || update.slot(slot).filtering() == Filtering::WhenPostponed;
         update.slot_mut(slot).set_answer(match answer {
             Ok(true) => Filtering::WhenAccepted,
             Ok(false) => Filtering::WhenRejected,
             Err(_) => Filtering::WhenFailed,
         });
-        if update.record.is_stale() {
+        if is_awaited {
             update.record.set_assessment(Assessment::Stale);
         }
     }

@@ -6,7 +6,7 @@ use wopf_contract::{Again, Due, FieldValue, Millis, Outcome};
 use wopf_object::Version;
 
 use super::*;
-use crate::{Call, Task, state::State};
+use crate::{Call, Lookup, Task, Written, state::State};
 
 struct Rig {
     scheduler: Scheduler,
@@ -296,6 +296,44 @@ fn an_object_that_goes_during_its_run_leaves_nothing() {
         rig.now,
     );
     assert_eq!((rig.scheduler.counts(), rig.scheduler.budget.bodies.used()), (Counts::default(), 0));
+}
+
+#[test]
+fn the_answer_of_a_when_function_counts_although_its_shard_went_and_came_back_meanwhile() {
+    let part = Kind::new("v1", "Part");
+    let handlers = json!([{"id": "h", "type": "reconcile", "owns": [part], "filter": {"when": "when"}}]);
+    let mut rig = Rig::new(handlers, &[thing("a", 1)]);
+    let parts = rig.scheduler.add_table(&part, None).unwrap().0;
+    let question = rig.next().unwrap().ticket;
+    rig.scheduler.hold(ShardSet::NONE, rig.now);
+    rig.scheduler.hold(ShardSet::WHOLE, rig.now);
+    rig.list(&[thing("a", 1)]);
+    rig.scheduler.handle_result(question, Report::Answered(Ok("true".to_owned())), rig.now);
+    assert!(rig.next().is_none(), "it runs before its children are listed");
+
+    rig.scheduler.handle_watch(parts, &WatchEvent::ListBegan, rig.now);
+    rig.scheduler.handle_watch(parts, &WatchEvent::ListEnded, rig.now);
+    rig.run(Outcome::Done);
+}
+
+#[test]
+fn a_late_event_does_not_bring_back_an_object_whose_last_finalizer_a_handler_has_removed() {
+    let handlers = json!([{"id": "h", "type": "reconcile", "reads": [Kind::new("v1", "Thing")]}]);
+    let mut rig = Rig::new(handlers, &[thing("a", 1), thing("b", 2)]);
+    let Some(Job { ticket, task: Task::Handle(call) }) = rig.next() else { panic!("no handler is due") };
+    let mut deleting = thing("b", 3);
+    deleting["metadata"]["deletionTimestamp"] = "now".into();
+    let reply = rig.object(&deleting);
+    let (b, written) = (reply.reference(&rig.kind), Written::Object { object: reply, is_servable: true });
+    rig.scheduler.scope(ticket.key, rig.now).note_write(call.handler, &b, &written);
+    let read = |rig: &mut Rig| rig.scheduler.scope(ticket.key, rig.now).read(Some(call.handler), &b).unwrap();
+    read(&mut rig);
+
+    deleting["metadata"]["finalizers"] = json!(["example.com/other"]);
+    rig.see(WatchEvent::Changed, &deleting);
+    assert!(matches!(read(&mut rig), Lookup::Miss));
+    rig.see(WatchEvent::Deleted, &thing("b", 4));
+    assert!(matches!(read(&mut rig), Lookup::Absent));
 }
 
 /// Objects as a host that wrote format 1 left them. These files never change.

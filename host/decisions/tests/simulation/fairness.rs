@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use wopf_decisions::{Class, Job, Key, Lane, LineId, Task, Waiting};
+use wopf_decisions::{Class, Job, Key, Lane, LineId, ShardSet, Task, Waiting};
 
 #[derive(Default)]
 pub struct Fairness(BTreeMap<(Key, Lane, Class), Wait>);
@@ -22,6 +22,11 @@ impl Fairness {
             let passed_by = before.remove(&(key, lane, class)).map(|wait| wait.passed_by).unwrap_or_default();
             self.0.insert((key, lane, class), Wait { line, passed_by });
         }
+    }
+
+    /// An object leaves the queue with its shard. If an index still has work for it here, that is a new wait.
+    pub fn end_waits_in(&mut self, leaving: ShardSet) {
+        self.0.retain(|(key, ..), _| !leaving.contains(key.uid));
     }
 
     pub fn started(&mut self, job: &Job) {

@@ -118,6 +118,7 @@ impl Host {
     }
 
     pub fn hold(&mut self, shards: ShardSet, world: &World) {
+        self.fairness.end_waits_in(self.shards_in_use().without(shards));
         if self.scheduler.hold(shards, world.now) {
             self.watches.iter_mut().filter(|watch| watch.follows_shards).for_each(|watch| watch.relist(&world.objects));
         }

@@ -8,7 +8,7 @@ use wopf_decisions::{Key, Lookup, ReadTicket, Scheduler, Written, plan::HandlerI
 use wopf_object::{Object, Uid};
 
 use crate::{
-    objects::{SETTING, kind, names, uid, version},
+    objects::{SETTING, is_deleting, kind, names, uid, version},
     world::World,
 };
 
@@ -90,16 +90,22 @@ impl Reads {
 
     fn write(&mut self, scheduler: &mut Scheduler, (key, handler): (Key, HandlerId), world: &mut World) {
         let name = ["a", "b"][world.rng.usize(..2)];
-        let deletes = world.objects.named(SETTING, name).is_some() && world.rng.bool();
+        let before = world.objects.named(SETTING, name).cloned();
+        let deletes = before.is_some() && world.rng.bool();
         let patch = match deletes {
             true => json!({"metadata": {"deletionTimestamp": "now", "finalizers": null}}),
             false => json!({"spec": {"size": world.rng.u8(..5)}}),
         };
         let stored = world.objects.patch(SETTING, name, &patch);
         world.trace(|| format!("  the handler wrote Setting {name}, version {}: {patch}", version(&stored)));
-        let written = match deletes {
-            true => Written::Deleted(Uid::of(uid(&stored))),
-            false => Written::Object { object: decode(&stored), is_servable: world.rng.bool() },
+        let written = match before.filter(|_| deletes) {
+            // The server answers the removal of the last finalizer with the object, in the version that it had before.
+            Some(mut last) if is_deleting(&last) => {
+                last["metadata"]["finalizers"] = json!([]);
+                Written::Object { object: decode(&last), is_servable: true }
+            }
+            Some(_) => Written::Deleted(Uid::of(uid(&stored))),
+            None => Written::Object { object: decode(&stored), is_servable: world.rng.bool() },
         };
         scheduler.scope(key, world.now).note_write(handler, &reference(name), &written);
         self.written.insert(name.to_owned(), version(&stored));

@@ -69,6 +69,7 @@ impl Replica {
     /// Does something to its host, and notes the shards that it has given up by that.
     fn with_host(&mut self, world: &mut World, work: impl FnOnce(&mut Host, &mut World) -> bool) -> bool {
         let Some(host) = &mut self.host else { return false };
+        world.note_actor(&self.name);
         let (before, has_worked) = (host.shards_in_use(), work(host, world));
         world.history.handed_over(before.without(host.shards_in_use()));
         has_worked

@@ -16,6 +16,8 @@ pub struct World {
     /// A digest of every job so far, with its time.
     pub jobs: Digest,
     verbose: bool,
+    /// The replica whose steps the trace shows.
+    actor: String,
 }
 
 impl World {
@@ -30,6 +32,7 @@ impl World {
             faults: true,
             jobs: Digest::default(),
             verbose,
+            actor: String::new(),
         }
     }
 
@@ -40,6 +43,13 @@ impl World {
     pub fn trace(&self, step: impl FnOnce() -> String) {
         if self.verbose {
             println!("{:>8} {}", self.now.monotonic, step());
+        }
+    }
+
+    pub fn note_actor(&mut self, replica: &str) {
+        if self.verbose && self.actor != replica {
+            self.trace(|| format!("on {replica}:"));
+            self.actor = replica.to_owned();
         }
     }
 
