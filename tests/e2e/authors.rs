@@ -5,7 +5,7 @@ use std::fs;
 use crate::*;
 
 #[test]
-fn new_writes_a_project_that_needs_nothing_outside_itself() {
+fn new_writes_a_project_that_needs_nothing_outside_itself_and_passes_its_unit_tests() {
     let directory = scratch();
     printed(wopf().args(["new", "my-operator"]).current_dir(&directory));
     let project = directory.path().join("my-operator");
@@ -26,6 +26,9 @@ fn new_writes_a_project_that_needs_nothing_outside_itself() {
     assert_eq!(written("src/lib.rs"), source.replace("examples.wopf.dev", "my-operator.example.com"));
     assert_contains(&written("samples/shop.yaml"), "apiVersion: my-operator.example.com/v1");
     assert_contains(&written("README.md"), "wopf build . -o my-operator.wasm");
+    let mut cargo = without_cargo_variables(std::process::Command::new(env!("CARGO")));
+    cargo.args(["test", "--lib", "--target-dir"]).arg(target_directory().join("new-project"));
+    assert_contains(&printed(cargo.current_dir(&project)), "2 passed; 0 failed");
 
     for (name, why) in
         [("my-operator", "exists"), ("My_Operator", "a-z"), ("1st", "a letter"), ("wopf", "choose another")]

@@ -7,6 +7,7 @@
 #[allow(dead_code, reason = "most examples are only compiled")]
 mod examples;
 mod links;
+mod replay;
 
 use std::{
     fs,

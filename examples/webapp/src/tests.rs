@@ -35,11 +35,3 @@ fn an_app_without_its_settings_says_so() {
     assert_eq!(run.condition("Ready")["reason"], "NotFound");
     assert!(host.get("Deployment/shop").is_null());
 }
-
-#[test]
-fn a_recorded_refusal_of_the_server_is_replayed() {
-    let file = "../../tests/fixtures/recording-1/negative-replicas.recording.json";
-    let run = wopf::testing::Replay::new(WopfPlugin, file).run();
-    assert!(run.result.as_ref().unwrap_err().to_string().contains("spec.replicas: Invalid value: -1"));
-    assert_eq!(run.condition("Ready")["reason"], "Invalid");
-}
