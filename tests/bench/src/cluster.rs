@@ -117,12 +117,13 @@ fn takeovers() -> bool {
     holds
 }
 
+/// The TTLs are longer than ttl's grace, which would hold back a shorter one on purpose.
 fn expiry() -> bool {
     let scene = Scene::default();
     let _host = scene.wopf().plugin("ttl").start();
     let late = std::sync::Mutex::new(Vec::new());
     in_parallel(40, |n| {
-        let (name, ttl) = (format!("m{n}"), 2000 + 37 * n as i64);
+        let (name, ttl) = (format!("m{n}"), 12_000 + 37 * n as i64);
         let created = scene.create(
             CONFIG_MAP,
             &name,
