@@ -68,11 +68,13 @@ def record(functions: set[int]) -> set[int]:
             continue
         event, stop = status >> 16, os.WSTOPSIG(status)
         if event == EXEC:
-            program, argument, *_ = Path(f"/proc/{task}/cmdline").read_text().split("\0")
+            program, argument, *rest = Path(f"/proc/{task}/cmdline").read_text().split("\0")
+            # Other shells guard the control plane, and must outlive this script to end it after an interrupt.
+            starts_host = program == "/bin/sh" and str(HOST) in rest
             if program == str(HOST) and argument in ("run", "serve"):
                 base = base_of(task)
                 original |= {function: swap(task, base + function, BREAKPOINT) for function in functions - ran}
-            elif program != "/bin/sh":  # A shell starts the host.
+            elif not starts_host:
                 libc.ptrace(DETACH, task, 0, 0)
                 continue
         elif stop == signal.SIGTRAP and not event:
