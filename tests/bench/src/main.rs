@@ -28,7 +28,7 @@ const MIB: f64 = 1048576.0;
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let benchmark: fn(&[String]) -> bool = match arguments.first().map(String::as_str) {
-        _ if cfg!(debug_assertions) => return usage(),
+        _ if cfg!(debug_assertions) || arguments.iter().any(|argument| argument == "--help") => return usage(),
         Some("peers") => peers::run,
         Some("webapps") => webapps::run,
         Some("webhooks") => webhooks::run,
