@@ -1,7 +1,7 @@
 //! Clients other than the API server, and the bounds on them.
 
 use std::{
-    io::{Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     sync::Arc,
 };
@@ -93,7 +93,23 @@ fn connections_that_do_nothing_cannot_crowd_out_the_api_server() {
     let scene = Scene::default();
     let hooks = Hooks::new(&scene, json!({"check": {"failurePolicy": "Fail"}}));
     let host = hooks.start(&scene);
+    // Like the connection that the API server keeps, it has been used, and is older than the crowd.
+    let mut kept = connect(&scene, &hooks);
+    assert_is_answered(&mut kept);
+
     let _idle: Vec<_> = (0..600).map(|_| TcpStream::connect(hooks.address).unwrap()).collect();
+    // Connections are taken in order, so this one is answered after the host has taken the crowd.
+    assert_is_answered(&mut connect(&scene, &hooks));
     eventually("the oldest to be closed", || (host.resources().sockets < 550).then_some(()));
+
+    assert_is_answered(&mut kept);
     scene.create(CONFIG_MAP, "a", json!({}));
+}
+
+/// Sends a request whose reply has no body, and leaves the connection open.
+fn assert_is_answered(connection: &mut Connection) {
+    connection.write_all(b"HEAD / HTTP/1.1\r\nhost: wopf\r\n\r\n").unwrap();
+    let lines = BufReader::new(connection).lines().map(Result::unwrap);
+    let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+    assert!(head.first().is_some_and(|status| status.starts_with("HTTP/1.1 40")), "{head:?}");
 }

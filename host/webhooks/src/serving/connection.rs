@@ -43,12 +43,16 @@ pub enum Life {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
-    /// It waits for a request, or sends the last reply, since this time.
-    Idle(Instant),
-    /// A handshake or the head of a request began to arrive at this time.
+    /// It was accepted at this time, and has not finished its TLS handshake.
+    Handshake(Instant),
+    /// It waits for its first request since this time.
+    Unused(Instant),
+    /// The head of a request began to arrive at this time.
     Receiving(Instant),
     /// The request has its own deadlines.
     Answering,
+    /// It sends the last reply, or waits for another request, since this time.
+    Idle(Instant),
 }
 
 pub struct Connection {
@@ -64,7 +68,7 @@ impl Connection {
         let stream = TcpStream::from_std(stream)?;
         stream.set_nodelay(true)?;
         let stream = timeout(HEAD_TIMEOUT, tls.accept(stream)).await??;
-        phase.send_replace(Phase::Idle(Instant::now()));
+        phase.send_replace(Phase::Unused(Instant::now()));
 
         let service = service_fn(|request| async move {
             phase.send_replace(Phase::Answering);
@@ -97,8 +101,8 @@ impl Connection {
 async fn overstay(mut phase: watch::Receiver<Phase>) {
     loop {
         let deadline = match *phase.borrow_and_update() {
-            Phase::Idle(since) => since + IDLE_TIMEOUT,
-            Phase::Receiving(since) => since + HEAD_TIMEOUT,
+            Phase::Unused(since) | Phase::Idle(since) => since + IDLE_TIMEOUT,
+            Phase::Handshake(since) | Phase::Receiving(since) => since + HEAD_TIMEOUT,
             Phase::Answering => Instant::now() + IDLE_TIMEOUT,
         };
         tokio::select! {
@@ -123,7 +127,7 @@ impl<Stream: AsyncRead + Unpin> AsyncRead for Watched<'_, Stream> {
     ) -> Poll<io::Result<()>> {
         let before = buffer.filled().len();
         let polled = Pin::new(&mut self.stream).poll_read(context, buffer);
-        if buffer.filled().len() > before && matches!(*self.phase.borrow(), Phase::Idle(_)) {
+        if buffer.filled().len() > before && matches!(*self.phase.borrow(), Phase::Unused(_) | Phase::Idle(_)) {
             self.phase.send_replace(Phase::Receiving(Instant::now()));
         }
         polled

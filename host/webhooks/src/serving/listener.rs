@@ -20,10 +20,13 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::connection::{Connection, Life, Phase};
+use super::{
+    connection::{Connection, Life, Phase},
+    crowd::next_to_close,
+};
 use crate::keeper::Order;
 
-/// Each API server keeps up to 25 idle connections for each webhook. Past this, the one that has waited longest is closed.
+/// Each API server keeps up to 25 idle connections for each webhook. Past this, a new connection closes one that waits.
 const MAX_CONNECTIONS: usize = 512;
 
 pub struct Listener {
@@ -92,7 +95,7 @@ impl Listener {
         if self.leaf.borrow().is_none() || !self.make_room() {
             return Ok(());
         }
-        let (phase, watched) = watch::channel(Phase::Receiving(Instant::now()));
+        let (phase, watched) = watch::channel(Phase::Handshake(Instant::now()));
         let connection =
             Connection { tls: self.tls.clone().into(), orders: self.orders.clone(), life: self.life.clone(), phase };
         self.connections.push((watched, threads()?.spawn(connection.serve(stream.into_std()?))));
@@ -105,12 +108,9 @@ impl Listener {
         if self.connections.len() < MAX_CONNECTIONS {
             return true;
         }
-        let waits = self.connections.iter().enumerate().filter_map(|(position, (phase, _))| match *phase.borrow() {
-            Phase::Idle(since) | Phase::Receiving(since) => Some((since, position)),
-            Phase::Answering => None,
-        });
-        let Some((_, longest)) = waits.min() else { return false };
-        self.connections.swap_remove(longest).1.abort();
+        let phases = self.connections.iter().map(|(phase, _)| *phase.borrow());
+        let Some(position) = next_to_close(phases) else { return false };
+        self.connections.swap_remove(position).1.abort();
         true
     }
 }

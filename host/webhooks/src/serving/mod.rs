@@ -1,6 +1,7 @@
 //! The HTTPS server of the webhooks.
 
 mod connection;
+mod crowd;
 mod listener;
 mod routes;
 
