@@ -1,7 +1,8 @@
 //! More work than the host can do at once, and a host that can do none.
 
 use std::{
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, Write},
+    net::TcpStream,
     process::Stdio,
     time::Duration,
 };
@@ -50,4 +51,21 @@ fn healthz_fails_while_the_host_is_wedged_on_a_log_that_nobody_reads() {
     eventually("it to be healthy again", || is_healthy().then_some(()));
     host.wait().unwrap();
     assert!(reader.join().unwrap() > 30);
+}
+
+#[test]
+fn a_probe_does_not_wait_for_silent_connections_to_time_out() {
+    const LIMIT: usize = 64;
+    let host = Scene::default().wopf().probe(&["reconcile"]).start();
+    let silent: Vec<_> = (0..LIMIT).map(|_| TcpStream::connect(&host.address).unwrap()).collect();
+    assert_eq!(host.get("/healthz").0, 200);
+    // They would have timed out together.
+    let still_open = silent.iter().filter(|connection| gets_health(connection)).count();
+    assert!((LIMIT / 2..LIMIT).contains(&still_open), "{still_open} are still open");
+}
+
+fn gets_health(mut connection: &TcpStream) -> bool {
+    let is_sent = connection.write_all(b"GET /healthz HTTP/1.1\r\nhost: wopf\r\n\r\n").is_ok();
+    let status = BufReader::new(connection).lines().next().and_then(Result::ok);
+    is_sent && status.is_some_and(|status| status.starts_with("HTTP/1.1 200"))
 }

@@ -3,6 +3,7 @@
 use std::{
     convert::Infallible,
     net::{Ipv4Addr, SocketAddr},
+    pin::pin,
     sync::Arc,
     time::Duration,
 };
@@ -10,15 +11,21 @@ use std::{
 use anyhow::{Context, Result};
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-use tokio::{net::TcpListener, sync::Semaphore};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::{Notify, Semaphore},
+    time::{sleep, timeout},
+};
 
 use super::{Allocator, listen_on, routes::Routes};
 use crate::Replica;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:9673";
 const MAX_CONNECTIONS: usize = 64;
-/// For one request and its reply, so that idle connections cannot crowd out the probes.
+/// For one request and its reply.
 const TIMEOUT: Duration = Duration::from_secs(20);
+/// How long a connection may take for the head of its request while others wait for room.
+const SILENCE_IN_A_CROWD: Duration = Duration::from_millis(500);
 
 pub struct Listener {
     socket: TcpListener,
@@ -66,20 +73,43 @@ impl Listener {
         let Self { socket, debug_from_anywhere, allocator, .. } = self;
         let routes = Arc::new(Routes { replica, waiting: Box::new(waiting), debug_from_anywhere, allocator });
         let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let room_needed = Arc::new(Notify::new());
         loop {
-            let permit = connections.clone().acquire_owned().await;
             let Ok((stream, peer)) = socket.accept().await else {
                 // Probably out of descriptors, which trying again at once would not mend.
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let routes = routes.clone();
-            let service = service_fn(move |request| {
-                let (routes, (head, _)) = (routes.clone(), Request::<Incoming>::into_parts(request));
-                async move { Ok::<_, Infallible>(routes.answer(&head, peer).await) }
+            if connections.available_permits() == 0 {
+                room_needed.notify_one();
+            }
+            let permit = connections.clone().acquire_owned().await;
+            let (routes, room_needed) = (routes.clone(), room_needed.clone());
+            tokio::spawn(async move {
+                _ = timeout(TIMEOUT, serve_connection(stream, peer, &routes, &room_needed)).await;
+                drop(permit);
             });
-            let connection = http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-            tokio::spawn(async move { drop((tokio::time::timeout(TIMEOUT, connection).await, permit)) });
         }
+    }
+}
+
+/// Answers one request. A connection that is slow to send it gives way when room is needed, so that it cannot hold up the probes.
+async fn serve_connection(stream: TcpStream, peer: SocketAddr, routes: &Routes, room_needed: &Notify) {
+    let request_arrived = Notify::new();
+    let service = service_fn(|request: Request<Incoming>| {
+        request_arrived.notify_one();
+        let (head, _) = request.into_parts();
+        async move { Ok::<_, Infallible>(routes.answer(&head, peer).await) }
+    });
+    let mut connection = pin!(http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service));
+    let must_give_way = async {
+        sleep(SILENCE_IN_A_CROWD).await;
+        room_needed.notified().await;
+    };
+    tokio::select! {
+        biased;
+        _ = &mut connection => {}
+        () = request_arrived.notified() => drop(connection.await),
+        () = must_give_way => {}
     }
 }
