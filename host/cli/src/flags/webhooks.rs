@@ -23,7 +23,7 @@ pub struct WebhookFlags {
     /// The time between the steps by which one CA replaces another
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = at_least_a_second)]
     webhook_rotation_pause: Duration,
-    /// How long a replica goes on serving webhooks after it is asked to stop
+    /// How long a replica goes on serving webhooks after it is asked to stop. Without a Lease, the host stops at once
     #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration::parse)]
     webhook_drain: Duration,
 }

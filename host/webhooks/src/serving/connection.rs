@@ -43,7 +43,9 @@ pub enum Life {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
-    /// It was accepted at this time, and has not finished its TLS handshake.
+    /// It was accepted at this time, and has sent nothing.
+    Silent(Instant),
+    /// Its TLS handshake began at this time.
     Handshake(Instant),
     /// It waits for its first request since this time.
     Unused(Instant),
@@ -67,7 +69,12 @@ impl Connection {
         let Self { tls, orders, life, phase } = &self;
         let stream = TcpStream::from_std(stream)?;
         stream.set_nodelay(true)?;
-        let stream = timeout(HEAD_TIMEOUT, tls.accept(stream)).await??;
+        let handshake = async {
+            stream.readable().await?;
+            phase.send_replace(Phase::Handshake(Instant::now()));
+            tls.accept(stream).await
+        };
+        let stream = timeout(HEAD_TIMEOUT, handshake).await??;
         phase.send_replace(Phase::Unused(Instant::now()));
 
         let service = service_fn(|request| async move {
@@ -102,7 +109,7 @@ async fn overstay(mut phase: watch::Receiver<Phase>) {
     loop {
         let deadline = match *phase.borrow_and_update() {
             Phase::Unused(since) | Phase::Idle(since) => since + IDLE_TIMEOUT,
-            Phase::Handshake(since) | Phase::Receiving(since) => since + HEAD_TIMEOUT,
+            Phase::Silent(since) | Phase::Handshake(since) | Phase::Receiving(since) => since + HEAD_TIMEOUT,
             Phase::Answering => Instant::now() + IDLE_TIMEOUT,
         };
         tokio::select! {

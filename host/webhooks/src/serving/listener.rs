@@ -95,7 +95,7 @@ impl Listener {
         if self.leaf.borrow().is_none() || !self.make_room() {
             return Ok(());
         }
-        let (phase, watched) = watch::channel(Phase::Handshake(Instant::now()));
+        let (phase, watched) = watch::channel(Phase::Silent(Instant::now()));
         let connection =
             Connection { tls: self.tls.clone().into(), orders: self.orders.clone(), life: self.life.clone(), phase };
         self.connections.push((watched, threads()?.spawn(connection.serve(stream.into_std()?))));
