@@ -55,7 +55,7 @@ fn healthz_fails_while_the_host_is_wedged_on_a_log_that_nobody_reads() {
 
 #[test]
 fn a_probe_does_not_wait_for_silent_connections_to_time_out() {
-    const LIMIT: usize = 64;
+    const LIMIT: usize = 256;
     let host = Scene::default().wopf().probe(&["reconcile"]).start();
     let silent: Vec<_> = (0..LIMIT).map(|_| TcpStream::connect(&host.address).unwrap()).collect();
     assert_eq!(host.get("/healthz").0, 200);

@@ -1,31 +1,14 @@
-//! The socket of the endpoints, and the bounds on its connections.
+//! The socket of the endpoints.
 
-use std::{
-    convert::Infallible,
-    net::{Ipv4Addr, SocketAddr},
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
-use tokio::{
-    net::{TcpListener, TcpStream},
-    sync::{Notify, Semaphore},
-    time::{sleep, timeout},
-};
+use tokio::{net::TcpListener, time::sleep};
 
-use super::{Allocator, listen_on, routes::Routes};
+use super::{Allocator, connections::Connections, listen_on, routes::Routes};
 use crate::Replica;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:9673";
-const MAX_CONNECTIONS: usize = 64;
-/// For one request and its reply.
-const TIMEOUT: Duration = Duration::from_secs(20);
-/// How long a connection may take for the head of its request while others wait for room.
-const SILENCE_IN_A_CROWD: Duration = Duration::from_millis(500);
 
 pub struct Listener {
     socket: TcpListener,
@@ -41,17 +24,12 @@ impl Listener {
         allocator: &'static dyn Allocator,
     ) -> Result<Self> {
         let socket = match address {
-            Some(address) => {
-                let socket = listen_on(address).with_context(|| format!("cannot listen on {address}"))?;
-                socket.set_nonblocking(true)?;
-                TcpListener::from_std(socket)?
-            }
+            Some(address) => listen_on(address).with_context(|| format!("cannot listen on {address}"))?,
             // The default address is a convenience, so a second host on one machine takes any free port.
-            None => match TcpListener::bind(DEFAULT_ADDRESS).await {
-                Ok(listener) => listener,
-                Err(_) => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
-            },
+            None => listen_on(DEFAULT_ADDRESS).or_else(|_| listen_on("127.0.0.1:0"))?,
         };
+        socket.set_nonblocking(true)?;
+        let socket = TcpListener::from_std(socket)?;
         Ok(Self { address: socket.local_addr()?, socket, debug_from_anywhere, allocator })
     }
 
@@ -72,44 +50,13 @@ impl Listener {
     pub(crate) async fn serve(self, replica: Replica, waiting: impl Fn() -> Vec<String> + Send + Sync + 'static) {
         let Self { socket, debug_from_anywhere, allocator, .. } = self;
         let routes = Arc::new(Routes { replica, waiting: Box::new(waiting), debug_from_anywhere, allocator });
-        let connections = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        let room_needed = Arc::new(Notify::new());
+        let mut connections = Connections::new(routes);
         loop {
-            let Ok((stream, peer)) = socket.accept().await else {
+            match socket.accept().await {
+                Ok((stream, peer)) => connections.take(stream, peer).await,
                 // Probably out of descriptors, which trying again at once would not mend.
-                sleep(Duration::from_millis(100)).await;
-                continue;
-            };
-            if connections.available_permits() == 0 {
-                room_needed.notify_one();
+                Err(_) => sleep(Duration::from_millis(100)).await,
             }
-            let permit = connections.clone().acquire_owned().await;
-            let (routes, room_needed) = (routes.clone(), room_needed.clone());
-            tokio::spawn(async move {
-                _ = timeout(TIMEOUT, serve_connection(stream, peer, &routes, &room_needed)).await;
-                drop(permit);
-            });
         }
-    }
-}
-
-/// Answers one request. A connection that is slow to send it gives way when room is needed, so that it cannot hold up the probes.
-async fn serve_connection(stream: TcpStream, peer: SocketAddr, routes: &Routes, room_needed: &Notify) {
-    let request_arrived = Notify::new();
-    let service = service_fn(|request: Request<Incoming>| {
-        request_arrived.notify_one();
-        let (head, _) = request.into_parts();
-        async move { Ok::<_, Infallible>(routes.answer(&head, peer).await) }
-    });
-    let mut connection = pin!(http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service));
-    let must_give_way = async {
-        sleep(SILENCE_IN_A_CROWD).await;
-        room_needed.notified().await;
-    };
-    tokio::select! {
-        biased;
-        _ = &mut connection => {}
-        () = request_arrived.notified() => drop(connection.await),
-        () = must_give_way => {}
     }
 }

@@ -1,5 +1,6 @@
 //! What the host serves over HTTP.
 
+mod connections;
 mod debug;
 mod listener;
 mod peers;
